@@ -1,0 +1,61 @@
+/* The INI file that every program shares. docs/configuration.md describes each key. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/error.h"
+#include "common/sites.h"
+
+struct word_list {
+    char **words;
+    size_t count;
+};
+
+struct site_config {
+    char *name;
+};
+
+struct link_config {
+    char *name;
+    site_id site;
+    uint64_t speed_bps; /* 0: unknown */
+};
+
+/* A service or a team: a name for some accounts. */
+struct group_config {
+    char *name;
+    struct word_list users;
+};
+
+struct config {
+    struct site_config *sites; /* sites[SITE_EXTERNAL] is "external" */
+    size_t site_count;
+    struct site_prefix *prefixes;
+    size_t prefix_count;
+    struct site_map *site_map; /* NULL with no [site]: then sites are null and nothing is local */
+
+    struct link_config *links;
+    size_t link_count;
+    struct group_config *services;
+    size_t service_count;
+    struct group_config *teams;
+    size_t team_count;
+
+    int64_t clock_skew_ns; /* [attribution] clock_skew */
+};
+
+/* A NULL path gives the defaults. */
+struct config *config_load(const char *path, struct error *err);
+void config_free(struct config *config);
+
+/* NULL if there is no such link. */
+const struct link_config *config_find_link(const struct config *config, const char *name);
+
+/*
+ * The link that traffic is from: `wanted`, or without one the only configured link, else NULL.
+ * Where links are configured, a name that is not among them is an error that lists them.
+ */
+int config_choose_link(const struct config *config, const char *wanted, const char **link,
+                       struct error *err);

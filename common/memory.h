@@ -1,0 +1,26 @@
+/*
+ * Allocation that does not fail. Sizes that come from input are checked against a stated limit
+ * before they get here, so a refusal means that the machine is out of memory, and the process
+ * aborts with a message. Release with free().
+ */
+#pragma once
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
+#define MAX_OF(a, b) ((a) > (b) ? (a) : (b))
+
+#define RETURNS_NONNULL __attribute__((returns_nonnull))
+
+/* Zeroed. */
+void *memory_alloc(size_t count, size_t size) RETURNS_NONNULL;
+void *memory_resize(void *old, size_t count, size_t size) RETURNS_NONNULL;
+char *memory_strdup(const char *text) RETURNS_NONNULL;
+char *memory_printf(const char *format, ...) __attribute__((format(printf, 1, 2))) RETURNS_NONNULL;
+
+/*
+ * Room for `needed` items in a growing array, which it returns:
+ *     rows = memory_reserve(rows, &capacity, count + 1, sizeof *rows);
+ */
+void *memory_reserve(void *items, size_t *capacity, size_t needed, size_t size) RETURNS_NONNULL;

@@ -1,0 +1,27 @@
+/*
+ * Interned strings. Records hold small ids instead of text, so they compare and hash as integers.
+ * A table belongs to one thread at a time.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef uint32_t name_id;
+
+enum { NAME_NONE = 0 }; /* unknown: null in JSON. Other ids count up from 1. */
+
+struct names;
+
+struct names *names_new(void);
+void names_free(struct names *names);
+
+/* NULL and "" are NAME_NONE. Bytes that are not valid UTF-8, and NUL, are stored as U+FFFD. */
+name_id names_add(struct names *names, const char *text);
+name_id names_add_sized(struct names *names, const char *text, size_t size);
+
+/* NULL for NAME_NONE. The text stays where it is until the table is freed. */
+const char *names_text(const struct names *names, name_id id);
+
+/* One more than the largest id. */
+size_t names_count(const struct names *names);

@@ -1,0 +1,16 @@
+/* Users' text: names of programs and files may hold any bytes, and must stay text. */
+#pragma once
+
+#include <stddef.h>
+
+/* A copy that is safe on a terminal: control characters and invalid UTF-8 become \xNN. */
+char *text_printable(const char *text);
+
+/* The terminal columns that printable text takes. */
+size_t text_width(const char *text);
+
+/* The length of the valid UTF-8 character at `text`, or 0 if there is none within `size` bytes. */
+size_t text_character_size(const char *text, size_t size);
+
+/* Cuts white space off both ends, in place. */
+char *text_trim(char *text);

@@ -1,0 +1,25 @@
+/* Capture files through the meter, by their own clock. */
+#pragma once
+
+#include "probe/meter/recorder.h"
+
+struct replay {
+    const char *const *paths; /* files or folders, in any order; "-" is standard input */
+    size_t path_count;
+    int64_t duration_ns; /* of packet time; 0: all */
+
+    /* The message names the file, the offset and the cause. What can be read is still metered. */
+    void (*damaged)(void *context, const char *message);
+    void *context;
+};
+
+/* Whether a file that starts so is a capture, compressed or not. */
+bool replay_recognise(const void *data, size_t size);
+
+/*
+ * Meters the files in the order of their first packets. A file that covers the same time as an
+ * earlier one starts a new run, so that the decoder counts only one of them. Ends early, cleanly,
+ * when daemon_stopping().
+ */
+int replay_run(const struct replay *replay, const struct meter_settings *settings,
+               struct batch_sink sink, struct error *err);

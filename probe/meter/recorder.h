@@ -1,0 +1,56 @@
+/*
+ * Packets in, batches out. A recorder has one meter for each poll loop. A meter belongs to its
+ * loop's thread and never allocates, locks or makes a system call; at the end of an interval it
+ * hands its table to the recorder's own thread, which merges, encodes and writes.
+ */
+#pragma once
+
+#include "common/burst.h"
+#include "common/config.h"
+#include "proto/writer.h"
+
+enum { SAMPLE_AUTO = 0 };
+
+struct meter_settings {
+    const struct config *config;
+    const char *source; /* this machine's name */
+    const char *link;   /* may be NULL */
+    const char *point;  /* may be NULL */
+    const char *filter; /* in pcap's syntax, or NULL: other frames are not counted at all */
+    int64_t interval_ns;
+    uint32_t sample; /* 1 in N, or SAMPLE_AUTO */
+    bool has_seed;
+    uint64_t seed;
+    uint64_t max_flows; /* connections an interval, over all meters; 0: the default */
+};
+
+enum meter_clock {
+    CLOCK_OF_WALL,    /* live: a meter never waits, and a failed write is logged and survived */
+    CLOCK_OF_PACKETS, /* replay: a meter waits for the writer, and a failed write is an error */
+};
+
+struct recorder;
+struct meter;
+
+struct recorder *recorder_start(const struct meter_settings *settings, enum meter_clock clock,
+                                unsigned meter_count, struct batch_sink sink, struct error *err);
+
+/* Call it once, from the thread that will use the meter, so that its tables are on that node. */
+struct meter *recorder_open_meter(struct recorder *recorder, unsigned index, struct error *err);
+
+/* From any thread: frames that were lost before a meter saw them, since the last call. */
+void recorder_add_loss(struct recorder *recorder, const struct loss *loss);
+
+/* Once every opened meter is closed: writes the rest, and frees the recorder. Accepts NULL. */
+int recorder_finish(struct recorder *recorder, struct error *err);
+
+void meter_count(struct meter *meter, const struct burst *burst);
+
+/*
+ * Live only, on every pass of the loop, before meter_count and also when there are no packets:
+ * the time, and how full the receive queue is, from 0 to 100.
+ */
+void meter_tick(struct meter *meter, int64_t now_ns, unsigned backlog_percent);
+
+/* Hands over the unfinished interval. */
+void meter_close(struct meter *meter);

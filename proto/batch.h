@@ -1,0 +1,77 @@
+/* A batch: what one source saw during one span of time. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "proto/records.h"
+
+enum {
+    BATCH_FORMAT_VERSION = 1,
+    BATCH_ROWS_MAX = 65536, /* an interval with more rows is written in parts */
+};
+
+enum source_kind { SOURCE_PROBE = 1, SOURCE_AGENT, SOURCE_POLLER };
+
+/* What the source knows that it missed. */
+struct loss {
+    uint64_t nic_frames;    /* the NIC's or driver's queue was full */
+    uint64_t mbuf_frames;   /* the mbuf pool was empty */
+    uint64_t kernel_frames; /* the kernel's capture ring was full */
+    uint64_t agent_events;  /* an eBPF map was full */
+    uint64_t batches;       /* earlier batches that the disk or the spool's cap cost */
+};
+
+/*
+ * Comes first in a batch, so that a reader can index a file without decompressing the rows.
+ * Every part of an interval repeats it, but totals and loss are in part 0 alone.
+ */
+struct batch_header {
+    uint8_t kind;      /* enum source_kind */
+    name_id source;    /* the host's name */
+    uint64_t run;      /* random, for each start of the program */
+    uint64_t sequence; /* of batches in the run, from 0 */
+    uint32_t part, parts;
+    bool last; /* the run ended cleanly with this interval */
+
+    /*
+     * The time covered. Live, a run's first and last batches cover less than an interval. A replay
+     * covers whole intervals, and one batch may cover many that are empty.
+     */
+    int64_t start_ns, end_ns;
+    int64_t interval_ns;
+    struct loss loss;
+
+    /* Probes */
+    name_id link, point, site;
+    int64_t first_frame_ns, last_frame_ns; /* 0 with no frames */
+    uint64_t frames, bytes;                /* exact, even under sampling */
+    uint32_t sample_max;                   /* the largest N of "1 in N"; 1 if exact */
+
+    /* Agents: the heartbeat. The host's addresses, and every `local` of this interval's records. */
+    const struct addr *addresses;
+    size_t address_count;
+};
+
+/* The aligned start of the batch's interval, which flow times count from. */
+static inline int64_t batch_interval_start_ns(const struct batch_header *header)
+{
+    return header->start_ns - header->start_ns % header->interval_ns;
+}
+
+/* An interval's rows, for the writer. Any of them may be empty. */
+struct batch_rows {
+    const struct flow *flows;
+    size_t flow_count;
+    const struct flow_path *paths;
+    size_t path_count;
+    const struct tally *tallies;
+    size_t tally_count;
+    const struct socket_record *sockets;
+    size_t socket_count;
+    const struct usage_record *usage;
+    size_t usage_count;
+    const struct counter_record *counters;
+    size_t counter_count;
+};

@@ -1,0 +1,38 @@
+/* Records as text: JSON Lines or a JSON array, and CSV for counters. docs/formats.md has the keys.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "common/error.h"
+#include "proto/batch.h"
+
+enum record_type { RECORD_SOCKET, RECORD_USAGE, RECORD_COUNTER };
+
+struct text_record {
+    enum record_type type;
+    bool has_id;
+    uint64_t id; /* a hash of the "id" key if it has one, else of the parsed content */
+    union {
+        struct socket_record socket; /* still open: end_ns is TIME_MAX */
+        struct usage_record usage;
+        struct counter_record counter;
+    };
+};
+
+struct text_visitor {
+    void (*found)(void *context, const struct text_record *record);
+    /* The message gives the line and the cause. Reading goes on with the next record. */
+    void (*damaged)(void *context, const char *message);
+    void *context;
+};
+
+/* Whether a file that starts so holds text records. */
+bool text_records_recognise(const void *data, size_t size);
+
+/* Reads to the end of `in`, in constant memory but for the names. */
+void text_records_read(FILE *in, struct names *names, const struct text_visitor *visitor);
+
+/* One line of JSON Lines, which it may overwrite: 1 for a record, 0 for none, -1 for an error. */
+int text_record_parse(char *line, size_t size, struct names *names, struct text_record *record,
+                      struct error *err);
