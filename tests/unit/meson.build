@@ -1,0 +1,21 @@
+# One line a test program, with what it links:  unit_tests += {'addr': [common_dep]}  builds test_addr.c.
+unit_tests = {}
+
+# common/
+
+# proto/
+
+# dpdk/
+
+# probe/
+
+# agent/
+
+# decoder/
+
+foreach name, dependencies : unit_tests
+  test(name, executable('test_' + name, 'test_' + name + '.c',
+    include_directories: root_include,
+    dependencies: [dependencies, cmocka_dep],
+  ))
+endforeach
