@@ -14,3 +14,9 @@ size_t text_character_size(const char *text, size_t size);
 
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
+
+/* Appends to a list for a message, "a, b, c", which ends in "..." once `size` is used up. */
+void text_list_add(char *list, size_t size, const char *word);
+
+/* How many letters must be added, dropped or changed to make one word the other, in any case. */
+size_t text_distance(const char *a, const char *b);

@@ -23,3 +23,11 @@ int size_parse(const char *text, uint64_t *bytes, struct error *err);
 /* Three digits and a decimal unit: "73.4 MB", "9.79 Gbit/s". */
 const char *bytes_format(double bytes, char text[UNIT_TEXT_SIZE]);
 const char *rate_format(double bits_per_second, char text[UNIT_TEXT_SIZE]);
+
+/*
+ * For parsers of quantities: reads "12" or "1.5" with any spaces around it, in billionths, exactly.
+ * Gives the text that follows, or NULL if there is no such number.
+ */
+const char *decimal_scan(const char *text, __uint128_t *billionths);
+
+#define BILLION UINT64_C(1000000000)

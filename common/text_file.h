@@ -1,0 +1,32 @@
+/*
+ * A text file as people save it, read as lines of UTF-8. Lines may end in LF, CRLF or CR. A byte
+ * order mark is dropped, and UTF-16, which Notepad and PowerShell write, is converted.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+
+#include "common/error.h"
+
+/* Longer lines come in pieces of about this size, so that memory stays bounded. */
+enum { TEXT_PIECE_BYTES = 1 << 20 };
+
+/* The caller may overwrite the text, which is valid until the next read. */
+struct text_line {
+    char *text; /* without the line's end; a NUL follows it */
+    size_t size;
+    size_t number; /* from 1 */
+    bool whole;    /* not a piece */
+    bool ends;     /* whole, or the last piece */
+};
+
+struct text_file;
+
+/* `in` stays the caller's. */
+struct text_file *text_file_new(FILE *in);
+void text_file_free(struct text_file *file);
+
+/* 1 for a line, 0 at the end, -1 if the file cannot be read further. */
+int text_file_read(struct text_file *file, struct text_line *line, struct error *err);

@@ -1,0 +1,322 @@
+/* Numeric spellings are read by hand, because every record has two. strptime() does the rest. */
+#include "common/timestamp.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+#include "common/memory.h"
+#include "common/units.h"
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+int64_t time_now(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+int64_t time_monotonic(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+struct civil_time {
+    int year, month, day, hour, minute, second, nanosecond;
+    int offset_minutes;
+};
+
+/* Each take_ function moves *at past what it recognises. */
+
+static inline bool take_char(const char **at, char wanted)
+{
+    const bool found = **at == wanted;
+
+    *at += found;
+    return found;
+}
+
+static inline void take_spaces(const char **at)
+{
+    while (**at == ' ' || **at == '\t')
+        (*at)++;
+}
+
+static bool take_word(const char **at, const char *word)
+{
+    const bool found = strncasecmp(*at, word, strlen(word)) == 0;
+
+    *at += found ? strlen(word) : 0;
+    return found;
+}
+
+static inline bool take_digits(const char **at, int fewest, int most, int *value)
+{
+    int count = 0, number = 0;
+
+    for (; count < most && (*at)[count] >= '0' && (*at)[count] <= '9'; count++)
+        number = number * 10 + ((*at)[count] - '0');
+    *at += count;
+    *value = number;
+    return count >= fewest;
+}
+
+static bool take_date(const char **at, struct civil_time *time)
+{
+    if (!take_digits(at, 4, 4, &time->year))
+        return false;
+
+    const char separator = **at;
+    if (separator != '-' && separator != '/' && separator != '.')
+        return take_digits(at, 2, 2, &time->month) && take_digits(at, 2, 2, &time->day);
+    return take_char(at, separator) && take_digits(at, 1, 2, &time->month) &&
+           take_char(at, separator) && take_digits(at, 1, 2, &time->day);
+}
+
+static bool take_clock(const char **at, struct civil_time *time)
+{
+    if (!take_digits(at, 1, 2, &time->hour))
+        return false;
+    take_char(at, ':');
+    if (!take_digits(at, 2, 2, &time->minute))
+        return false;
+    if (!take_char(at, ':') && !isdigit((unsigned char)**at))
+        return true;
+    if (!take_digits(at, 2, 2, &time->second))
+        return false;
+    if (take_char(at, '.') || take_char(at, ','))
+        for (int weight = NS_PER_SECOND / 10; **at >= '0' && **at <= '9'; weight /= 10)
+            time->nanosecond += weight * (*(*at)++ - '0');
+    return true;
+}
+
+static bool take_offset(const char **at, struct civil_time *time)
+{
+    int hours, minutes = 0;
+
+    take_spaces(at);
+    if (take_char(at, 'Z') || take_char(at, 'z'))
+        return true;
+
+    const bool named =
+        isalpha((unsigned char)**at) && (take_word(at, "UTC") || take_word(at, "GMT"));
+    const int sign = take_char(at, '+') ? 1 : take_char(at, '-') ? -1 : 0;
+    if (sign == 0)
+        return named;
+    if (!take_digits(at, 1, 2, &hours))
+        return false;
+    if ((take_char(at, ':') || isdigit((unsigned char)**at)) && !take_digits(at, 2, 2, &minutes))
+        return false;
+    time->offset_minutes = sign * (hours * 60 + minutes);
+
+    /* Go and Java repeat the zone by name: "+0100 CET", "+01:00[Europe/Paris]". */
+    if (**at == '[' && strchr(*at, ']')) {
+        *at = strchr(*at, ']') + 1;
+    } else if (**at == ' ' && strspn(*at + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") >= 3) {
+        for ((*at)++; isupper((unsigned char)**at);)
+            (*at)++;
+    }
+    return hours < 24 && minutes < 60;
+}
+
+/* Dates with the month's name, as in mail, HTTP and web servers' logs. */
+static bool take_worded_time(const char **at, struct civil_time *time)
+{
+    static const char *const formats[] = {"%a, %d %b %Y %T", "%a %d %b %Y %T", "%d %b %Y %T",
+                                          "%d/%b/%Y:%T",     "%a %b %d %Y %T", "%a %b %d %T %Y"};
+
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct tm tm = {0};
+        const char *end = strptime(*at, formats[i], &tm);
+
+        if (end) {
+            *time = (struct civil_time){.year = tm.tm_year + 1900,
+                                        .month = tm.tm_mon + 1,
+                                        .day = tm.tm_mday,
+                                        .hour = tm.tm_hour,
+                                        .minute = tm.tm_min,
+                                        .second = tm.tm_sec};
+            *at = end;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool take_numeric_time(const char **at, struct civil_time *time)
+{
+    if (!take_date(at, time))
+        return false;
+    if (**at == '\0')
+        return true;
+    if (!take_char(at, 'T') && !take_char(at, 't') && !take_char(at, ' ') && !take_char(at, '_'))
+        return false;
+    take_spaces(at);
+    return take_clock(at, time);
+}
+
+static bool is_on_the_calendar(const struct civil_time *time)
+{
+    static const int month_days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    const bool leap = time->year % 4 == 0 && (time->year % 100 != 0 || time->year % 400 == 0);
+
+    return time->month >= 1 && time->month <= 12 && time->day >= 1 &&
+           time->day <= month_days[time->month - 1] + (leap && time->month == 2) &&
+           time->hour < 24 && time->minute < 60 && time->second <= 60;
+}
+
+static int64_t unix_seconds(const struct civil_time *time)
+{
+    /* Years counted from March end with the leap day, and their months repeat 153 days in five. */
+    enum { DAYS_BEFORE_1970 = 719468 };
+    const int64_t year = time->year - (time->month <= 2), month = (time->month + 9) % 12;
+    const int64_t days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 +
+                         time->day - 1 - DAYS_BEFORE_1970;
+
+    return ((days * 24 + time->hour) * 60 + time->minute - time->offset_minutes) * 60 +
+           time->second;
+}
+
+static int parse_calendar_time(const char *text, int64_t *time_ns, struct error *err)
+{
+    struct civil_time time = {0};
+    const char *at = text;
+
+    if (!take_numeric_time(&at, &time)) {
+        at = text;
+        if (!take_worded_time(&at, &time))
+            return error_set(
+                err, "'%.80s' is not a time such as 2026-03-02T14:00:00Z, or Unix seconds", text);
+    }
+    const bool has_offset = take_offset(&at, &time);
+    take_spaces(&at);
+    if (!has_offset || *at != '\0')
+        return error_set(err,
+                         "'%.80s' does not end in an offset from UTC; write it as "
+                         "2026-03-02T14:00:00Z or 2026-03-02T09:00:00-05:00",
+                         text);
+    if (!is_on_the_calendar(&time))
+        return error_set(err, "'%.80s' is not on the calendar", text);
+
+    const int64_t seconds = unix_seconds(&time);
+    if (seconds < 0 || seconds + (time.nanosecond > 0) > TIME_MAX / NS_PER_SECOND)
+        return error_set(err, "'%.80s' is not between the years 1970 and 2200", text);
+    *time_ns = seconds * NS_PER_SECOND + time.nanosecond;
+    return 0;
+}
+
+int time_parse(const char *text, int64_t *time_ns, struct error *err)
+{
+    __uint128_t ns;
+
+    take_spaces(&text);
+    const char *end = decimal_scan(text + (*text == '@'), &ns);
+    if (!end || *end != '\0')
+        return parse_calendar_time(text, time_ns, err);
+    if (ns > TIME_MAX)
+        return error_set(
+            err, "'%.80s' is past the year 2200: Unix times must be in seconds, not milliseconds",
+            text);
+    *time_ns = (int64_t)ns;
+    return 0;
+}
+
+const char *time_format(int64_t time_ns, char text[TIME_TEXT_SIZE])
+{
+    const time_t seconds = time_ns / NS_PER_SECOND;
+    int fraction = (int)(time_ns % NS_PER_SECOND), decimals = 9;
+    struct tm tm;
+    const size_t size = strftime(text, TIME_TEXT_SIZE, "%FT%T", gmtime_r(&seconds, &tm));
+
+    for (; decimals > 0 && fraction % 1000 == 0; decimals -= 3)
+        fraction /= 1000;
+    snprintf(text + size, TIME_TEXT_SIZE - size, "%s%.*dZ", decimals ? "." : "", decimals,
+             fraction);
+    return text;
+}
+
+/* Largest first. A unit's first name is the one printed. */
+static const struct duration_unit {
+    int64_t ns;
+    const char *names[6];
+} duration_units[] = {
+    {7 * NS_PER_DAY, {"w", "week", "weeks"}},
+    {NS_PER_DAY, {"d", "day", "days"}},
+    {NS_PER_HOUR, {"h", "hr", "hrs", "hour", "hours"}},
+    {NS_PER_MINUTE, {"m", "min", "mins", "minute", "minutes"}},
+    {NS_PER_SECOND, {"s", "sec", "secs", "second", "seconds"}},
+    {NS_PER_MS, {"ms", "msec", "millisecond", "milliseconds"}},
+    {1000, {"us", "usec"}},
+    {1, {"ns", "nsec"}},
+};
+
+/* 0 for an unknown unit. */
+static int64_t take_duration_unit(const char **at)
+{
+    for (size_t i = 0; i < COUNT_OF(duration_units); i++) {
+        for (const char *const *name = duration_units[i].names; *name; name++) {
+            const char *end = *at;
+
+            if (take_word(&end, *name) && !isalpha((unsigned char)*end)) {
+                *at = end;
+                return duration_units[i].ns;
+            }
+        }
+    }
+    return 0;
+}
+
+int duration_parse(const char *text, int64_t *duration_ns, struct error *err)
+{
+    const char *at = text;
+    int64_t total_ns = 0;
+
+    do {
+        const bool first = at == text;
+        __uint128_t billionths = 0, part;
+        int64_t unit_ns = 0;
+
+        at = decimal_scan(at, &billionths);
+        if (at)
+            unit_ns = first && *at == '\0' ? NS_PER_SECOND : take_duration_unit(&at);
+        if (unit_ns == 0)
+            return error_set(err, "'%.80s' is not a duration such as 250ms, 10s, 1h30m or 7d",
+                             text);
+        if (__builtin_mul_overflow(billionths, (uint64_t)unit_ns, &part) ||
+            part / BILLION > (uint64_t)(DURATION_MAX - total_ns))
+            return error_set(err, "'%.80s' is longer than ten years", text);
+        total_ns += (int64_t)(part / BILLION);
+        take_spaces(&at);
+    } while (*at);
+    *duration_ns = total_ns;
+    return 0;
+}
+
+const char *duration_format(int64_t duration_ns, char text[TIME_TEXT_SIZE])
+{
+    uint64_t left_ns = duration_ns < 0 ? -(uint64_t)duration_ns : (uint64_t)duration_ns;
+    int size = snprintf(text, TIME_TEXT_SIZE, "%s",
+                        duration_ns < 0 ? "-"
+                        : duration_ns   ? ""
+                                        : "0s");
+
+    /* From days on: "30d" reads better than "4w2d". */
+    for (size_t i = 1; i < COUNT_OF(duration_units); i++) {
+        const uint64_t unit_ns = (uint64_t)duration_units[i].ns;
+
+        if (left_ns >= unit_ns)
+            size += snprintf(text + size, (size_t)(TIME_TEXT_SIZE - size), "%" PRIu64 "%s",
+                             left_ns / unit_ns, duration_units[i].names[0]);
+        left_ns %= unit_ns;
+    }
+    return text;
+}
