@@ -1,0 +1,21 @@
+"""Two sites and a mirrored WAN link in network namespaces, for the demo and the tests. Needs root.
+
+    with Lab() as lab:
+        client, server = lab.hosts["chi-1"], lab.hosts["ny-1"]
+        url = serve_web(server, "svc-docs", lab.make_file("data", 10**6))
+        with metering(lab, spool) as wire:
+            client.run(*curl(url), user="quant1")
+        wire.bytes("tcp port 8000")
+
+docs/contributing.md has a picture.
+"""
+from .meters import Capture, dpdk_source, metering, start_agent, start_probe
+from .network import Lab
+from .node import ACCOUNTS, Host, Node
+from .process import LabError, Process, wait_until
+from .traffic import curl, iperf3, rsync, serve_iperf3, serve_rsync, serve_web
+
+__all__ = [
+    "ACCOUNTS", "Capture", "Host", "Lab", "LabError", "Node", "Process", "curl", "dpdk_source", "iperf3",
+    "metering", "rsync", "serve_iperf3", "serve_rsync", "serve_web", "start_agent", "start_probe", "wait_until",
+]
