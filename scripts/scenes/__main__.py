@@ -1,0 +1,101 @@
+"""Meter WAN traffic with DPDK, and report whose bytes they were.
+
+As root it runs real tools in a lab of network namespaces. Otherwise it replays a generated capture.
+"""
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from lab.process import ROOT, LabError, find_program
+
+from . import live, replay
+
+MARKER = ".wanprobe-demo"
+QUESTIONS = {
+    "Which jobs and hosts, and whose servers?": "--by user,job,host,peer_user --top 8",
+    "What did one user do, over time?": "--by time,program --where user=research7",
+    "Which addresses have no owner?": "--by src,dst,port --where basis=none",
+    "The same report for a script:": "--format json",
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
+    parser.add_argument("--replay", action="store_true", help="replay a generated capture, also as root")
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, default=ROOT / "demo-data", help="where to leave the data (demo-data)"
+    )
+    return parser.parse_args()
+
+
+def renew(folder: Path) -> None:
+    """Empties a folder that an earlier demo filled, and refuses any other that is not empty."""
+    if (folder / MARKER).exists():
+        shutil.rmtree(folder)
+    elif folder.exists() and any(folder.iterdir()):
+        raise LabError(f"{folder} holds files that are not the demo's: name another folder with --out")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).touch()
+
+
+def hand_over(folder: Path) -> None:
+    """Under sudo, gives the data to the person who will try the commands."""
+    if os.geteuid() == 0 and "SUDO_UID" in os.environ:
+        for path in (folder, *folder.rglob("*")):
+            os.chown(path, int(os.environ["SUDO_UID"]), int(os.environ["SUDO_GID"]), follow_symlinks=False)
+
+
+def prepare(lab_too: bool) -> None:
+    print("Building...")
+    if lab_too:
+        subprocess.run([ROOT / "scripts/install-packages", "build", "lab"], check=True)
+    subprocess.run([ROOT / "scripts/build"], check=True)
+
+
+def as_typed(path: Path) -> str:
+    return f"./{path.relative_to(Path.cwd())}" if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def show(folder: Path, inputs: list[Path]) -> int:
+    decoder = as_typed(find_program("probe-decode"))
+    data = [*map(as_typed, inputs), "--config", as_typed(folder / "wanprobe.conf")]
+    report = shlex.join([decoder, *data])
+    print(f"\n$ {report}")
+    status = subprocess.run([decoder, *data]).returncode
+    print(f"\nThe data stays in {as_typed(folder)}. Try:")
+    for question, options in QUESTIONS.items():
+        print(f"\n  # {question}\n  {report} {options}")
+    print(f"\n  # The records themselves:\n  {shlex.join([decoder, 'dump', as_typed(inputs[0])])} | head")
+    return status
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    folder = arguments.out.resolve()
+    is_live = os.geteuid() == 0 and not arguments.replay
+    try:
+        renew(folder)
+        try:
+            prepare(lab_too=is_live)
+            inputs = (live if is_live else replay).play(folder)
+        finally:
+            hand_over(folder)
+        status = show(folder, inputs)
+    except (LabError, OSError, subprocess.SubprocessError) as error:
+        print(f"scripts/demo: {error}", file=sys.stderr)
+        if is_live and (folder / MARKER).exists():
+            print("Where the live lab cannot run, try scripts/demo --replay.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    if not is_live:
+        print("\nThis was a replay. For live traffic and the eBPF agent: sudo scripts/demo")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
