@@ -1,0 +1,243 @@
+/*
+ * The poll loops of live ports, one for each lcore, and the thread that watches over them. A loop
+ * writes only to its own queues and reader, and makes no system call unless it is idle.
+ */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <time.h>
+
+#include <rte_launch.h>
+#include <rte_lcore.h>
+
+#include "common/daemon.h"
+#include "common/memory.h"
+#include "common/timestamp.h"
+#include "dpdk/frame.h"
+#include "dpdk/lcores.h"
+#include "dpdk/monitor.h"
+
+#define WATCH_PERIOD_NS (50 * NS_PER_MS)
+
+enum { BURSTS_PER_DEPTH_READ = 8 }; /* reading a ring's depth walks its descriptors */
+
+/* When an idle loop naps, and for how long: well under the time that its rings take to fill. */
+struct rest {
+    int64_t after_ns;
+    struct timespec nap;
+};
+
+static const struct rest nic_rest = {10 * NS_PER_MS, {.tv_nsec = 20000}};
+static const struct rest kernel_rest = {20000, {.tv_nsec = 250000}};
+
+struct run {
+    struct dpdk *dpdk;
+    const struct dpdk_consumer *consumer;
+    struct monitor *monitor;
+    pthread_barrier_t opened; /* the loops and the watcher start together */
+};
+
+struct poller {
+    struct run *run;
+    const struct loop *loop;
+    void *reader; /* NULL if it failed to open */
+    struct error err;
+    struct frames frames;
+};
+
+/* Without the ring's depth, a run of full bursts shows how long the ring has not been empty. */
+static void update_backlog(struct queue *queue, unsigned received)
+{
+    if (received < BURST_MAX || !queue->ring_frames) {
+        queue->full_bursts = 0;
+        queue->backlog_percent = 0;
+    } else if (++queue->full_bursts % BURSTS_PER_DEPTH_READ == 0) {
+        const int depth = rte_eth_rx_queue_count(queue->port_id, queue->id);
+        const uint64_t waiting =
+            depth >= 0 ? (uint64_t)depth : (uint64_t)queue->full_bursts * BURST_MAX;
+
+        queue->backlog_percent = (unsigned)MIN_OF(100 * waiting / queue->ring_frames, 100);
+    }
+}
+
+static unsigned poll_queue(struct poller *poller, struct queue *queue, int64_t now_ns)
+{
+    struct frames *frames = &poller->frames;
+    const unsigned count = rte_eth_rx_burst(queue->port_id, queue->id, frames->mbufs, BURST_MAX);
+
+    update_backlog(queue, count);
+    if (count == 0)
+        return 0;
+    frames_describe(frames, count, queue->cut_bytes, now_ns);
+    poller->run->consumer->count(poller->reader, &frames->burst);
+    rte_pktmbuf_free_bulk(frames->mbufs, count);
+
+    /* Only this loop writes, so it needs no locked addition. */
+    const uint64_t before = atomic_load_explicit(&queue->frames, memory_order_relaxed);
+
+    atomic_store_explicit(&queue->frames, before + count, memory_order_relaxed);
+    return count;
+}
+
+static const struct rest *choose_rest(const struct dpdk *dpdk)
+{
+    for (size_t i = 0; i < dpdk->port_count; i++)
+        if (!port_is_kernel_socket(&dpdk->ports[i]))
+            return &nic_rest;
+    return &kernel_rest;
+}
+
+static void poll_until_stopped(struct poller *poller)
+{
+    const struct dpdk *dpdk = poller->run->dpdk;
+    const struct loop *loop = poller->loop;
+    const struct rest *rest = choose_rest(dpdk);
+    int64_t busy_ns = 0;
+    unsigned backlog_percent = 0;
+
+    while (!daemon_stopping()) {
+        const int64_t now_ns = time_now();
+        unsigned received = 0;
+
+        poller->run->consumer->tick(poller->reader, now_ns, backlog_percent);
+        backlog_percent = 0;
+        for (size_t i = 0; i < loop->queue_count; i++) {
+            received += poll_queue(poller, loop->queues[i], now_ns);
+            backlog_percent = MAX_OF(backlog_percent, loop->queues[i]->backlog_percent);
+        }
+        if (received || now_ns < busy_ns)
+            busy_ns = now_ns;
+        else if (!dpdk->settings.busy_poll && now_ns - busy_ns > rest->after_ns)
+            nanosleep(&rest->nap, NULL);
+    }
+}
+
+/* What waits in a ring at the stop would else be neither counted nor dropped. */
+static void drain(struct poller *poller)
+{
+    const int64_t now_ns = time_now();
+
+    poller->run->consumer->tick(poller->reader, now_ns, 0);
+    for (size_t i = 0; i < poller->loop->queue_count; i++) {
+        struct queue *queue = poller->loop->queues[i];
+
+        /* libpcap's ring is sized in bytes, so it may hold more frames than was assumed. */
+        for (uint32_t bursts = queue->ring_frames; bursts && poll_queue(poller, queue, now_ns);)
+            bursts--;
+    }
+}
+
+static int run_loop(void *argument)
+{
+    struct poller *poller = argument;
+    struct run *run = poller->run;
+    const unsigned index = (unsigned)(poller->loop - run->dpdk->loops);
+
+    prctl(PR_SET_TIMERSLACK, 1000); /* the default adds 50 us to each nap */
+    poller->reader = run->consumer->open(run->consumer->context, index, &poller->err);
+    if (!poller->reader)
+        daemon_stop();
+    pthread_barrier_wait(&run->opened);
+    if (poller->reader) {
+        poll_until_stopped(poller);
+        drain(poller);
+    }
+    return 0;
+}
+
+static char *describe_ports(const struct dpdk *dpdk)
+{
+    char *text = memory_strdup(""), *longer;
+
+    for (const struct port *port = dpdk->ports; port < dpdk->ports + dpdk->port_count; port++) {
+        longer = memory_printf("%s%s%s (%s, %u queue%s)", text, *text ? ", " : "", port->name,
+                               port->info.driver_name, port->queue_count,
+                               port->queue_count == 1 ? "" : "s");
+        free(text);
+        text = longer;
+    }
+    for (unsigned i = 0; i < dpdk->loop_count; i++) {
+        const char *first = dpdk->loop_count == 1 ? " on lcore " : " on lcores ";
+
+        longer = memory_printf("%s%s%u", text, i ? "," : first, dpdk->loops[i].lcore);
+        free(text);
+        text = longer;
+    }
+    return text;
+}
+
+static void report_drops(const struct run *run)
+{
+    const struct dpdk_drops drops = monitor_check(run->monitor);
+
+    run->consumer->watch(run->consumer->context, &drops);
+}
+
+static void *watch(void *argument)
+{
+    struct run *run = argument;
+    char *ports = describe_ports(run->dpdk);
+
+    pthread_barrier_wait(&run->opened);
+    run->monitor = monitor_new(run->dpdk);
+    if (!daemon_stopping())
+        run->consumer->ready(run->consumer->context, ports);
+    free(ports);
+    while (daemon_sleep(WATCH_PERIOD_NS))
+        report_drops(run);
+    return NULL;
+}
+
+/* The calling thread is the main lcore's, so it runs that loop, if there is one. */
+static void run_loops(const struct dpdk *dpdk, struct poller *pollers)
+{
+    struct poller *own = NULL;
+
+    for (unsigned i = 0; i < dpdk->loop_count; i++) {
+        if (dpdk->loops[i].lcore == rte_get_main_lcore())
+            own = &pollers[i];
+        else
+            rte_eal_remote_launch(run_loop, &pollers[i], dpdk->loops[i].lcore);
+    }
+    if (own) {
+        lcores_enter(own->loop->lcore);
+        run_loop(own);
+        lcores_leave(dpdk);
+    }
+}
+
+int dpdk_run_live(struct dpdk *dpdk, const struct dpdk_consumer *consumer, struct error *err)
+{
+    struct run run = {.dpdk = dpdk, .consumer = consumer};
+    struct poller *pollers = memory_alloc(dpdk->loop_count, sizeof *pollers);
+    pthread_t watcher;
+    int result = 0;
+
+    for (unsigned i = 0; i < dpdk->loop_count; i++) {
+        pollers[i].run = &run;
+        pollers[i].loop = &dpdk->loops[i];
+    }
+    pthread_barrier_init(&run.opened, NULL, dpdk->loop_count + 1);
+
+    const int cause = pthread_create(&watcher, NULL, watch, &run);
+
+    if (cause) {
+        result = error_set(err, "cannot start a thread: %s", strerror(cause));
+        goto done;
+    }
+    run_loops(dpdk, pollers);
+    /* In this order, because waiting for an lcore spins. */
+    pthread_join(watcher, NULL);
+    rte_eal_mp_wait_lcore();
+    report_drops(&run);
+
+    for (unsigned i = 0; i < dpdk->loop_count; i++)
+        if (!pollers[i].reader)
+            result = error_set(err, "%s", pollers[i].err.message);
+done:
+    monitor_free(run.monitor);
+    pthread_barrier_destroy(&run.opened);
+    free(pollers);
+    return result;
+}

@@ -1,0 +1,157 @@
+#include "dpdk/monitor.h"
+
+#include <linux/if_packet.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+
+enum { BALANCE_FRAMES = 100000, LOPSIDED_PERCENT = 90 };
+
+struct port_history {
+    uint64_t missed, no_mbuf;
+    uint64_t *queue_frames; /* when the balance was last judged */
+    bool lopsided;
+    int link_status; /* -1 at first */
+};
+
+struct monitor {
+    const struct dpdk *dpdk;
+    struct port_history *ports;
+};
+
+/* Drivers over memory that others write, which drop on the writer's side or not at all. */
+static bool hides_drops(const struct port *port)
+{
+    static const char *const drivers[] = {"net_memif", "net_ring",   "net_tap",        "net_tun",
+                                          "net_vhost", "net_virtio", "net_virtio_user"};
+    struct rte_eth_stats stats;
+
+    for (size_t i = 0; i < COUNT_OF(drivers); i++)
+        if (strcmp(port->info.driver_name, drivers[i]) == 0)
+            return true;
+    return rte_eth_stats_get(port->id, &stats) < 0;
+}
+
+/* A counter that went back was reset. */
+static uint64_t growth(uint64_t *last, uint64_t now)
+{
+    const uint64_t more = now >= *last ? now - *last : now;
+
+    *last = now;
+    return more;
+}
+
+/* The kernel clears its count when it is read. */
+static uint64_t take_socket_drops(int fd)
+{
+    struct tpacket_stats stats;
+    socklen_t size = sizeof stats;
+
+    return getsockopt(fd, SOL_PACKET, PACKET_STATISTICS, &stats, &size) == 0 ? stats.tp_drops : 0;
+}
+
+static void add_drops(const struct port *port, struct port_history *history,
+                      struct dpdk_drops *drops)
+{
+    struct rte_eth_stats stats;
+
+    /* net_af_packet never asks its sockets; net_pcap does, and calls the answer imissed. */
+    for (size_t i = 0; port->kind == PORT_AF_PACKET && i < port->socket_count; i++)
+        drops->kernel_frames += take_socket_drops(port->sockets[i]);
+    if (rte_eth_stats_get(port->id, &stats) < 0)
+        return;
+    if (port_is_kernel_socket(port))
+        drops->kernel_frames += growth(&history->missed, stats.imissed);
+    else
+        drops->nic_frames += growth(&history->missed, stats.imissed + stats.ierrors);
+    drops->mbuf_frames += growth(&history->no_mbuf, stats.rx_nombuf);
+}
+
+static void check_link(const struct port *port, struct port_history *history)
+{
+    struct rte_eth_link link;
+
+    if (port->kind != PORT_NIC || rte_eth_link_get_nowait(port->id, &link) < 0 ||
+        link.link_status == history->link_status)
+        return;
+    history->link_status = link.link_status;
+    if (link.link_status == RTE_ETH_LINK_UP)
+        log_info("%s: link is up, %s", port->name, rte_eth_link_speed_to_str(link.link_speed));
+    else
+        log_warning("%s: link is down", port->name);
+}
+
+static void check_balance(const struct port *port, struct port_history *history)
+{
+    uint64_t total = 0, most = 0;
+    unsigned busiest = 0;
+
+    for (unsigned i = 0; i < port->queue_count; i++) {
+        const uint64_t frames = port->queues[i].frames - history->queue_frames[i];
+
+        total += frames;
+        if (frames > most) {
+            most = frames;
+            busiest = i;
+        }
+    }
+    if (port->queue_count == 1 || total < BALANCE_FRAMES)
+        return;
+    for (unsigned i = 0; i < port->queue_count; i++)
+        history->queue_frames[i] = port->queues[i].frames;
+
+    const unsigned percent = (unsigned)(100 * most / total);
+
+    if (percent >= LOPSIDED_PERCENT && !history->lopsided)
+        log_warning("%s: queue %u takes %u%% of the frames, so one core sets the limit; the "
+                    "traffic is one flow, or in a tunnel that the port cannot see into",
+                    port->name, busiest, percent);
+    history->lopsided = percent >= LOPSIDED_PERCENT;
+}
+
+struct monitor *monitor_new(const struct dpdk *dpdk)
+{
+    struct monitor *monitor = memory_alloc(1, sizeof *monitor);
+
+    monitor->dpdk = dpdk;
+    monitor->ports = memory_alloc(dpdk->port_count, sizeof *monitor->ports);
+    for (size_t i = 0; i < dpdk->port_count; i++) {
+        const struct port *port = &dpdk->ports[i];
+
+        monitor->ports[i].queue_frames = memory_alloc(port->queue_count, sizeof(uint64_t));
+        monitor->ports[i].link_status = -1;
+        if (hides_drops(port))
+            log_warning("%s: %s does not report drops; give probe-decode the switch's counters "
+                        "to see what is missed",
+                        port->name, port->info.driver_name);
+    }
+    monitor_check(monitor);
+    return monitor;
+}
+
+void monitor_free(struct monitor *monitor)
+{
+    if (!monitor)
+        return;
+    for (size_t i = 0; i < monitor->dpdk->port_count; i++)
+        free(monitor->ports[i].queue_frames);
+    free(monitor->ports);
+    free(monitor);
+}
+
+struct dpdk_drops monitor_check(struct monitor *monitor)
+{
+    struct dpdk_drops drops = {0};
+
+    for (size_t i = 0; i < monitor->dpdk->port_count; i++) {
+        const struct port *port = &monitor->dpdk->ports[i];
+
+        add_drops(port, &monitor->ports[i], &drops);
+        check_link(port, &monitor->ports[i]);
+        check_balance(port, &monitor->ports[i]);
+    }
+    return drops;
+}

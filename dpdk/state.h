@@ -1,0 +1,26 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include <sched.h>
+
+#include "dpdk/dpdk.h"
+#include "dpdk/port.h"
+
+/* One lcore and the queues that it polls. */
+struct loop {
+    unsigned lcore;
+    struct queue **queues;
+    size_t queue_count;
+};
+
+struct dpdk {
+    struct dpdk_settings settings;
+    struct port *ports;
+    size_t port_count;
+    struct loop *loops;
+    unsigned loop_count;
+    int *sockets;
+    size_t socket_count;
+    cpu_set_t allowed_cpus; /* the process's, before the EAL pinned it */
+    cpu_set_t spare_cpus;   /* those that do not poll; all of them, if each does */
+};

@@ -1,0 +1,27 @@
+/* What the user asked of probe-capture. */
+#pragma once
+
+#include <stdio.h>
+
+#include "common/options.h"
+#include "probe/capture/netdev.h"
+#include "probe/meter/recorder.h"
+
+struct command_line {
+    const char *eal_arguments;
+    struct argument_list interfaces, files;
+
+    const char *out, *config_path;
+    struct meter_settings meter; /* without config and source */
+    int64_t duration_ns;         /* 0: no limit */
+    enum outgoing outgoing;
+    unsigned queues, mbuf_bytes;
+    bool busy_poll;
+};
+
+/* With OPTIONS_PARSED there is exactly one source. Free the result either way. */
+enum options_result command_line_parse(int argc, char **argv, struct command_line *line,
+                                       struct error *err);
+void command_line_free(struct command_line *line);
+
+void command_line_print_help(FILE *out);

@@ -1,0 +1,127 @@
+/* --dpdk: joins the poll loops of dpdk/ to the meters. */
+#include <stdlib.h>
+
+#include "common/daemon.h"
+#include "common/memory.h"
+#include "dpdk/dpdk.h"
+#include "probe/capture/metering.h"
+
+struct source {
+    struct metering metering;
+    struct netdev *netdevs; /* one for each interface behind a virtual port */
+    size_t netdev_count;
+    bool failed;
+    struct error err;
+};
+
+static void *open_lane(void *context, unsigned loop, struct error *err)
+{
+    return metering_open_lane(&((struct source *)context)->metering, loop, err);
+}
+
+static void tick(void *lane, int64_t now_ns, unsigned backlog_percent)
+{
+    meter_tick(((struct lane *)lane)->meter, now_ns, backlog_percent);
+}
+
+static void count(void *lane, const struct burst *burst)
+{
+    lane_count(lane, burst);
+}
+
+static void ready(void *context, const char *ports)
+{
+    metering_ready(&((struct source *)context)->metering, ports);
+}
+
+static void watch(void *context, const struct dpdk_drops *drops)
+{
+    struct source *source = context;
+    const struct loss loss = {
+        .nic_frames = drops->nic_frames,
+        .mbuf_frames = drops->mbuf_frames,
+        .kernel_frames = drops->kernel_frames,
+    };
+
+    metering_watch(&source->metering, &loss);
+    for (size_t i = 0; i < source->netdev_count && !daemon_stopping(); i++) {
+        if (netdev_watch(&source->netdevs[i], &source->err) < 0) {
+            source->failed = true;
+            daemon_stop();
+        }
+    }
+}
+
+static void damaged(void *context, const char *message)
+{
+    capture_report_damage(((struct source *)context)->metering.capture, message);
+}
+
+static bool is_known(const struct source *source, const struct netdev *netdev)
+{
+    for (size_t i = 0; i < source->netdev_count; i++)
+        if (source->netdevs[i].index == netdev->index)
+            return true;
+    return false;
+}
+
+static int adopt_sockets(struct source *source, const struct dpdk *dpdk, enum outgoing outgoing,
+                         struct error *err)
+{
+    size_t socket_count;
+    const int *sockets = dpdk_packet_sockets(dpdk, &socket_count);
+
+    source->netdevs = memory_alloc(socket_count + 1, sizeof *source->netdevs);
+    for (size_t i = 0; i < socket_count; i++) {
+        struct netdev *netdev = &source->netdevs[source->netdev_count];
+
+        /* Uncut, because the drivers take a frame's length from what they get of it. */
+        if (netdev_adopt(netdev, sockets[i], outgoing, INT32_MAX, err) < 0)
+            return -1;
+        if (!is_known(source, netdev)) {
+            netdev_announce(netdev);
+            source->netdev_count++;
+        }
+    }
+    return 0;
+}
+
+static int run(struct source *source, struct dpdk *dpdk, struct capture *capture, struct error *err)
+{
+    const struct dpdk_consumer consumer = {source, open_lane, tick, count, ready, watch, damaged};
+    const bool files = dpdk_reads_files(dpdk);
+
+    if (adopt_sockets(source, dpdk, capture->line->outgoing, err) < 0 ||
+        metering_start(&source->metering, capture, files ? CLOCK_OF_PACKETS : CLOCK_OF_WALL,
+                       dpdk_loop_count(dpdk), err) < 0)
+        return -1;
+
+    int result = files ? dpdk_run_files(dpdk, &consumer, capture->line->duration_ns, err)
+                       : dpdk_run_live(dpdk, &consumer, err);
+
+    if (source->failed)
+        result = error_set(err, "%s", source->err.message);
+    return metering_finish(&source->metering, result, err);
+}
+
+int capture_from_dpdk(struct capture *capture, struct error *err)
+{
+    const struct dpdk_settings settings = {
+        .eal_arguments = capture->line->eal_arguments,
+        .queues = capture->line->queues,
+        .mbuf_bytes = capture->line->mbuf_bytes,
+        .busy_poll = capture->line->busy_poll,
+    };
+    struct dpdk *dpdk = dpdk_open(&settings, err);
+    struct source source = {0};
+    const int result = dpdk ? run(&source, dpdk, capture, err) : -1;
+
+    free(source.netdevs);
+    dpdk_close(dpdk);
+    return result;
+}
+
+int check_dpdk_arguments(const char *eal_arguments, struct error *err)
+{
+    return dpdk_check_arguments(eal_arguments, err);
+}

@@ -1,0 +1,23 @@
+/* --read: capture files, by their own clock. */
+#include "probe/capture/sources.h"
+#include "probe/file/replay.h"
+
+static void report_damage(void *capture, const char *message)
+{
+    capture_report_damage(capture, message);
+}
+
+int capture_from_files(struct capture *capture, struct error *err)
+{
+    const struct replay replay = {
+        .paths = capture->line->files.items,
+        .path_count = capture->line->files.count,
+        .duration_ns = capture->line->duration_ns,
+        .damaged = report_damage,
+        .context = capture,
+    };
+
+    if (capture_open_spool(capture, SPOOL_REPLAY, err) < 0)
+        return -1;
+    return replay_run(&replay, &capture->settings, spool_sink(capture->spool), err);
+}

@@ -1,0 +1,99 @@
+/* probe-capture: one source of packets, through the meter, into a spool. */
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/daemon.h"
+#include "common/log.h"
+#include "probe/capture/sources.h"
+
+int capture_open_spool(struct capture *capture, enum spool_mode mode, struct error *err)
+{
+    const struct meter_settings *settings = &capture->settings;
+    const char *label = settings->link ? settings->link : settings->source;
+
+    capture->spool = spool_open(capture->line->out, label, mode, err);
+    return capture->spool ? 0 : -1;
+}
+
+void capture_report_damage(struct capture *capture, const char *message)
+{
+    log_error("%s", message);
+    capture->damaged = true;
+}
+
+static enum exit_status fail(const struct error *err, enum exit_status status)
+{
+    log_error("%s", err->message);
+    return status;
+}
+
+static int run_source(struct capture *capture, struct error *err)
+{
+    if (capture->line->eal_arguments)
+        return capture_from_dpdk(capture, err);
+    if (capture->line->interfaces.count)
+        return capture_from_interfaces(capture, err);
+    return capture_from_files(capture, err);
+}
+
+static enum exit_status run_with_config(const struct command_line *line,
+                                        const struct config *config)
+{
+    struct capture capture = {.line = line, .settings = line->meter};
+    enum exit_status status = EXIT_DONE;
+    char host[HOST_NAME_MAX + 1] = "";
+    struct error err;
+
+    gethostname(host, sizeof host - 1);
+    capture.settings.source = host;
+    capture.settings.config = config;
+    if (config_choose_link(config, line->meter.link, &capture.settings.link, &err) < 0)
+        return fail(&err, EXIT_USAGE);
+
+    daemon_catch_signals();
+    if (run_source(&capture, &err) < 0)
+        status = fail(&err, EXIT_FAILED);
+    if (spool_close(capture.spool, &err) < 0)
+        status = fail(&err, EXIT_FAILED);
+    return capture.damaged ? EXIT_FAILED : status;
+}
+
+static enum exit_status run(const struct command_line *line)
+{
+    struct error err;
+    struct config *config = config_load(line->config_path, &err);
+
+    if (!config)
+        return fail(&err, EXIT_USAGE);
+
+    const enum exit_status status = run_with_config(line, config);
+
+    config_free(config);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    enum exit_status status = EXIT_DONE;
+    struct command_line line;
+    struct error err;
+
+    log_set_program("probe-capture");
+    switch (command_line_parse(argc, argv, &line, &err)) {
+    case OPTIONS_PARSED:
+        status = run(&line);
+        break;
+    case OPTIONS_HELP:
+        command_line_print_help(stdout);
+        break;
+    case OPTIONS_VERSION:
+        puts("probe-capture " WANPROBE_VERSION);
+        break;
+    case OPTIONS_WRONG:
+        status = fail(&err, EXIT_USAGE);
+        break;
+    }
+    command_line_free(&line);
+    return (int)status;
+}

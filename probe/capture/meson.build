@@ -1,0 +1,20 @@
+capture_sources = files(
+  'command_line.c',
+  'from_files.c',
+  'from_interfaces.c',
+  'main.c',
+  'metering.c',
+  'netdev.c',
+)
+capture_deps = [meter_dep, dependency('libpcap')]
+if libdpdk_dep.found()
+  capture_sources += files('from_dpdk.c')
+  capture_deps += dpdk_dep
+else
+  capture_sources += files('without_dpdk.c')
+endif
+
+probe_capture = executable('probe-capture', capture_sources,
+  dependencies: capture_deps,
+  install: true,
+)

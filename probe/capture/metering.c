@@ -1,0 +1,113 @@
+#include "probe/capture/metering.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/daemon.h"
+#include "common/log.h"
+#include "common/timestamp.h"
+#include "common/units.h"
+
+static uint64_t frames_lost(const struct loss *loss)
+{
+    return loss->nic_frames + loss->mbuf_frames + loss->kernel_frames;
+}
+
+int metering_start(struct metering *metering, struct capture *capture, enum meter_clock clock,
+                   unsigned lane_count, struct error *err)
+{
+    const size_t size = lane_count * sizeof(struct lane);
+
+    *metering = (struct metering){.capture = capture, .lane_count = lane_count};
+    if (capture_open_spool(capture, clock == CLOCK_OF_WALL ? SPOOL_LIVE : SPOOL_REPLAY, err) < 0)
+        return -1;
+    if (!(metering->lanes = aligned_alloc(sizeof(struct lane), size)))
+        return error_set(err, "out of memory");
+    memset(metering->lanes, 0, size);
+
+    metering->recorder =
+        recorder_start(&capture->settings, clock, lane_count, spool_sink(capture->spool), err);
+    if (metering->recorder)
+        return 0;
+    free(metering->lanes);
+    return -1;
+}
+
+struct lane *metering_open_lane(struct metering *metering, unsigned index, struct error *err)
+{
+    struct lane *lane = &metering->lanes[index];
+
+    lane->meter = recorder_open_meter(metering->recorder, index, err);
+    return lane->meter ? lane : NULL;
+}
+
+void lane_count(struct lane *lane, const struct burst *burst)
+{
+    uint64_t bytes = 0;
+
+    for (uint32_t i = 0; i < burst->count; i++)
+        bytes += burst->packets[i].wire_bytes;
+    lane->bytes += bytes;
+    lane->frames += burst->count;
+    meter_count(lane->meter, burst);
+}
+
+void metering_ready(struct metering *metering, const char *ports)
+{
+    metering->ready_ns = time_monotonic();
+    daemon_ready("metering %s into %s", ports, metering->capture->line->out);
+}
+
+void metering_watch(struct metering *metering, const struct loss *loss)
+{
+    const int64_t duration_ns = metering->capture->line->duration_ns;
+
+    if (frames_lost(loss)) {
+        recorder_add_loss(metering->recorder, loss);
+        metering->loss.nic_frames += loss->nic_frames;
+        metering->loss.mbuf_frames += loss->mbuf_frames;
+        metering->loss.kernel_frames += loss->kernel_frames;
+        log_warning("frames were dropped before the meter: so far %" PRIu64 " by the NIC, %" PRIu64
+                    " for lack of mbufs, %" PRIu64 " by the kernel",
+                    metering->loss.nic_frames, metering->loss.mbuf_frames,
+                    metering->loss.kernel_frames);
+    }
+    if (duration_ns && time_monotonic() - metering->ready_ns >= duration_ns)
+        daemon_stop();
+}
+
+static void log_totals(const struct metering *metering)
+{
+    const double seconds = (double)(time_monotonic() - metering->ready_ns) / NS_PER_SECOND;
+    uint64_t frames = 0, bytes = 0;
+    char rate[UNIT_TEXT_SIZE];
+
+    for (unsigned i = 0; i < metering->lane_count; i++) {
+        frames += metering->lanes[i].frames;
+        bytes += metering->lanes[i].bytes;
+    }
+    log_info("received %" PRIu64 " frames, %" PRIu64 " bytes, dropped %" PRIu64
+             " frames in %.3f s: %.3f Mpps, %s",
+             frames, bytes, frames_lost(&metering->loss), seconds, (double)frames / seconds / 1e6,
+             rate_format(8 * (double)bytes / seconds, rate));
+}
+
+int metering_finish(struct metering *metering, int result, struct error *err)
+{
+    struct error later;
+
+    if (metering->ready_ns)
+        log_totals(metering);
+    /* Only now, so that the last drops are in the last interval. */
+    for (unsigned i = 0; i < metering->lane_count; i++)
+        if (metering->lanes[i].meter)
+            meter_close(metering->lanes[i].meter);
+    free(metering->lanes);
+
+    if (result == 0)
+        return recorder_finish(metering->recorder, err);
+    if (recorder_finish(metering->recorder, &later) < 0)
+        log_error("%s", later.message);
+    return result;
+}

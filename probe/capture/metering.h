@@ -1,0 +1,37 @@
+/*
+ * What the sources with loops of their own share: the recorder and its meters, the ready line,
+ * --duration, drops, and the totals that are logged at the end.
+ */
+#pragma once
+
+#include "probe/capture/sources.h"
+
+/* One loop's meter. It fills a cache line, so that loops never write to the same one. */
+struct lane {
+    struct meter *meter;
+    uint64_t frames, bytes;
+} __attribute__((aligned(64)));
+
+struct metering {
+    struct capture *capture;
+    struct recorder *recorder;
+    struct lane *lanes;
+    unsigned lane_count;
+    int64_t ready_ns; /* monotonic; 0 until a live source is ready */
+    struct loss loss; /* of the whole run */
+};
+
+/* Opens the spool too. */
+int metering_start(struct metering *metering, struct capture *capture, enum meter_clock clock,
+                   unsigned lane_count, struct error *err);
+
+/* From the loop's thread. */
+struct lane *metering_open_lane(struct metering *metering, unsigned index, struct error *err);
+void lane_count(struct lane *lane, const struct burst *burst);
+
+/* Live sources: once when they count, then often. The second asks for a stop after --duration. */
+void metering_ready(struct metering *metering, const char *ports);
+void metering_watch(struct metering *metering, const struct loss *loss);
+
+/* When the loops have ended with `result`. Returns it, or a failure to write the rest. */
+int metering_finish(struct metering *metering, int result, struct error *err);
