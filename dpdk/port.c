@@ -45,7 +45,8 @@ static uint32_t choose_mbuf_bytes(const struct port *port, unsigned wanted)
     uint32_t least = MAX_OF(port->whole_bytes, port->info.min_rx_bufsize);
 
     if (port->kind == PORT_NIC && !can_chain(port))
-        least = MAX_OF(least, RTE_ALIGN_CEIL(largest_mtu(port) + FRAME_OVERHEAD_BYTES, 1024u));
+        least =
+            MAX_OF(least, RTE_ALIGN_CEIL((uint32_t)largest_mtu(port) + FRAME_OVERHEAD_BYTES, 1024));
     /* A looped file lies in the pool, and the smaller that is, the more of it stays in cache. */
     if (!wanted)
         wanted = port->kind == PORT_LOOPED ? RTE_CACHE_LINE_SIZE : RTE_MBUF_DEFAULT_DATAROOM;
