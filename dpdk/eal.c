@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,7 +34,8 @@ static const struct {
     const char *logged, *advice;
 } remedies[] = {
     {"Invalid 'command line' arguments",
-     "the EAL refused its arguments; probe-capture's own options go outside the quotes"},
+     "the EAL refused its arguments, which --dpdk=--help lists; probe-capture's own options go "
+     "outside the quotes"},
     {"Cannot create lock",
      "another DPDK program is running; add --file-prefix NAME or --in-memory"},
     {"runtime directory", "run as root, or set XDG_RUNTIME_DIR to a folder that you can write"},
@@ -141,6 +143,11 @@ int eal_start(const char *arguments, struct error *err)
         return error_set(err, "cannot open a stream for DPDK's log: %m");
     rte_openlog_stream(eal.stream);
 
+    /* A wrong argument makes the EAL print pages of usage, which would bury the error. */
+    static char usage[16384];
+
+    setvbuf(stdout, usage, _IOFBF, sizeof usage);
+
     /* The EAL reorders and overwrites the pointers that it is given. */
     const size_t count = eal.arguments.count;
     char **words = memory_alloc(count + 1, sizeof *words);
@@ -149,6 +156,7 @@ int eal_start(const char *arguments, struct error *err)
     const int parsed = rte_eal_init((int)count, words);
     int result = parsed < 0 ? explain_failure(rte_errno, err) : 0;
 
+    __fpurge(stdout);
     eal.started = parsed >= 0;
     if (eal.started && (size_t)parsed + 1 < count)
         result =

@@ -1,0 +1,145 @@
+"""probe-capture on a veth between two network namespaces: through libpcap, net_af_packet and net_pcap."""
+import re
+import signal
+
+import pytest
+
+from lab.network import connect
+from lab.node import Node, write_accounts
+from lab.sandbox import Sandbox
+from support import packets, programs
+from support.packets import frame, tcp, udp
+
+pytestmark = pytest.mark.root("makes network namespaces, and captures in them")
+
+EAL = "--no-pci --no-telemetry --no-huge -m 256 --no-shconf"
+SOURCES = {
+    "libpcap": ["--interface", "mirror"],
+    "af_packet": ["--dpdk", f"{EAL} --vdev net_af_packet0,iface=mirror"],
+    "af_packet-2-queues": ["--dpdk", f"{EAL} --vdev net_af_packet0,iface=mirror,qpairs=2"],
+    "net_pcap": ["--dpdk", f"{EAL} --vdev net_pcap0,rx_iface=mirror"],
+}
+every_source = pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+SEND = """
+import socket, sys
+out = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+out.bind((sys.argv[1], 0))
+for data in [bytes.fromhex(line) for line in sys.stdin] * int(sys.argv[2]):
+    out.send(data)
+"""
+SMALL = frame("10.1.0.1", "10.2.0.1", udp(5, 6), 300)
+
+
+class Wire:
+    """What `switch` sends on its `port` arrives on the `mirror` of `box`."""
+
+    def __init__(self, sandbox, spool):
+        write_accounts(sandbox.folder)
+        self.switch, self.box, self.spool = Node(sandbox, "switch"), Node(sandbox, "box"), spool
+        connect(self.switch, "port", self.box, "mirror", 9000)
+
+    def probe(self, *args, **options):
+        return programs.daemon("probe-capture", *args, "--out", self.spool, prefix=self.box.prefix(), **options)
+
+    def send(self, frames, times=1, node=None, interface="port"):
+        lines = "\n".join(data.hex() for data in frames)
+        (node or self.switch).run("/usr/bin/python3", "-c", SEND, interface, times, input=lines)
+
+    def ledger(self):
+        (link,) = programs.decode("ledger", self.spool)["links"]
+        return link
+
+
+@pytest.fixture
+def wire(tmp_path):
+    sandbox = Sandbox()
+    try:
+        yield Wire(sandbox, tmp_path / "spool")
+    finally:
+        sandbox.close()
+
+
+@every_source
+def test_mirror_is_counted_to_the_byte(source, wire):
+    multicast = packets.ethernet(packets.ip("10.1.0.5", "239.1.1.1", udp(7, 8, bytes(100))), dst="01:00:5e:01:01:01")
+    frames = {
+        ("10.1.0.1", None): SMALL,
+        ("10.1.0.2", None): frame("10.1.0.2", "10.2.0.1", tcp(40000, 80), 9014),
+        ("10.1.0.3", 7): frame("10.1.0.3", "10.2.0.1", tcp(40000, 80), 9018, vlans=[7]),
+        ("10.1.0.4", None): frame("10.1.0.4", "10.2.0.1", tcp(40000, 80)).ljust(60, b"\0"),
+        ("10.1.0.5", None): multicast,
+        ("fd00:1::1", 9): frame("fd00:1::1", "fd00:2::1", udp(5, 6), 1990, vlans=[9]),
+    }
+    with wire.probe(*source) as probe:
+        assert re.search(r"promiscuity [1-9].*allmulti [1-9]", wire.box.run("ip", "-d", "-o", "link", "show", "mirror"))
+        wire.send(frames.values(), 10)
+        wire.send([SMALL], node=wire.box, interface="mirror")
+        assert "warning: mirror" not in probe.log
+    assert programs.bytes_by("src,vlan", wire.spool) == {key: 10 * len(data) for key, data in frames.items()}
+    assert "promiscuity 0" in wire.box.run("ip", "-d", "link", "show", "mirror")
+
+
+@pytest.mark.parametrize("name", ["libpcap", "af_packet"])
+@pytest.mark.parametrize("address, outgoing, frames", [(True, "auto", 3), (True, "ignore", 1), (False, "count", 3)])
+def test_outgoing_frames(name, address, outgoing, frames, wire):
+    if address:
+        wire.box.run("ip", "address", "add", "192.0.2.1/24", "dev", "mirror")
+    with wire.probe(*SOURCES[name], "--outgoing", outgoing):
+        wire.send([SMALL])
+        wire.send([SMALL], 2, wire.box, "mirror")
+    assert wire.ledger()["frames"] == frames
+
+
+@every_source
+def test_metered_and_dropped_frames_are_all_that_was_sent(source, wire):
+    sent = 300000 if source is SOURCES["libpcap"] else 40000
+    with wire.probe(*source) as probe:
+        probe.process.send_signal(signal.SIGSTOP)
+        wire.send([SMALL], sent)
+        probe.process.send_signal(signal.SIGCONT)
+    link = wire.ledger()
+    assert link["frames"] > 0 and link["dropped_frames"] > 0
+    assert link["frames"] + link["dropped_frames"] == sent
+
+
+@every_source
+def test_link_goes_down_and_up(source, wire):
+    with wire.probe(*source) as probe:
+        wire.send([SMALL], 5)
+        wire.box.run("ip", "link", "set", "mirror", "down")
+        probe.wait_for("mirror: link is down")
+        wire.box.run("ip", "link", "set", "mirror", "up")
+        probe.wait_for("mirror: link is up")
+        programs.wait_until(lambda: "state UP" in wire.switch.run("ip", "link", "show", "port"), "the port")
+        wire.send([SMALL], 7)
+    assert wire.ledger()["frames"] == 12
+
+
+@pytest.mark.parametrize("name", ["libpcap", "af_packet"])
+def test_removed_interface_is_an_error(name, wire):
+    with wire.probe(*SOURCES[name], status=1) as probe:
+        wire.send([SMALL], 5)
+        wire.box.run("ip", "link", "delete", "mirror")
+        probe.process.wait(60)
+        assert "mirror: the interface is gone" in probe.log
+    assert wire.ledger()["frames"] == 5
+
+
+def test_two_interfaces_and_an_offload_warning(wire):
+    connect(wire.switch, "port2", wire.box, "mirror2", 1500)
+    wire.box.run("ethtool", "-K", "mirror2", "gro", "on")
+    with wire.probe("--interface", "mirror", "--interface", "mirror2") as probe:
+        wire.send([SMALL], 3)
+        wire.send([SMALL], 4, interface="port2")
+        assert re.findall("ethtool.*", probe.log) == ["ethtool -K mirror2 gro off"]
+    assert wire.ledger()["frames"] == 7
+
+
+@pytest.mark.parametrize("names, message", [
+    (["nope"], 'no interface "nope"'), (["mirror", "mirror"], "given twice"), (["spare"], "ip link set spare up"),
+])
+def test_unusable_interface(names, message, wire):
+    wire.box.run("ip", "link", "add", "name", "spare", "type", "veth")
+    options = [f"--interface={name}" for name in names]
+    done = programs.run("probe-capture", *options, "--out", wire.spool, prefix=wire.box.prefix(), status=1)
+    assert message in done.stderr
