@@ -13,7 +13,11 @@ struct replay {
     void *context;
 };
 
-/* Whether a file that starts so is a capture, compressed or not. */
+/*
+ * Whether a file that starts so is a capture, compressed or not. zstd gives nothing before the end
+ * of its first block, so pass REPLAY_RECOGNISE_BYTES, or the whole file if it is shorter.
+ */
+enum { REPLAY_RECOGNISE_BYTES = 132 << 10 };
 bool replay_recognise(const void *data, size_t size);
 
 /*

@@ -7,9 +7,14 @@
 
 #include "common/burst.h"
 #include "common/config.h"
+#include "common/timestamp.h"
 #include "proto/writer.h"
 
-enum { SAMPLE_AUTO = 0 };
+enum { SAMPLE_AUTO = 0, METER_FLOWS_DEFAULT = 1 << 20, METER_FLOWS_MAX = 1 << 27 };
+
+/* Flow times are whole milliseconds into the interval, in 32 bits. */
+#define METER_INTERVAL_MIN_NS NS_PER_MS
+#define METER_INTERVAL_MAX_NS (30 * NS_PER_DAY)
 
 struct meter_settings {
     const struct config *config;
@@ -40,6 +45,9 @@ struct meter *recorder_open_meter(struct recorder *recorder, unsigned index, str
 
 /* From any thread: frames that were lost before a meter saw them, since the last call. */
 void recorder_add_loss(struct recorder *recorder, const struct loss *loss);
+
+/* From any thread: a replay's write failed, so reading on is in vain. recorder_finish says why. */
+bool recorder_failed(const struct recorder *recorder);
 
 /* Once every opened meter is closed: writes the rest, and frees the recorder. Accepts NULL. */
 int recorder_finish(struct recorder *recorder, struct error *err);

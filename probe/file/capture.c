@@ -1,0 +1,87 @@
+#include "probe/file/capture.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "probe/file/format.h"
+
+struct capture *capture_open(struct source *raw)
+{
+    struct capture *capture = memory_alloc(1, sizeof *capture);
+    struct error repeated_later;
+
+    capture->source = source_decompress(raw, &repeated_later);
+    return capture;
+}
+
+void capture_close(struct capture *capture)
+{
+    if (!capture)
+        return;
+    source_close(capture->source);
+    free(capture->pcapng.interfaces);
+    free(capture);
+}
+
+static int choose_format(struct capture *capture, struct error *err)
+{
+    struct source *source = capture->source;
+    const int result = source_need(source, sizeof(uint32_t), err);
+
+    if (result < 0)
+        return -1;
+    if (!source_available(source))
+        return error_set(err, "it is empty, without even a capture's header");
+    if (result && pcap_has_magic(load32(source->at)))
+        capture->walk = pcap_walk;
+    else if (result && pcapng_has_magic(load32(source->at)))
+        capture->walk = pcapng_walk;
+    else
+        return error_set(err, "not a pcap or pcapng capture, plain or in gzip or zstd");
+    return 0;
+}
+
+bool capture_recognise(struct capture *capture)
+{
+    struct error repeated_later;
+
+    return !choose_format(capture, &repeated_later);
+}
+
+static int read_burst(struct capture *capture, struct burst *burst, struct error *err)
+{
+    struct source *source = capture->source;
+
+    if (!capture->walk && choose_format(capture, err))
+        return -1;
+    for (;;) {
+        const int64_t needed = capture->walk(capture, burst, err);
+
+        /* Damage after these packets is met again by the next call. */
+        if (burst->count)
+            return 1;
+        if (needed < 0)
+            return -1;
+
+        const int result = source_need(source, (size_t)needed, err);
+
+        if (result < 0 || (!result && !source_available(source)))
+            return result;
+        if (!result)
+            return error_set(err, "cut short: a record needs %" PRId64 " bytes, and %zu are left",
+                             needed, source_available(source));
+    }
+}
+
+int capture_read(struct capture *capture, struct burst *burst, struct error *err)
+{
+    burst->count = 0;
+
+    const int result = read_burst(capture, burst, err);
+
+    if (result < 0)
+        return error_wrap(err, "offset %" PRIu64 "%s", source_offset(capture->source),
+                          capture->source->decompressed ? " after decompression" : "");
+    return result;
+}

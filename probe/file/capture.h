@@ -1,0 +1,23 @@
+/*
+ * A pcap or pcapng file as bursts. The packets stay in the source's window. libpcap is not used:
+ * its file loop is slower than the whole meter, and it stops at a second link type.
+ */
+#pragma once
+
+#include "common/burst.h"
+#include "probe/file/source.h"
+
+struct capture;
+
+/* Takes over `raw`, which may be compressed. */
+struct capture *capture_open(struct source *raw);
+void capture_close(struct capture *capture);
+
+/* Whether it starts like a capture. Ask before the first read. */
+bool capture_recognise(struct capture *capture);
+
+/*
+ * Returns 1 with at least one packet, valid until the next call; 0 at the end; or -1, after every
+ * packet before the damage was given. The message has the offset, but not the file's name.
+ */
+int capture_read(struct capture *capture, struct burst *burst, struct error *err);

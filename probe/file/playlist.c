@@ -1,0 +1,130 @@
+#include "probe/file/playlist.h"
+
+#include <fts.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/daemon.h"
+#include "common/log.h"
+#include "common/memory.h"
+
+void replay_report_damage(const struct replay *replay, const char *path, struct error *damage)
+{
+    error_prepend(damage, "%s", strcmp(path, "-") ? path : "standard input");
+    /* A stop cuts a pipe anywhere. */
+    if (replay->damaged && !daemon_stopping())
+        replay->damaged(replay->context, damage->message);
+}
+
+/* Returns false for a file that merely lies in a folder of captures. */
+static bool add_file(struct playlist *playlist, const struct replay *replay, const char *path,
+                     bool in_folder)
+{
+    struct error damage;
+    struct source *source = source_open(path, &damage);
+
+    if (!source) {
+        replay_report_damage(replay, path, &damage);
+        return true;
+    }
+
+    const bool rereadable = source->rereadable;
+    struct capture *capture = capture_open(source);
+    struct burst burst;
+
+    if (in_folder && !capture_recognise(capture)) {
+        log_warning("%s: passed over: not a pcap or pcapng capture", path);
+        capture_close(capture);
+        return false;
+    }
+
+    const int result = capture_read(capture, &burst, &damage);
+
+    if (result < 0)
+        replay_report_damage(replay, path, &damage);
+    if (result > 0) {
+        struct track track = {.path = memory_strdup(path), .first_ns = burst.packets[0].time_ns};
+
+        if (!rereadable) {
+            track.capture = capture;
+            track.burst = memcpy(memory_alloc(1, sizeof burst), &burst, sizeof burst);
+            capture = NULL;
+        }
+        playlist->tracks = memory_reserve(playlist->tracks, &playlist->capacity,
+                                          playlist->count + 1, sizeof track);
+        playlist->tracks[playlist->count++] = track;
+    }
+    capture_close(capture);
+    return true;
+}
+
+static int add_folder(struct playlist *playlist, const struct replay *replay, const char *path,
+                      struct error *err)
+{
+    char *roots[] = {(char *)path, NULL};
+    FTS *tree = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+    bool found = false;
+
+    if (!tree)
+        return error_set(err, "%s: cannot list: %m", path);
+    for (FTSENT *entry; (entry = fts_read(tree));) {
+        struct error damage;
+
+        if (entry->fts_level > 0 && entry->fts_name[0] == '.') {
+            fts_set(tree, entry, FTS_SKIP);
+        } else if (entry->fts_info == FTS_F) {
+            found |= add_file(playlist, replay, entry->fts_path, true);
+        } else if (entry->fts_errno) {
+            error_format(&damage, "cannot read: %s", strerror(entry->fts_errno));
+            replay_report_damage(replay, entry->fts_path, &damage);
+        }
+    }
+    fts_close(tree);
+    return found ? 0 : error_set(err, "%s: the folder holds no pcap or pcapng capture", path);
+}
+
+static int compare_tracks(const void *left, const void *right)
+{
+    const struct track *a = left, *b = right;
+
+    if (a->first_ns != b->first_ns)
+        return a->first_ns < b->first_ns ? -1 : 1;
+    return strverscmp(a->path, b->path);
+}
+
+int playlist_load(struct playlist *playlist, const struct replay *replay, struct error *err)
+{
+    bool has_stdin = false;
+
+    *playlist = (struct playlist){0};
+    for (size_t i = 0; i < replay->path_count; i++) {
+        const char *path = replay->paths[i];
+        struct stat status;
+
+        if (!strcmp(path, "-")) {
+            if (!has_stdin)
+                add_file(playlist, replay, path, false);
+            has_stdin = true;
+        } else if (stat(path, &status)) {
+            return error_set(err, "%s: cannot open: %m", path);
+        } else if (!S_ISDIR(status.st_mode)) {
+            add_file(playlist, replay, path, false);
+        } else if (add_folder(playlist, replay, path, err)) {
+            return -1;
+        }
+    }
+    if (playlist->count)
+        qsort(playlist->tracks, playlist->count, sizeof *playlist->tracks, compare_tracks);
+    return 0;
+}
+
+void playlist_destroy(struct playlist *playlist)
+{
+    for (size_t i = 0; i < playlist->count; i++) {
+        free(playlist->tracks[i].path);
+        capture_close(playlist->tracks[i].capture);
+        free(playlist->tracks[i].burst);
+    }
+    free(playlist->tracks);
+}

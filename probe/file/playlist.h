@@ -1,0 +1,27 @@
+/* The files of a replay, with folders opened out, in the order of their first packets. */
+#pragma once
+
+#include "probe/file/capture.h"
+#include "probe/file/replay.h"
+
+struct track {
+    char *path;
+    int64_t first_ns;
+    bool played;
+
+    /* A pipe cannot be opened twice, so it stays open with its first burst. Else both are NULL. */
+    struct capture *capture;
+    struct burst *burst;
+};
+
+struct playlist {
+    struct track *tracks; /* each has a packet */
+    size_t count, capacity;
+};
+
+/* Fails if a path is missing, or a folder has no capture. Damage goes to replay->damaged. */
+int playlist_load(struct playlist *playlist, const struct replay *replay, struct error *err);
+void playlist_destroy(struct playlist *playlist);
+
+/* Puts the file's name before the message, and passes it on. */
+void replay_report_damage(const struct replay *replay, const char *path, struct error *damage);

@@ -1,0 +1,175 @@
+#include "probe/file/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/daemon.h"
+#include "common/memory.h"
+
+enum {
+    MAP_BYTES = 8 << 20,
+    BUFFER_BYTES = 256 << 10,
+    STOP_CHECK_MS = 100,
+};
+
+struct file_source {
+    struct source source;
+    int fd;
+    void *mapping;
+    size_t mapping_size;
+    struct source_buffer buffer;
+};
+
+int source_need(struct source *source, size_t size, struct error *err)
+{
+    int result = 1;
+
+    while (result > 0 && source_available(source) < size)
+        result = source->extend(source, size, err);
+    return result;
+}
+
+void source_close(struct source *source)
+{
+    if (source)
+        source->close(source);
+}
+
+uint8_t *source_make_room(struct source *source, struct source_buffer *buffer, size_t wanted,
+                          size_t *room)
+{
+    const size_t kept = source_available(source);
+
+    if (kept && source->at != buffer->bytes)
+        memmove(buffer->bytes, source->at, kept);
+    buffer->bytes =
+        memory_reserve(buffer->bytes, &buffer->capacity, MAX_OF(wanted, BUFFER_BYTES), 1);
+    source->at = buffer->bytes;
+    source->end = buffer->bytes + kept;
+    *room = buffer->capacity - kept;
+    return buffer->bytes + kept;
+}
+
+static int extend_by_reading(struct source *source, size_t wanted, struct error *err)
+{
+    struct file_source *file = (struct file_source *)source;
+    struct pollfd input = {.fd = file->fd, .events = POLLIN};
+    size_t room;
+    uint8_t *free_space = source_make_room(source, &file->buffer, wanted, &room);
+
+    /* A silent pipe must not hold up a stop. */
+    while (!daemon_stopping()) {
+        if (poll(&input, 1, STOP_CHECK_MS) <= 0)
+            continue;
+
+        const ssize_t size = read(file->fd, free_space, room);
+
+        if (size >= 0) {
+            source_append(source, (size_t)size);
+            return size > 0;
+        }
+        if (errno != EINTR && errno != EAGAIN)
+            return error_set(err, "cannot read: %m");
+    }
+    return 0;
+}
+
+/* The size is asked each time: the file may still be growing. */
+static int extend_by_mapping(struct source *source, size_t wanted, struct error *err)
+{
+    struct file_source *file = (struct file_source *)source;
+    const uint64_t offset = source_offset(source);
+    const size_t lead = offset % (size_t)getpagesize();
+    struct stat status;
+
+    if (fstat(file->fd, &status))
+        return error_set(err, "cannot read: %m");
+    if ((uint64_t)status.st_size < source->end_offset)
+        return error_set(err, "the file shrank while it was being read");
+    if ((uint64_t)status.st_size == source->end_offset)
+        return 0;
+
+    const size_t size = MIN_OF((uint64_t)status.st_size - offset, MAX_OF(wanted, MAP_BYTES));
+    uint8_t *mapping = mmap(NULL, lead + size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file->fd,
+                            (off_t)(offset - lead));
+
+    if (mapping == MAP_FAILED && !file->mapping) {
+        /* Some file systems cannot map. */
+        source->extend = extend_by_reading;
+        return 1;
+    }
+    if (mapping == MAP_FAILED)
+        return error_set(err, "cannot map: %m");
+    if (file->mapping)
+        munmap(file->mapping, file->mapping_size);
+    file->mapping = mapping;
+    file->mapping_size = lead + size;
+    source->at = mapping + lead;
+    source->end = source->at + size;
+    source->end_offset = offset + size;
+    return 1;
+}
+
+static void close_file(struct source *source)
+{
+    struct file_source *file = (struct file_source *)source;
+
+    if (file->mapping)
+        munmap(file->mapping, file->mapping_size);
+    close(file->fd);
+    free(file->buffer.bytes);
+    free(file);
+}
+
+struct source *source_open(const char *path, struct error *err)
+{
+    const bool is_stdin = !strcmp(path, "-");
+    const int fd =
+        is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0) {
+        error_format(err, "cannot open: %m");
+        return NULL;
+    }
+
+    struct file_source *file = memory_alloc(1, sizeof *file);
+    const bool regular = !is_stdin && !fstat(fd, &status) && S_ISREG(status.st_mode);
+
+    file->fd = fd;
+    file->source.rereadable = regular;
+    file->source.extend = regular ? extend_by_mapping : extend_by_reading;
+    file->source.close = close_file;
+    return &file->source;
+}
+
+static int extend_nothing(struct source *source, size_t wanted, struct error *err)
+{
+    (void)source, (void)wanted, (void)err;
+    return 0;
+}
+
+static void close_memory(struct source *source)
+{
+    free(source);
+}
+
+struct source *source_of_memory(const void *data, size_t size)
+{
+    struct source *source = memory_alloc(1, sizeof *source);
+
+    *source = (struct source){
+        .at = data,
+        .end = (const uint8_t *)data + size,
+        .end_offset = size,
+        .extend = extend_nothing,
+        .close = close_memory,
+    };
+    return source;
+}

@@ -1,0 +1,253 @@
+#include "probe/meter/exporter.h"
+
+#include <stdlib.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/timestamp.h"
+#include "probe/meter/interval.h"
+#include "probe/meter/meter.h"
+
+enum {
+    WAITING_MAX = 8,        /* intervals */
+    LINGERING_ROWS = 16384, /* a replay holds this many back, in case its time returns to them */
+    LIVE_GAP_MAX = 64,      /* intervals; a longer gap is a step of the clock, and gets one batch */
+};
+
+struct exporter {
+    struct interval_context context;
+    struct openings *openings;
+    struct batch_writer *writer;
+    struct batch_header blank_header;
+    bool live, finishing;
+
+    struct interval **waiting; /* by start */
+    size_t waiting_count, waiting_capacity;
+    size_t row_limit;
+    int64_t written_from_ns, written_until_ns; /* equal before the first batch */
+
+    _Atomic uint64_t nic_frames, mbuf_frames, kernel_frames;
+    atomic_bool failed;
+    struct error failure;
+};
+
+static void name_things(struct exporter *exporter, const struct meter_settings *settings)
+{
+    const struct config *config = settings->config;
+    const struct link_config *link =
+        settings->link ? config_find_link(config, settings->link) : NULL;
+    struct names *names = names_new();
+    name_id *site_names = memory_alloc(config->site_count, sizeof *site_names);
+
+    for (size_t i = 0; config->site_map && i < config->site_count; i++)
+        site_names[i] = names_add(names, config->sites[i].name);
+    exporter->context = (struct interval_context){config, names, site_names, 0};
+    arc4random_buf(&exporter->context.seed, sizeof exporter->context.seed);
+    exporter->blank_header = (struct batch_header){
+        .kind = SOURCE_PROBE,
+        .source = names_add(names, settings->source),
+        .interval_ns = settings->interval_ns,
+        .link = names_add(names, settings->link),
+        .point = names_add(names, settings->point),
+        .site = link ? site_names[link->site] : NAME_NONE,
+        .sample_max = 1,
+    };
+}
+
+struct exporter *exporter_new(const struct meter_settings *settings, enum meter_clock clock,
+                              size_t flow_limit, struct batch_sink sink, struct error *err)
+{
+    struct openings *openings = openings_new(flow_limit, err);
+
+    if (!openings)
+        return NULL;
+
+    struct exporter *exporter = memory_alloc(1, sizeof *exporter);
+
+    exporter->openings = openings;
+    exporter->writer = batch_writer_new(sink);
+    exporter->live = clock == CLOCK_OF_WALL;
+    exporter->row_limit = MAX_OF(flow_limit, LINGERING_ROWS);
+    name_things(exporter, settings);
+    return exporter;
+}
+
+void exporter_free(struct exporter *exporter)
+{
+    if (!exporter)
+        return;
+    for (size_t i = 0; i < exporter->waiting_count; i++)
+        interval_free(exporter->waiting[i]);
+    free(exporter->waiting);
+    batch_writer_free(exporter->writer);
+    openings_free(exporter->openings);
+    names_free(exporter->context.names);
+    free(exporter->context.site_names);
+    free(exporter);
+}
+
+void exporter_add_loss(struct exporter *exporter, const struct loss *loss)
+{
+    exporter->nic_frames += loss->nic_frames;
+    exporter->mbuf_frames += loss->mbuf_frames;
+    exporter->kernel_frames += loss->kernel_frames;
+}
+
+bool exporter_failed(const struct exporter *exporter)
+{
+    return exporter->failed;
+}
+
+static struct interval *find_interval(struct exporter *exporter, int64_t start_ns)
+{
+    size_t at = 0;
+
+    while (at < exporter->waiting_count && exporter->waiting[at]->start_ns < start_ns)
+        at++;
+    if (at < exporter->waiting_count && exporter->waiting[at]->start_ns == start_ns)
+        return exporter->waiting[at];
+
+    exporter->waiting = memory_reserve(exporter->waiting, &exporter->waiting_capacity,
+                                       exporter->waiting_count + 1, sizeof(struct interval *));
+    memmove(&exporter->waiting[at + 1], &exporter->waiting[at],
+            (exporter->waiting_count++ - at) * sizeof(struct interval *));
+    return exporter->waiting[at] = interval_new(&exporter->context, start_ns);
+}
+
+void exporter_add_sheet(struct exporter *exporter, const struct sheet *sheet)
+{
+    char text[TIME_TEXT_SIZE];
+
+    if (sheet->overran)
+        log_warning("writing fell behind, so the interval at %s also holds later frames; "
+                    "use a faster disk or a longer interval",
+                    time_format(sheet->start_ns, text));
+    interval_add_sheet(find_interval(exporter, sheet->start_ns), sheet);
+}
+
+static void write_batch(struct exporter *exporter, const struct batch_header *header,
+                        const struct batch_rows *rows)
+{
+    if (exporter->failed || !batch_writer_write(exporter->writer, exporter->context.names, header,
+                                                rows, &exporter->failure))
+        return;
+    if (exporter->live && !exporter->finishing)
+        log_warning("an interval is lost: %s", exporter->failure.message);
+    else
+        exporter->failed = true;
+}
+
+/* Covers a time without frames, so that silence differs from absence. */
+static void write_silence(struct exporter *exporter, int64_t from_ns, int64_t until_ns)
+{
+    struct batch_header header = exporter->blank_header;
+    const bool singly = exporter->live && (until_ns - from_ns) / header.interval_ns <= LIVE_GAP_MAX;
+
+    for (header.start_ns = from_ns; header.start_ns < until_ns; header.start_ns = header.end_ns) {
+        header.end_ns = singly ? header.start_ns + header.interval_ns : until_ns;
+        write_batch(exporter, &header, &(struct batch_rows){0});
+    }
+}
+
+static void bridge_to(struct exporter *exporter, int64_t start_ns)
+{
+    const int64_t end_ns = start_ns + exporter->blank_header.interval_ns;
+
+    if (exporter->written_from_ns == exporter->written_until_ns)
+        exporter->written_from_ns = exporter->written_until_ns = start_ns;
+    write_silence(exporter, exporter->written_until_ns, start_ns);
+    /* A wall clock that was set back has yet to pass the time in between. */
+    if (!exporter->live)
+        write_silence(exporter, end_ns, exporter->written_from_ns);
+    exporter->written_from_ns = MIN_OF(exporter->written_from_ns, start_ns);
+    exporter->written_until_ns = MAX_OF(exporter->written_until_ns, end_ns);
+}
+
+/* Live, a frame's own stamp may lie a little outside the time in which it was read. */
+static int64_t clamp_time(const struct interval *interval, int64_t time_ns)
+{
+    return MIN_OF(MAX_OF(time_ns, interval->from_ns), interval->until_ns - 1);
+}
+
+static void write_interval(struct exporter *exporter, size_t at)
+{
+    struct interval *interval = exporter->waiting[at];
+    const struct totals *totals = &interval->totals;
+    struct batch_header header = exporter->blank_header;
+
+    memmove(&exporter->waiting[at], &exporter->waiting[at + 1],
+            (--exporter->waiting_count - at) * sizeof(struct interval *));
+    header.last = exporter->finishing && !exporter->waiting_count;
+    header.start_ns = interval->from_ns;
+    header.end_ns = interval->until_ns;
+    header.frames = totals->frames;
+    header.bytes = totals->bytes;
+    header.sample_max = totals->sample_max;
+    if (totals->frames) {
+        header.first_frame_ns = clamp_time(interval, totals->first_frame_ns);
+        header.last_frame_ns = clamp_time(interval, totals->last_frame_ns);
+    }
+    header.loss.nic_frames = atomic_exchange(&exporter->nic_frames, 0);
+    header.loss.mbuf_frames = atomic_exchange(&exporter->mbuf_frames, 0);
+    header.loss.kernel_frames = atomic_exchange(&exporter->kernel_frames, 0);
+
+    const struct batch_rows rows = interval_finish(interval, exporter->openings);
+
+    bridge_to(exporter, interval->start_ns);
+    write_batch(exporter, &header, &rows);
+    interval_free(interval);
+}
+
+/*
+ * Whether a meter may still bring a sheet for this interval. A live meter that is further back
+ * than the interval before has stalled, or its clock was set back, and is not waited for.
+ */
+static bool is_expected(const struct exporter *exporter, int64_t start_ns,
+                        const int64_t *positions_ns, unsigned count)
+{
+    const int64_t earliest_ns = exporter->live ? start_ns - exporter->blank_header.interval_ns : 0;
+
+    for (unsigned i = 0; i < count; i++)
+        if (positions_ns[i] == POSITION_UNKNOWN ||
+            (positions_ns[i] >= earliest_ns && positions_ns[i] <= start_ns))
+            return true;
+    return false;
+}
+
+static bool is_due(const struct exporter *exporter, size_t at, const int64_t *positions_ns,
+                   unsigned count)
+{
+    size_t rows = 0;
+
+    for (size_t i = 0; i < exporter->waiting_count; i++)
+        rows += exporter->waiting[i]->flow_count;
+
+    /* A replay keeps one interval back, to have one that it can mark as the last. */
+    if (!exporter->live && exporter->waiting_count == 1)
+        return false;
+    if (exporter->waiting_count > WAITING_MAX || rows > exporter->row_limit)
+        return true;
+    return (exporter->live || rows > LINGERING_ROWS) &&
+           !is_expected(exporter, exporter->waiting[at]->start_ns, positions_ns, count);
+}
+
+void exporter_write_due(struct exporter *exporter, const int64_t *positions_ns, unsigned count)
+{
+    for (size_t at = 0; at < exporter->waiting_count;) {
+        if (is_due(exporter, at, positions_ns, count))
+            write_interval(exporter, at);
+        else
+            at++;
+    }
+}
+
+int exporter_finish(struct exporter *exporter, struct error *err)
+{
+    exporter->finishing = true;
+    while (exporter->waiting_count)
+        write_interval(exporter, 0);
+    if (!exporter->failed)
+        return 0;
+    *err = exporter->failure;
+    return -1;
+}

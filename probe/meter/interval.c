@@ -1,0 +1,262 @@
+#include "probe/meter/interval.h"
+
+#include <stdlib.h>
+
+#include "common/hash.h"
+#include "common/memory.h"
+#include "probe/meter/pages.h"
+
+#define SWAP_PAIR(pair)                            \
+    do {                                           \
+        const __typeof__(*(pair)) first = *(pair); \
+        (pair)[0] = (pair)[1];                     \
+        (pair)[1] = first;                         \
+    } while (0)
+
+struct interval *interval_new(const struct interval_context *context, int64_t start_ns)
+{
+    struct interval *interval = memory_alloc(1, sizeof *interval);
+
+    interval->context = context;
+    interval->start_ns = start_ns;
+    interval->from_ns = INT64_MAX;
+    interval->totals = TOTALS_EMPTY;
+    tally_table_init(&interval->tallies, context->config->site_count);
+    return interval;
+}
+
+void interval_free(struct interval *interval)
+{
+    if (!interval)
+        return;
+    free(interval->flows);
+    free(interval->marks);
+    free(interval->paths);
+    free(interval->tally_rows);
+    row_index_destroy(&interval->flow_index);
+    row_index_destroy(&interval->path_index);
+    tally_table_destroy(&interval->tallies);
+    free(interval);
+}
+
+/* Paths */
+
+struct path_search {
+    const struct flow_path *paths, *wanted;
+};
+
+static bool path_matches(const void *context, uint32_t row)
+{
+    const struct path_search *search = context;
+    const struct flow_path *a = &search->paths[row], *b = search->wanted;
+
+    return a->site[0] == b->site[0] && a->site[1] == b->site[1] && a->vlan == b->vlan &&
+           a->tunnel == b->tunnel && a->tunnel_id == b->tunnel_id &&
+           a->direction[0] == b->direction[0] && a->direction[1] == b->direction[1] &&
+           addr_equal(&a->outer[0], &b->outer[0]) && addr_equal(&a->outer[1], &b->outer[1]);
+}
+
+static uint32_t intern_path(struct interval *interval, const struct flow_path *path)
+{
+    const struct path_search search = {interval->paths, path};
+    uint64_t hash =
+        hash_mix(((uint64_t)path->site[0] << 32 | path->site[1]) ^ interval->context->seed,
+                 (uint64_t)path->tunnel_id << 16 | path->vlan);
+
+    if (path->tunnel != TUNNEL_NONE)
+        hash = hash_bytes(path->outer, sizeof path->outer, hash);
+
+    const uint32_t row = row_index_intern(&interval->path_index, hash, path_matches, &search,
+                                          (uint32_t)interval->path_count);
+
+    if (row == interval->path_count) {
+        interval->paths = memory_reserve(interval->paths, &interval->path_capacity,
+                                         ++interval->path_count, sizeof *path);
+        interval->paths[row] = *path;
+    }
+    return row;
+}
+
+/* Flows */
+
+struct flow_search {
+    const struct flow *flows, *wanted;
+};
+
+static bool flow_matches(const void *context, uint32_t row)
+{
+    const struct flow_search *search = context;
+    const struct flow *a = &search->flows[row], *b = search->wanted;
+
+    return addr_equal(&a->addr[0], &b->addr[0]) && addr_equal(&a->addr[1], &b->addr[1]) &&
+           a->port[0] == b->port[0] && a->port[1] == b->port[1] && a->proto == b->proto &&
+           a->path == b->path && a->encrypted == b->encrypted;
+}
+
+/* The first row with this row's tuple and path. */
+static uint32_t intern_flow(struct interval *interval, size_t row)
+{
+    const struct flow *flow = &interval->flows[row];
+    const struct flow_search search = {interval->flows, flow};
+
+    return row_index_intern(&interval->flow_index,
+                            flow_tuple_hash(flow, interval->context->seed + flow->path),
+                            flow_matches, &search, (uint32_t)row);
+}
+
+static void merge_side(struct flow_side *sum, const struct flow_side *part)
+{
+    if (!part->volume.packets)
+        return;
+    sum->first_ms = sum->volume.packets ? MIN_OF(sum->first_ms, part->first_ms) : part->first_ms;
+    sum->last_ms = MAX_OF(sum->last_ms, part->last_ms);
+    sum->tcp_flags |= part->tcp_flags;
+    volume_add(&sum->volume, &part->volume);
+}
+
+/* Writes an entry as the row after the last. A local flow is tallied instead, and gives false. */
+static bool draft_row(struct interval *interval, const struct flow_table *table, uint32_t line)
+{
+    const struct interval_context *context = interval->context;
+    const struct entry *entry = &table->lines[line].entry;
+    struct flow *flow = &interval->flows[interval->flow_count];
+    struct flow_path path;
+
+    key_unpack(&entry->key, flow_table_tail(table, line), flow, &path);
+    for (unsigned end = 0; end < 2; end++) {
+        flow->side[end] = flow_table_side(table, line, end);
+        interval->marks[interval->flow_count].of_end[end] = entry->side[end].marks;
+    }
+    if (context->config->site_map) {
+        site_id sites[2];
+
+        sites_of_flow(context->config->site_map, flow, &path, sites);
+        if (sites[0] == sites[1]) {
+            volume_add(&flow->side[0].volume, &flow->side[1].volume);
+            tally_table_add(&interval->tallies, TALLY_LOCAL, TALLY_NO_DETAIL,
+                            &flow->side[0].volume);
+            return false;
+        }
+        path.site[0] = context->site_names[sites[0]];
+        path.site[1] = context->site_names[sites[1]];
+    }
+    flow->path = intern_path(interval, &path);
+    return true;
+}
+
+static void reserve_rows(struct interval *interval, size_t count)
+{
+    interval->flows =
+        memory_reserve(interval->flows, &interval->flow_capacity, count, sizeof *interval->flows);
+    pages_prefer_huge(interval->flows, interval->flow_capacity * sizeof *interval->flows);
+    interval->marks =
+        memory_resize(interval->marks, interval->flow_capacity, sizeof *interval->marks);
+}
+
+static void add_flows(struct interval *interval, const struct flow_table *table)
+{
+    /* One table holds no flow twice. */
+    const bool merging = interval->flow_count > 0;
+
+    reserve_rows(interval, interval->flow_count + table->flow_count);
+    for (size_t row = interval->flow_index.row_count; row < interval->flow_count; row++)
+        intern_flow(interval, row);
+
+    for (uint32_t line = 1; line < table->line_count; line = flow_table_next(table, line)) {
+        if (!draft_row(interval, table, line))
+            continue;
+
+        const size_t draft = interval->flow_count;
+        const size_t row = merging ? intern_flow(interval, draft) : draft;
+
+        if (row == draft) {
+            interval->flow_count++;
+            continue;
+        }
+        for (unsigned end = 0; end < 2; end++) {
+            merge_side(&interval->flows[row].side[end], &interval->flows[draft].side[end]);
+            interval->marks[row].of_end[end] |= interval->marks[draft].of_end[end];
+        }
+    }
+}
+
+void interval_add_sheet(struct interval *interval, const struct sheet *sheet)
+{
+    struct totals *totals = &interval->totals;
+
+    interval->from_ns = MIN_OF(interval->from_ns, sheet->from_ns);
+    interval->until_ns = MAX_OF(interval->until_ns, sheet->until_ns);
+    totals->frames += sheet->totals.frames;
+    totals->bytes += sheet->totals.bytes;
+    totals->first_frame_ns = MIN_OF(totals->first_frame_ns, sheet->totals.first_frame_ns);
+    totals->last_frame_ns = MAX_OF(totals->last_frame_ns, sheet->totals.last_frame_ns);
+    totals->sample_max = MAX_OF(totals->sample_max, sheet->totals.sample_max);
+
+    for (uint32_t i = 0; i < sheet->tallies.count; i++) {
+        const struct tally_entry *entry = &sheet->tallies.entries[i];
+
+        tally_table_add(&interval->tallies, entry->kind, entry->detail, &entry->volume);
+    }
+    if (sheet->flows.flow_count)
+        add_flows(interval, &sheet->flows);
+}
+
+/* The finished rows */
+
+static void reverse_flow(struct interval *interval, struct flow *flow)
+{
+    struct flow_path path = interval->paths[flow->path];
+
+    SWAP_PAIR(path.outer);
+    SWAP_PAIR(path.site);
+    SWAP_PAIR(path.direction);
+    flow->path = intern_path(interval, &path);
+    SWAP_PAIR(flow->addr);
+    SWAP_PAIR(flow->port);
+    SWAP_PAIR(flow->side);
+}
+
+static void put_clients_first(struct interval *interval, struct openings *openings)
+{
+    uint8_t *clients = memory_alloc(interval->flow_count, sizeof *clients);
+
+    openings_judge(openings, interval->flows, interval->marks, interval->flow_count, clients);
+    for (size_t row = 0; row < interval->flow_count; row++)
+        if (clients[row])
+            reverse_flow(interval, &interval->flows[row]);
+    free(clients);
+}
+
+static struct tally name_tally(const struct interval_context *context,
+                               const struct tally_entry *entry)
+{
+    struct tally tally = {.volume = entry->volume, .kind = entry->kind};
+    char text[REASON_TEXT_SIZE];
+
+    if (entry->detail == TALLY_NO_DETAIL)
+        return tally;
+    if (entry->kind == TALLY_OVERFLOW) {
+        tally.src_site = context->site_names[entry->detail / SITES_MAX];
+        tally.dst_site = context->site_names[entry->detail % SITES_MAX];
+    } else {
+        tally.label = names_add(context->names, reason_label(entry->detail, text));
+    }
+    return tally;
+}
+
+struct batch_rows interval_finish(struct interval *interval, struct openings *openings)
+{
+    put_clients_first(interval, openings);
+    interval->tally_rows = memory_alloc(interval->tallies.count, sizeof *interval->tally_rows);
+    for (uint32_t i = 0; i < interval->tallies.count; i++)
+        interval->tally_rows[i] = name_tally(interval->context, &interval->tallies.entries[i]);
+
+    return (struct batch_rows){
+        .flows = interval->flows,
+        .flow_count = interval->flow_count,
+        .paths = interval->paths,
+        .path_count = interval->path_count,
+        .tallies = interval->tally_rows,
+        .tally_count = interval->tallies.count,
+    };
+}

@@ -1,0 +1,45 @@
+/* One interval's rows, gathered from the sheets of any number of meters: one row a tuple and path.
+ */
+#pragma once
+
+#include "common/config.h"
+#include "probe/meter/openings.h"
+#include "probe/meter/row_index.h"
+#include "probe/meter/sheet.h"
+#include "proto/batch.h"
+
+/* What a run's intervals share. */
+struct interval_context {
+    const struct config *config;
+    struct names *names;
+    name_id *site_names; /* by site_id */
+    uint64_t seed;       /* of the indexes' hashes */
+};
+
+struct interval {
+    const struct interval_context *context;
+    int64_t start_ns;
+    int64_t from_ns, until_ns; /* the part that was watched */
+    struct totals totals;
+
+    struct flow *flows;
+    struct flow_marks *marks;
+    size_t flow_count, flow_capacity;
+    struct row_index flow_index; /* built only when a second sheet brings flows */
+
+    struct flow_path *paths;
+    size_t path_count, path_capacity;
+    struct row_index path_index;
+
+    struct tally_table tallies;
+    struct tally *tally_rows;
+};
+
+struct interval *interval_new(const struct interval_context *context, int64_t start_ns);
+void interval_free(struct interval *interval);
+
+void interval_add_sheet(struct interval *interval, const struct sheet *sheet);
+
+/* Call it once, after the last sheet. End 0 of each flow becomes its client, where that is known.
+ */
+struct batch_rows interval_finish(struct interval *interval, struct openings *openings);

@@ -1,0 +1,223 @@
+/* A meter's clock: which sheet a packet belongs on, and when a sheet is handed over. */
+#include "probe/meter/meter.h"
+
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "common/timestamp.h"
+#include "probe/meter/pages.h"
+
+struct meter *meter_new(const struct meter_plan *plan, struct error *err)
+{
+    /* Pages of its own: no cache line is shared with another meter. */
+    struct meter *meter = pages_map(sizeof *meter, PAGES_SMALL, err);
+    const bool replay = plan->clock == CLOCK_OF_PACKETS;
+
+    if (!meter)
+        return NULL;
+    meter->plan = *plan;
+    meter->position_ns = POSITION_UNKNOWN;
+    sampler_init(&meter->sampler, plan->seed, plan->sample == SAMPLE_AUTO ? 1 : plan->sample);
+
+    while (meter->sheet_count < (replay ? SHEETS_MAX : SHEETS_LIVE)) {
+        struct sheet *sheet = &meter->sheets[meter->sheet_count++];
+
+        sheet->site_map = plan->config->site_map;
+        sheet->interval_ns = plan->interval_ns;
+        tally_table_init(&sheet->tallies, plan->config->site_count);
+        if (flow_table_init(&sheet->flows, plan->flow_limit, replay, err)) {
+            meter_free(meter);
+            return NULL;
+        }
+    }
+    return meter;
+}
+
+void meter_free(struct meter *meter)
+{
+    if (!meter)
+        return;
+    for (unsigned i = 0; i < meter->sheet_count; i++) {
+        flow_table_destroy(&meter->sheets[i].flows);
+        tally_table_destroy(&meter->sheets[i].tallies);
+    }
+    pages_unmap(meter, sizeof *meter);
+}
+
+void meter_return_sheet(struct meter *meter, struct sheet *sheet)
+{
+    struct doorbell *doorbell = meter->plan.doorbell;
+
+    flow_table_clear(&sheet->flows);
+    tally_table_clear(&sheet->tallies);
+
+    pthread_mutex_lock(&doorbell->lock);
+    /* Pairs with the acquire in find_blank_sheet(). */
+    atomic_store_explicit(&sheet->handed_over, false, memory_order_release);
+    pthread_cond_broadcast(&doorbell->sheet_freed);
+    pthread_mutex_unlock(&doorbell->lock);
+}
+
+static struct sheet *find_blank_sheet(struct meter *meter)
+{
+    for (struct sheet *sheet = meter->sheets; sheet < meter->sheets + meter->sheet_count; sheet++)
+        if (sheet != meter->current && sheet != meter->previous &&
+            !atomic_load_explicit(&sheet->handed_over, memory_order_acquire))
+            return sheet;
+    return NULL;
+}
+
+static void hand_over(struct sheet *sheet)
+{
+    /* Pairs with the export thread's acquire. */
+    if (sheet)
+        atomic_store_explicit(&sheet->handed_over, true, memory_order_release);
+}
+
+static void start_sheet(struct meter *meter, struct sheet *sheet, int64_t time_ns)
+{
+    sheet->start_ns = sheet->from_ns = time_floor(time_ns, sheet->interval_ns);
+    sheet->until_ns = sheet->start_ns + sheet->interval_ns;
+    sheet->totals = TOTALS_EMPTY;
+    sheet->totals.sample_max = meter->sampler.one_in;
+    sheet->overran = false;
+    meter->current = sheet;
+}
+
+static bool sheet_covers(const struct sheet *sheet, int64_t time_ns)
+{
+    return sheet && (uint64_t)(time_ns - sheet->start_ns) < (uint64_t)sheet->interval_ns;
+}
+
+void meter_tick(struct meter *meter, int64_t now_ns, unsigned backlog_percent)
+{
+    struct sheet *ended = meter->current;
+
+    (void)backlog_percent;
+    meter->now_ns = now_ns;
+    if (sheet_covers(ended, now_ns))
+        return;
+
+    struct sheet *blank = find_blank_sheet(meter);
+
+    if (ended && !blank) {
+        ended->overran = true;
+        return;
+    }
+    start_sheet(meter, blank, now_ns);
+    if (!ended)
+        blank->from_ns = now_ns;
+    hand_over(ended);
+    meter->position_ns = blank->start_ns;
+}
+
+/* A replay's two latest intervals stay open, so jitter around a boundary only swaps them. */
+static void turn_to(struct meter *meter, int64_t time_ns)
+{
+    struct doorbell *doorbell = meter->plan.doorbell;
+    struct sheet *left = meter->current, *blank;
+
+    if (sheet_covers(meter->previous, time_ns)) {
+        meter->current = meter->previous;
+        meter->previous = left;
+        return;
+    }
+
+    pthread_mutex_lock(&doorbell->lock);
+    while (!(blank = find_blank_sheet(meter)))
+        pthread_cond_wait(&doorbell->sheet_freed, &doorbell->lock);
+    hand_over(meter->previous);
+    meter->previous = left;
+    start_sheet(meter, blank, time_ns);
+    meter->position_ns = left ? MIN_OF(left->start_ns, blank->start_ns) : blank->start_ns;
+    doorbell->has_news = true;
+    pthread_cond_signal(&doorbell->rung);
+    pthread_mutex_unlock(&doorbell->lock);
+}
+
+/* Adds packets to the totals for as long as they belong on the sheet, and returns how many did. */
+static uint32_t add_totals(struct sheet *sheet, const struct packet *packets, uint32_t count,
+                           bool any_time)
+{
+    struct totals totals = sheet->totals;
+    uint32_t taken = 0;
+
+    for (; taken < count; taken++) {
+        const int64_t time_ns = packets[taken].time_ns;
+
+        if (!sheet_covers(sheet, time_ns) && !any_time)
+            break;
+        totals.bytes += packets[taken].wire_bytes;
+        totals.first_frame_ns = MIN_OF(totals.first_frame_ns, time_ns);
+        totals.last_frame_ns = MAX_OF(totals.last_frame_ns, time_ns);
+    }
+    totals.frames += taken;
+    sheet->totals = totals;
+    return taken;
+}
+
+static void count_on_sheet(struct meter *meter, uint32_t link_type, const struct packet *packets,
+                           uint32_t count)
+{
+    struct sheet *sheet = meter->current;
+    const uint32_t one_in = meter->sampler.one_in;
+    struct packet picked[BURST_MAX];
+
+    if (one_in > 1) {
+        sheet->totals.sample_max = MAX_OF(sheet->totals.sample_max, one_in);
+        count = sampler_pick(&meter->sampler, packets, count, picked);
+        packets = picked;
+    }
+    sheet_count(sheet, link_type, packets, count, one_in);
+}
+
+/* Frames that a filter leaves out still show that the link was watched at their time. */
+static void follow_clock(struct meter *meter, int64_t time_ns)
+{
+    if (meter->plan.clock == CLOCK_OF_PACKETS && !sheet_covers(meter->current, time_ns))
+        turn_to(meter, time_ns);
+    else if (!meter->current)
+        meter_tick(meter, time_ns, 0);
+}
+
+void meter_count(struct meter *meter, const struct burst *burst)
+{
+    const struct packet *packets = burst->packets;
+    uint32_t count = burst->count;
+    struct packet kept[BURST_MAX];
+
+    if (!count)
+        return;
+    if (meter->plan.filter) {
+        follow_clock(meter, packets->time_ns);
+        count = filter_apply(meter->plan.filter, burst, kept);
+        packets = kept;
+    }
+    while (count) {
+        follow_clock(meter, packets->time_ns);
+
+        const uint32_t taken =
+            add_totals(meter->current, packets, count, meter->plan.clock == CLOCK_OF_WALL);
+
+        count_on_sheet(meter, burst->link_type, packets, taken);
+        packets += taken;
+        count -= taken;
+    }
+    if (meter->plan.filter)
+        follow_clock(meter, burst->packets[burst->count - 1].time_ns);
+}
+
+void meter_close(struct meter *meter)
+{
+    struct sheet *sheet = meter->current;
+
+    if (meter->plan.clock == CLOCK_OF_WALL && sheet_covers(sheet, meter->now_ns)) {
+        const int64_t latest_ns = MAX_OF(meter->now_ns, sheet->totals.last_frame_ns);
+
+        sheet->until_ns = MIN_OF(sheet->until_ns, MAX_OF(latest_ns, sheet->from_ns) + 1);
+    }
+    hand_over(meter->previous);
+    hand_over(sheet);
+    meter->current = meter->previous = NULL;
+    meter->position_ns = POSITION_CLOSED;
+}

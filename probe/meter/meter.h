@@ -1,0 +1,53 @@
+/* A meter as the recorder sees it. Its users see only recorder.h. */
+#pragma once
+
+#include <pthread.h>
+
+#include "probe/meter/filter.h"
+#include "probe/meter/recorder.h"
+#include "probe/meter/sampler.h"
+#include "probe/meter/sheet.h"
+
+/* One sheet is counted in and one exported. A replay keeps a third for times that step back. */
+enum { SHEETS_LIVE = 2, SHEETS_MAX = 3 };
+
+#define POSITION_UNKNOWN INT64_C(-1)
+#define POSITION_CLOSED INT64_MAX
+
+/* How a replay's meters and the export thread wake each other. A live meter never touches it. */
+struct doorbell {
+    pthread_mutex_t lock;
+    pthread_cond_t rung;
+    pthread_cond_t sheet_freed;
+    bool has_news;
+};
+
+struct meter_plan {
+    const struct config *config;
+    struct filter *filter; /* may be NULL */
+    struct doorbell *doorbell;
+    enum meter_clock clock;
+    int64_t interval_ns;
+    uint32_t flow_limit;
+    uint32_t sample;
+    uint64_t seed;
+};
+
+struct meter {
+    struct sheet sheets[SHEETS_MAX];
+    unsigned sheet_count;
+    struct sheet *current;  /* NULL before the first packet or tick */
+    struct sheet *previous; /* of a replay: still open */
+    int64_t now_ns;         /* of the last tick */
+    struct meter_plan plan;
+    struct sampler sampler;
+
+    /* The start of the earliest open interval. Stored after the hand-over that it implies. */
+    _Atomic int64_t position_ns;
+};
+
+struct meter *meter_new(const struct meter_plan *plan, struct error *err);
+void meter_free(struct meter *meter);
+
+/* For the export thread: blanks a sheet that was handed over, and gives it back. */
+void meter_return_sheet(struct meter *meter, struct sheet *sheet);

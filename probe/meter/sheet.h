@@ -1,0 +1,43 @@
+/* All that one meter counted during one interval. Sheets pass between it and the export thread. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "probe/meter/flow_table.h"
+#include "probe/meter/tally_table.h"
+
+struct totals {
+    uint64_t frames, bytes;
+    int64_t first_frame_ns, last_frame_ns; /* only with frames */
+    uint32_t sample_max;
+};
+
+#define TOTALS_EMPTY ((struct totals){.first_frame_ns = INT64_MAX, .sample_max = 1})
+
+struct sheet {
+    struct flow_table flows;
+    struct tally_table tallies;
+    struct totals totals;
+    const struct site_map *site_map; /* may be NULL */
+
+    int64_t start_ns, interval_ns;
+    int64_t from_ns, until_ns; /* the part of the interval that was watched */
+    bool overran;              /* it holds later frames too, for want of a free sheet */
+
+    /* Set by the meter when it is done; cleared by the export thread once the sheet is blank. */
+    _Alignas(CACHE_LINE) atomic_bool handed_over;
+};
+
+/*
+ * Books up to BURST_MAX packets, each standing for `weight`, as flows and tallies. The totals are
+ * the caller's to keep. A time outside the interval is moved to its edge.
+ */
+void sheet_count(struct sheet *sheet, uint32_t link_type, const struct packet *packets,
+                 uint32_t count, uint32_t weight);
+
+/* The sites of a flow's ends. */
+static inline void sites_of_flow(const struct site_map *map, const struct flow *flow,
+                                 const struct flow_path *path, site_id sites[2])
+{
+    site_map_find_pair(map, flow->addr, path->tunnel == TUNNEL_NONE ? NULL : path->outer, sites);
+}

@@ -1,0 +1,36 @@
+/* The numbers of the protocols that both the general and the plain parser read. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "probe/parse/bytes.h"
+#include "probe/parse/parse.h"
+
+enum {
+    ETHERNET_BYTES = 14,
+    VLAN_BYTES = 4,
+    IPV4_BYTES = 20,
+    IPV6_BYTES = 40,
+    TCP_BYTES = 20,
+    UDP_BYTES = 8,
+
+    TYPE_IPV4 = 0x0800,
+    TYPE_VLAN = 0x8100,
+    TYPE_IPV6 = 0x86dd,
+    TYPE_SERVICE_VLAN = 0x88a8,
+    TYPE_OLD_QINQ = 0x9100,
+
+    VLAN_ID_MASK = 0x0fff,
+    IPV4_OFFSET_MASK = 0x1fff,
+    IPV4_MORE_FRAGMENTS = 0x2000,
+
+    TCP_FLAGS_AT = 13,
+    TCP_FLAG_SYN = 0x02,
+    TCP_FLAG_ACK = 0x10,
+};
+
+/* Arithmetic, because a branch on SYN is one that the processor often gets wrong. */
+static inline uint8_t tcp_greeting(uint8_t flags)
+{
+    return (uint8_t)(!!(flags & TCP_FLAG_SYN) << !!(flags & TCP_FLAG_ACK));
+}
