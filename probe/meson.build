@@ -1,7 +1,7 @@
 # The meter needs no DPDK: the decoder links it too, to read raw captures.
 meter_deps = [
   common_dep,
-  proto_dep,
+  get_variable('proto_dep', []),
   dependency('libpcap'),
   dependency('libzstd'),
   dependency('zlib'),
@@ -23,7 +23,6 @@ meter_lib = static_library('meter',
     'meter/openings.c',
     'meter/pages.c',
     'meter/recorder.c',
-    'meter/row_index.c',
     'meter/sampler.c',
     'meter/sheet.c',
     'meter/tally_table.c',
@@ -38,3 +37,7 @@ meter_lib = static_library('meter',
   dependencies: meter_deps,
 )
 meter_dep = declare_dependency(link_with: meter_lib, dependencies: meter_deps)
+
+if is_variable('proto_dep')
+  subdir('capture')
+endif

@@ -41,8 +41,7 @@ static void name_things(struct exporter *exporter, const struct meter_settings *
 
     for (size_t i = 0; config->site_map && i < config->site_count; i++)
         site_names[i] = names_add(names, config->sites[i].name);
-    exporter->context = (struct interval_context){config, names, site_names, 0};
-    arc4random_buf(&exporter->context.seed, sizeof exporter->context.seed);
+    exporter->context = (struct interval_context){config, names, site_names};
     exporter->blank_header = (struct batch_header){
         .kind = SOURCE_PROBE,
         .source = names_add(names, settings->source),

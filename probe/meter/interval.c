@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "common/hash.h"
 #include "common/memory.h"
 #include "probe/meter/pages.h"
 
@@ -13,6 +12,18 @@
         (pair)[1] = first;                         \
     } while (0)
 
+/* The keys are the leading members of the records, which have no padding between them. */
+enum {
+    FLOW_KEY_BYTES = offsetof(struct flow, opening),
+    PATH_KEY_BYTES = offsetof(struct flow_path, direction) + 2,
+};
+
+struct indexed_flow {
+    uint8_t key[FLOW_KEY_BYTES];
+    bool has_row;
+    uint32_t row;
+};
+
 struct interval *interval_new(const struct interval_context *context, int64_t start_ns)
 {
     struct interval *interval = memory_alloc(1, sizeof *interval);
@@ -21,6 +32,9 @@ struct interval *interval_new(const struct interval_context *context, int64_t st
     interval->start_ns = start_ns;
     interval->from_ns = INT64_MAX;
     interval->totals = TOTALS_EMPTY;
+    interval->flow_index = MAP_OF(struct indexed_flow, key);
+    interval->paths =
+        (struct map){.key_size = PATH_KEY_BYTES, .item_size = sizeof(struct flow_path)};
     tally_table_init(&interval->tallies, context->config->site_count);
     return interval;
 }
@@ -31,77 +45,27 @@ void interval_free(struct interval *interval)
         return;
     free(interval->flows);
     free(interval->marks);
-    free(interval->paths);
     free(interval->tally_rows);
-    row_index_destroy(&interval->flow_index);
-    row_index_destroy(&interval->path_index);
+    map_release(&interval->flow_index);
+    map_release(&interval->paths);
     tally_table_destroy(&interval->tallies);
     free(interval);
 }
 
-/* Paths */
-
-struct path_search {
-    const struct flow_path *paths, *wanted;
-};
-
-static bool path_matches(const void *context, uint32_t row)
-{
-    const struct path_search *search = context;
-    const struct flow_path *a = &search->paths[row], *b = search->wanted;
-
-    return a->site[0] == b->site[0] && a->site[1] == b->site[1] && a->vlan == b->vlan &&
-           a->tunnel == b->tunnel && a->tunnel_id == b->tunnel_id &&
-           a->direction[0] == b->direction[0] && a->direction[1] == b->direction[1] &&
-           addr_equal(&a->outer[0], &b->outer[0]) && addr_equal(&a->outer[1], &b->outer[1]);
-}
-
 static uint32_t intern_path(struct interval *interval, const struct flow_path *path)
 {
-    const struct path_search search = {interval->paths, path};
-    uint64_t hash =
-        hash_mix(((uint64_t)path->site[0] << 32 | path->site[1]) ^ interval->context->seed,
-                 (uint64_t)path->tunnel_id << 16 | path->vlan);
-
-    if (path->tunnel != TUNNEL_NONE)
-        hash = hash_bytes(path->outer, sizeof path->outer, hash);
-
-    const uint32_t row = row_index_intern(&interval->path_index, hash, path_matches, &search,
-                                          (uint32_t)interval->path_count);
-
-    if (row == interval->path_count) {
-        interval->paths = memory_reserve(interval->paths, &interval->path_capacity,
-                                         ++interval->path_count, sizeof *path);
-        interval->paths[row] = *path;
-    }
-    return row;
-}
-
-/* Flows */
-
-struct flow_search {
-    const struct flow *flows, *wanted;
-};
-
-static bool flow_matches(const void *context, uint32_t row)
-{
-    const struct flow_search *search = context;
-    const struct flow *a = &search->flows[row], *b = search->wanted;
-
-    return addr_equal(&a->addr[0], &b->addr[0]) && addr_equal(&a->addr[1], &b->addr[1]) &&
-           a->port[0] == b->port[0] && a->port[1] == b->port[1] && a->proto == b->proto &&
-           a->path == b->path && a->encrypted == b->encrypted;
+    return (uint32_t)map_index(&interval->paths, map_obtain(&interval->paths, path));
 }
 
 /* The first row with this row's tuple and path. */
 static uint32_t intern_flow(struct interval *interval, size_t row)
 {
-    const struct flow *flow = &interval->flows[row];
-    const struct flow_search search = {interval->flows, flow};
+    struct indexed_flow *indexed = map_obtain(&interval->flow_index, &interval->flows[row]);
 
-    return row_index_intern(&interval->flow_index,
-                            flow_tuple_hash(flow, interval->context->seed + flow->path),
-                            flow_matches, &search, (uint32_t)row);
+    if (!indexed->has_row)
+        indexed->row = (uint32_t)row;
+    indexed->has_row = true;
+    return indexed->row;
 }
 
 static void merge_side(struct flow_side *sum, const struct flow_side *part)
@@ -159,7 +123,7 @@ static void add_flows(struct interval *interval, const struct flow_table *table)
     const bool merging = interval->flow_count > 0;
 
     reserve_rows(interval, interval->flow_count + table->flow_count);
-    for (size_t row = interval->flow_index.row_count; row < interval->flow_count; row++)
+    for (size_t row = interval->flow_index.count; row < interval->flow_count; row++)
         intern_flow(interval, row);
 
     for (uint32_t line = 1; line < table->line_count; line = flow_table_next(table, line)) {
@@ -201,11 +165,9 @@ void interval_add_sheet(struct interval *interval, const struct sheet *sheet)
         add_flows(interval, &sheet->flows);
 }
 
-/* The finished rows */
-
 static void reverse_flow(struct interval *interval, struct flow *flow)
 {
-    struct flow_path path = interval->paths[flow->path];
+    struct flow_path path = *(struct flow_path *)map_item(&interval->paths, flow->path);
 
     SWAP_PAIR(path.outer);
     SWAP_PAIR(path.site);
@@ -254,8 +216,8 @@ struct batch_rows interval_finish(struct interval *interval, struct openings *op
     return (struct batch_rows){
         .flows = interval->flows,
         .flow_count = interval->flow_count,
-        .paths = interval->paths,
-        .path_count = interval->path_count,
+        .paths = (const struct flow_path *)interval->paths.items,
+        .path_count = interval->paths.count,
         .tallies = interval->tally_rows,
         .tally_count = interval->tallies.count,
     };

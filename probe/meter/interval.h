@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/config.h"
+#include "common/map.h"
 #include "probe/meter/openings.h"
-#include "probe/meter/row_index.h"
 #include "probe/meter/sheet.h"
 #include "proto/batch.h"
 
@@ -13,7 +13,6 @@ struct interval_context {
     const struct config *config;
     struct names *names;
     name_id *site_names; /* by site_id */
-    uint64_t seed;       /* of the indexes' hashes */
 };
 
 struct interval {
@@ -25,11 +24,8 @@ struct interval {
     struct flow *flows;
     struct flow_marks *marks;
     size_t flow_count, flow_capacity;
-    struct row_index flow_index; /* built only when a second sheet brings flows */
-
-    struct flow_path *paths;
-    size_t path_count, path_capacity;
-    struct row_index path_index;
+    struct map flow_index; /* built only when a second sheet brings flows */
+    struct map paths;      /* of struct flow_path */
 
     struct tally_table tallies;
     struct tally *tally_rows;

@@ -52,7 +52,7 @@ void openings_free(struct openings *openings)
     free(openings);
 }
 
-uint64_t flow_tuple_hash(const struct flow *flow, uint64_t seed)
+static uint64_t flow_tuple_hash(const struct flow *flow, uint64_t seed)
 {
     const uint64_t rest =
         (uint64_t)flow->proto << 32 | (uint64_t)flow->port[0] << 16 | flow->port[1];

@@ -23,6 +23,3 @@ struct flow_marks {
  */
 void openings_judge(struct openings *openings, struct flow *flows, const struct flow_marks *marks,
                     size_t count, uint8_t *clients);
-
-/* Of addresses, ports and protocol. */
-uint64_t flow_tuple_hash(const struct flow *flow, uint64_t seed);
