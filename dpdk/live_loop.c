@@ -80,19 +80,19 @@ static unsigned poll_queue(struct poller *poller, struct queue *queue, int64_t n
     return count;
 }
 
-static const struct rest *choose_rest(const struct dpdk *dpdk)
+static bool has_port_of(const struct dpdk *dpdk, enum port_kind kind)
 {
     for (size_t i = 0; i < dpdk->port_count; i++)
-        if (!port_is_kernel_socket(&dpdk->ports[i]))
-            return &nic_rest;
-    return &kernel_rest;
+        if (dpdk->ports[i].kind == kind)
+            return true;
+    return false;
 }
 
 static void poll_until_stopped(struct poller *poller)
 {
     const struct dpdk *dpdk = poller->run->dpdk;
     const struct loop *loop = poller->loop;
-    const struct rest *rest = choose_rest(dpdk);
+    const struct rest *rest = has_port_of(dpdk, PORT_NIC) ? &nic_rest : &kernel_rest;
     int64_t busy_ns = 0;
     unsigned backlog_percent = 0;
 
@@ -116,13 +116,19 @@ static void poll_until_stopped(struct poller *poller)
 /* What waits in a ring at the stop would else be neither counted nor dropped. */
 static void drain(struct poller *poller)
 {
+    /* libpcap hands frames over in blocks, and a block that is not full only after a while. */
+    static const struct timespec block_wait = {.tv_nsec = 30 * NS_PER_MS};
+
+    if (has_port_of(poller->run->dpdk, PORT_LIBPCAP))
+        nanosleep(&block_wait, NULL);
+
     const int64_t now_ns = time_now();
 
     poller->run->consumer->tick(poller->reader, now_ns, 0);
     for (size_t i = 0; i < poller->loop->queue_count; i++) {
         struct queue *queue = poller->loop->queues[i];
 
-        /* libpcap's ring is sized in bytes, so it may hold more frames than was assumed. */
+        /* Bounded, as frames keep coming. A burst that is not empty takes at least one. */
         for (uint32_t bursts = queue->ring_frames; bursts && poll_queue(poller, queue, now_ns);)
             bursts--;
     }

@@ -30,6 +30,10 @@ for data in [bytes.fromhex(line) for line in sys.stdin] * int(sys.argv[2]):
 SMALL = frame("10.1.0.1", "10.2.0.1", udp(5, 6), 300)
 
 
+def wait_until_up(node, interface):
+    programs.wait_until(lambda: "state UP" in node.run("ip", "link", "show", interface), f"{interface} to come up")
+
+
 class Wire:
     """What `switch` sends on its `port` arrives on the `mirror` of `box`."""
 
@@ -37,6 +41,8 @@ class Wire:
         write_accounts(sandbox.folder)
         self.switch, self.box, self.spool = Node(sandbox, "switch"), Node(sandbox, "box"), spool
         connect(self.switch, "port", self.box, "mirror", 9000)
+        wait_until_up(self.switch, "port")
+        wait_until_up(self.box, "mirror")
 
     def probe(self, *args, **options):
         return programs.daemon("probe-capture", *args, "--out", self.spool, prefix=self.box.prefix(), **options)
@@ -74,7 +80,7 @@ def test_mirror_is_counted_to_the_byte(source, wire):
         assert re.search(r"promiscuity [1-9].*allmulti [1-9]", wire.box.run("ip", "-d", "-o", "link", "show", "mirror"))
         wire.send(frames.values(), 10)
         wire.send([SMALL], node=wire.box, interface="mirror")
-        assert "warning: mirror" not in probe.log
+        assert "ethtool" not in probe.log
     assert programs.bytes_by("src,vlan", wire.spool) == {key: 10 * len(data) for key, data in frames.items()}
     assert "promiscuity 0" in wire.box.run("ip", "-d", "link", "show", "mirror")
 
@@ -110,7 +116,7 @@ def test_link_goes_down_and_up(source, wire):
         probe.wait_for("mirror: link is down")
         wire.box.run("ip", "link", "set", "mirror", "up")
         probe.wait_for("mirror: link is up")
-        programs.wait_until(lambda: "state UP" in wire.switch.run("ip", "link", "show", "port"), "the port")
+        wait_until_up(wire.switch, "port")
         wire.send([SMALL], 7)
     assert wire.ledger()["frames"] == 12
 
@@ -127,6 +133,7 @@ def test_removed_interface_is_an_error(name, wire):
 
 def test_two_interfaces_and_an_offload_warning(wire):
     connect(wire.switch, "port2", wire.box, "mirror2", 1500)
+    wait_until_up(wire.switch, "port2")
     wire.box.run("ethtool", "-K", "mirror2", "gro", "on")
     with wire.probe("--interface", "mirror", "--interface", "mirror2") as probe:
         wire.send([SMALL], 3)
