@@ -150,3 +150,14 @@ def test_unusable_interface(names, message, wire):
     options = [f"--interface={name}" for name in names]
     done = programs.run("probe-capture", *options, "--out", wire.spool, prefix=wire.box.prefix(), status=1)
     assert message in done.stderr
+
+
+def test_other_drivers_are_set_up_as_a_nic(wire):
+    """net_tap has RSS and a link state, no jumbo frames, and no count of its drops."""
+    wire.box.shell("echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6")
+    frames = [frame("10.1.0.1", "10.2.0.1", udp(port, 6), 1514) for port in range(1, 51)]
+    with wire.probe("--dpdk", f"{EAL} --vdev net_tap0,iface=tap", "--queues", 2) as probe:
+        wire.send(frames, node=wire.box, interface="tap")
+        for message in ("link is up", "will miss jumbo frames", "does not report drops", "(net_tap, 2 queues)"):
+            assert message in probe.log
+    assert wire.ledger()["bytes"] == 50 * 1514
