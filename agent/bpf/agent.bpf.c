@@ -1,0 +1,153 @@
+/*
+ * The agent's hooks. They count in place, by tuple, owner and interval: there is no stream of
+ * events to fall behind. They only watch; every packet and socket is let through.
+ * Where kernels differ, a job has several programs, and agent/hooks.c picks among them.
+ */
+#include "agent/bpf/datagram.h"
+#include "agent/bpf/old.h"
+#include "agent/bpf/tcp.h"
+
+enum { ALLOW = 1 };
+
+/* The kernel keeps the helpers that read its memory for programs under a compatible licence. */
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+SEC("cgroup/sock_create")
+int socket_created(struct bpf_sock *sk)
+{
+    struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
+
+    if (state)
+        hand_over(state, current_owner(state), EVIDENCE_CREATOR);
+    return ALLOW;
+}
+
+static __always_inline int packet(struct __sk_buff *skb, bool outgoing)
+{
+    struct bpf_sock *sk = skb->sk;
+
+    if (!sk || !(sk = bpf_sk_fullsock(sk)))
+        return ALLOW;
+
+    struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
+
+    if (!state) {
+        count_loss();
+        return ALLOW;
+    }
+    if (state->scope == SCOPE_LOCAL && sk->state == BPF_TCP_ESTABLISHED)
+        return ALLOW;
+    if (state->evidence == EVIDENCE_NONE)
+        adopt(state, bare_address(sk));
+
+    struct tcp_sock *tcp = sk->type == SOCK_STREAM ? bpf_skc_to_tcp_sock(sk) : NULL;
+
+    if (tcp)
+        tcp_packet(state, tcp, skb, outgoing);
+    else
+        datagram_packet(state, sk, skb, outgoing);
+    return ALLOW;
+}
+
+SEC("cgroup_skb/egress")
+int packet_out(struct __sk_buff *skb)
+{
+    return packet(skb, true);
+}
+
+SEC("cgroup_skb/ingress")
+int packet_in(struct __sk_buff *skb)
+{
+    return packet(skb, false);
+}
+
+/* Tracing programs get their hook's arguments as an array of words. */
+static __always_inline int stream_call(__u64 *arguments, bool sending)
+{
+    struct sock *sk = (struct sock *)arguments[0];
+
+    if (!sk)
+        return 0;
+
+    struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, 0);
+
+    /* An old socket may be used before its next packet. */
+    if (!state && find_held(bare_address(sk)) &&
+        (state = bpf_sk_storage_get(&sockets, sk, 0, BPF_SK_STORAGE_GET_F_CREATE)))
+        adopt(state, bare_address(sk));
+    if (!state || state->scope == SCOPE_LOCAL)
+        return 0;
+
+    struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
+
+    if (tcp && sending)
+        tcp_sending(state, tcp);
+    else if (tcp)
+        tcp_received(state, tcp);
+    return 0;
+}
+
+SEC("tp_btf/tcp_sendmsg_locked")
+int stream_send(__u64 *arguments)
+{
+    return stream_call(arguments, true);
+}
+
+SEC("fentry/tcp_sendmsg_locked")
+int stream_send_entry(__u64 *arguments)
+{
+    return stream_call(arguments, true);
+}
+
+/* Before Linux 6.5, sendfile and splice went round sendmsg. */
+SEC("fentry/do_tcp_sendpages")
+int stream_pages_entry(__u64 *arguments)
+{
+    return stream_call(arguments, true);
+}
+
+/* Fires after every way of reading, splice and zero-copy too. */
+SEC("tp_btf/tcp_rcv_space_adjust")
+int stream_read(__u64 *arguments)
+{
+    return stream_call(arguments, false);
+}
+
+SEC("tp_btf/sock_recv_length")
+int datagram_read(__u64 *arguments)
+{
+    datagram_received((struct sock *)arguments[0], arguments[1], arguments[2]);
+    return 0;
+}
+
+/* (socket, message, size, flags), then the result. */
+static __always_inline int recvmsg_returned(__u64 *arguments)
+{
+    datagram_received(((struct socket *)arguments[0])->sk, arguments[4], arguments[3]);
+    return 0;
+}
+
+SEC("fexit/inet_recvmsg")
+int datagram_read_exit4(__u64 *arguments)
+{
+    return recvmsg_returned(arguments);
+}
+
+SEC("fexit/inet6_recvmsg")
+int datagram_read_exit6(__u64 *arguments)
+{
+    return recvmsg_returned(arguments);
+}
+
+/* Runs once, at start, over every open file. It may sleep, to read other tasks' arguments. */
+SEC("iter.s/task_file")
+int find_holders(struct bpf_iter__task_file *context)
+{
+    struct task_struct *task = context->task;
+    struct file *file = context->file;
+    struct socket *socket = task && file ? bpf_sock_from_file(file) : NULL;
+
+    if (socket)
+        note_holder(bare_address(socket->sk), task);
+    return 0;
+}

@@ -1,0 +1,154 @@
+/*
+ * The few kernel fields that the programs read. libbpf finds their offsets in the running kernel's
+ * BTF by name, so neither their order nor the machine that compiled them matters.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+enum { AF_INET = 2, AF_INET6 = 10 };
+enum { SOCK_STREAM = 1, SOCK_DGRAM = 2, SOCK_RAW = 3 };
+enum {
+    PROTO_HOP_BY_HOP = 0,
+    PROTO_ICMP = 1,
+    PROTO_TCP = 6,
+    PROTO_UDP = 17,
+    PROTO_ROUTING = 43,
+    PROTO_ICMPV6 = 58,
+    PROTO_DESTINATION = 60,
+    PROTO_SCTP = 132,
+    PROTO_UDPLITE = 136,
+};
+enum { SOCK_DONE_FLAG = 1 << 1, SOCK_BINDPORT_LOCK = 8, PF_KTHREAD = 0x00200000, MSG_PEEK = 2 };
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct kernfs_node {
+    const char *name;
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct qstr d_name;
+};
+
+struct path {
+    struct dentry *dentry;
+};
+
+struct inode {
+    unsigned long i_ino;
+};
+
+struct file {
+    struct inode *f_inode;
+    struct path f_path;
+};
+
+struct mm_struct {
+    unsigned long arg_start, arg_end;
+    struct file *exe_file;
+};
+
+struct cred {
+    kuid_t uid;
+};
+
+struct task_struct {
+    unsigned int flags;
+    int tgid;
+    struct task_struct *group_leader;
+    __u64 start_time, self_exec_id;
+    const struct cred *cred;
+    kuid_t loginuid;
+    struct mm_struct *mm;
+    struct css_set *cgroups;
+};
+
+struct in6_addr {
+    union {
+        __u32 u6_addr32[4];
+    } in6_u;
+};
+
+struct sock_common {
+    __u32 skc_daddr, skc_rcv_saddr;
+    __u16 skc_dport, skc_num;
+    unsigned short skc_family;
+    unsigned char skc_state;
+    struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
+    unsigned long skc_flags;
+};
+
+struct sock_cgroup_data {
+    struct cgroup *cgroup;
+};
+
+struct socket {
+    struct file *file;
+    struct sock *sk;
+};
+
+struct sock {
+    struct sock_common __sk_common;
+    struct {
+        int owned;
+    } sk_lock;
+    struct socket *sk_socket;
+    __u8 sk_kern_sock : 1;
+    __u8 sk_userlocks : 4;
+    __u16 sk_protocol, sk_type;
+    __u32 sk_max_ack_backlog;
+    kuid_t sk_uid;
+    struct sock_cgroup_data sk_cgrp_data;
+};
+
+struct inet_sock {
+    struct sock sk;
+    __u16 inet_sport;
+};
+
+struct inet_connection_sock {
+    struct inet_sock icsk_inet;
+};
+
+struct tcp_sock {
+    struct inet_connection_sock inet_conn;
+    __u32 rcv_nxt, copied_seq, snd_una, write_seq;
+    __u64 bytes_received;
+};
+
+struct bpf_iter__task_file {
+    struct task_struct *task;
+    struct file *file;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,176 @@
+/* Settings, maps, and the one way into the activity table. */
+#pragma once
+
+#include "agent/bpf/kernel.h"
+#include "agent/bpf/shared.h"
+
+/* Set before loading. */
+const volatile __u64 interval_ns = 1;
+const volatile __u64 confining_cgroup_id; /* 0: the whole host */
+
+/* Written by user space. */
+volatile __u64 wall_offset_ns; /* wall time less monotonic time */
+volatile __u32 generation;
+
+/* Read by user space. */
+__u64 activity_count[GENERATIONS], owner_count[GENERATIONS];
+__u64 lost[LOSS_SLOTS];
+
+enum scope { SCOPE_UNKNOWN, SCOPE_LOCAL, SCOPE_WAN };
+
+/*
+ * Lives and dies with a socket, and an accepted one starts with a copy of its listener's. Only
+ * sockets in the agent's cgroup get one, which is what confines the tracing hooks.
+ */
+struct socket_state {
+    __u8 scope;      /* enum scope: of a TCP connection; else WAN once a datagram came from there */
+    __u8 side;       /* enum side, of TCP */
+    __u8 evidence;   /* enum evidence, for `owner` */
+    bool sending;    /* `write_seq` is set */
+    bool old;        /* it was in use before we saw it */
+    bool bound;      /* it is old, and chose its port */
+    __u32 write_seq; /* how far the sent stream is booked */
+    __u32 read_bytes;   /* how much of the received stream is booked, modulo 2^32 */
+    __u64 last_peer;    /* a hash of the last datagram's tuple and our verdict, in one word */
+    struct tuple tuple; /* of a TCP connection */
+    struct owner owner; /* in full, because a socket may outlive its process by any time */
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_SK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC | BPF_F_CLONE);
+    __type(key, int);
+    __type(value, struct socket_state);
+} sockets SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LPM_TRIE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 1);
+    __type(key, struct site_key);
+    __type(value, __u32);
+} sites SEC(".maps");
+
+/* Saves describing a process again for each of its sockets. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 4096);
+    __type(key, __u64);
+    __type(value, struct owner);
+} recent_owners SEC(".maps");
+
+/* Who sent the first datagram, by a hash of socket and tuple. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 32768);
+    __type(key, __u64);
+    __type(value, __u32);
+} datagram_sides SEC(".maps");
+
+struct activity_table {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(struct activity_key));
+    __uint(value_size, sizeof(struct activity));
+} activities_0 SEC(".maps"), activities_1 SEC(".maps");
+
+struct owner_table {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(struct owner_key));
+    __uint(value_size, sizeof(struct owner));
+} owners_0 SEC(".maps"), owners_1 SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, GENERATIONS);
+    __type(key, __u32);
+    __array(values, struct activity_table);
+} activities SEC(".maps") = {.values = {&activities_0, &activities_1}};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, GENERATIONS);
+    __type(key, __u32);
+    __array(values, struct owner_table);
+} owners SEC(".maps") = {.values = {&owners_0, &owners_1}};
+
+static __always_inline __u64 wall_time_ns(void)
+{
+    return bpf_ktime_get_ns() + wall_offset_ns;
+}
+
+static __always_inline void count_loss(void)
+{
+    __sync_fetch_and_add(&lost[wall_time_ns() / interval_ns % LOSS_SLOTS], 1);
+}
+
+static __always_inline __u64 hash_step(__u64 hash, __u64 word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 32;
+}
+
+/* Every activity's owner is in the same generation, so user space needs no memory of its own. */
+static __always_inline bool publish_owner(__u32 set, const struct owner_key *key,
+                                          const struct owner *owner)
+{
+    void *table = bpf_map_lookup_elem(&owners, &set);
+
+    if (!table)
+        return false;
+    if (bpf_map_lookup_elem(table, key))
+        return true;
+
+    /* A socket's copy is torn while another CPU hands the socket over; this one never is. */
+    const struct owner *recent = bpf_map_lookup_elem(&recent_owners, &key->id);
+
+    if (bpf_map_update_elem(table, key, recent ? recent : owner, BPF_NOEXIST))
+        return bpf_map_lookup_elem(table, key);
+    __sync_fetch_and_add(&owner_count[set % GENERATIONS], 1);
+    return true;
+}
+
+/* What a hook saw. With no payload it still says that the tuple was in use, and by whom. */
+struct event {
+    __u64 socket;
+    __u32 sent, received;
+    __u8 side, evidence;
+};
+
+static __noinline int book(const struct tuple *tuple, const struct owner *owner,
+                           const struct event *event)
+{
+    const __u64 now_ns = wall_time_ns();
+    const struct activity_key key = {*tuple, {now_ns / interval_ns, owner->id}, event->socket};
+    __u32 set = generation % GENERATIONS;
+    void *table = bpf_map_lookup_elem(&activities, &set);
+
+    if (!table)
+        return 0;
+
+    struct activity *activity = bpf_map_lookup_elem(table, &key);
+
+    if (!activity) {
+        const struct activity fresh = {.first_ns = now_ns, .last_ns = now_ns};
+
+        if (publish_owner(set, &key.owner, owner) &&
+            !bpf_map_update_elem(table, &key, &fresh, BPF_NOEXIST))
+            __sync_fetch_and_add(&activity_count[set % GENERATIONS], 1);
+        activity = bpf_map_lookup_elem(table, &key);
+    }
+    if (!activity) {
+        count_loss();
+        return 0;
+    }
+    activity->last_ns = now_ns;
+    if (event->sent)
+        __sync_fetch_and_add(&activity->sent, event->sent);
+    if (event->received)
+        __sync_fetch_and_add(&activity->received, event->received);
+    if (event->side)
+        activity->side = event->side;
+    if (event->evidence > activity->evidence)
+        activity->evidence = event->evidence;
+    return 0;
+}

@@ -1,0 +1,74 @@
+/* What the kernel programs and their loader both see: the layout of the maps. */
+#pragma once
+
+#include <linux/types.h>
+
+/* IPv4 addresses are v4-mapped, and ports are in host order, or 0 where there are none. */
+struct tuple {
+    __u64 local[2], remote[2];
+    __u16 local_port, remote_port;
+    __u32 proto;
+};
+
+struct site_key {
+    __u32 length;
+    __u32 addr[4];
+};
+
+/* Why we take someone to own a socket, from the weakest reason to the strongest. */
+enum evidence {
+    EVIDENCE_NONE,
+    EVIDENCE_KERNEL,  /* the socket is the kernel's own */
+    EVIDENCE_UID,     /* older than the agent and held by nobody: only its uid is left */
+    EVIDENCE_CREATOR, /* made it, or the listener that it came from */
+    EVIDENCE_HOLDER,  /* had it open when the agent started */
+    EVIDENCE_MOVER,   /* connected it, or sent or received through it */
+};
+
+/* The values of enum socket_role. */
+enum side { SIDE_UNKNOWN, SIDE_CLIENT, SIDE_SERVER };
+
+#define UID_NONE 0xffffffffU
+
+enum { OWNER_PROGRAM_SIZE = 48, OWNER_ARGUMENTS_SIZE = 128, OWNER_CGROUPS_SIZE = 160 };
+
+/* A process, read while it runs: it and its cgroup may be gone before user space looks. */
+struct owner {
+    __u64 id;  /* changes with the process, its program, its uid and its cgroup */
+    __u32 pid; /* 0 without a process */
+    __u32 uid; /* UID_NONE for the kernel */
+    __u32 login_uid;
+    __u32 arguments_size;
+    char program[OWNER_PROGRAM_SIZE];
+    char arguments[OWNER_ARGUMENTS_SIZE]; /* from argv[1], each ended by NUL; never stored */
+    char cgroups[OWNER_CGROUPS_SIZE];     /* names from the leaf upwards, each ended by NUL */
+};
+
+/* An interval's number is wall time over the interval's length. */
+struct owner_key {
+    __u64 interval;
+    __u64 id;
+};
+
+/*
+ * One owner's use of one tuple in one interval. A datagram's reader is not known when it arrives,
+ * nor its tuple when it is read. So reads are booked under an empty tuple, and `socket` joins them.
+ */
+struct activity_key {
+    struct tuple tuple;
+    struct owner_key owner;
+    __u64 socket; /* the cookie of a datagram socket; 0 for TCP */
+};
+
+struct activity {
+    __u64 first_ns, last_ns; /* wall time */
+    __u64 sent, received;    /* payload */
+    __u32 side;              /* enum side */
+    __u32 evidence;          /* enum evidence */
+};
+
+/* There are two sets of tables: the kernel fills one while user space empties the other. */
+enum { GENERATIONS = 2 };
+
+/* Losses are counted by interval, in a ring. */
+enum { LOSS_SLOTS = 256 };

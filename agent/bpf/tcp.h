@@ -1,0 +1,157 @@
+/*
+ * TCP. Payload is read off the socket's own sequence numbers, not off system calls, so sendfile,
+ * splice and io_uring need nothing special, and a send that blocks is booked as it goes.
+ * All but incoming packets run under the socket's lock.
+ */
+#pragma once
+
+#include "agent/bpf/owner.h"
+#include "agent/bpf/tuple.h"
+
+static __always_inline struct sock *sock_of(struct tcp_sock *tcp)
+{
+    return &tcp->inet_conn.icsk_inet.sk;
+}
+
+static __always_inline bool state_is_among(struct tcp_sock *tcp, __u32 states)
+{
+    return states >> sock_of(tcp)->__sk_common.skc_state & 1;
+}
+
+/* Whether the running task is the one using this socket, and a process's own descriptor it is. */
+static __always_inline bool in_process_call(struct tcp_sock *tcp)
+{
+    return sock_of(tcp)->sk_lock.owned && sock_of(tcp)->sk_socket->file;
+}
+
+/* The payload queued so far, as a sequence number. A FIN takes one too. */
+static __always_inline __u32 written_seq(struct tcp_sock *tcp)
+{
+    return tcp->write_seq - state_is_among(tcp, 1 << BPF_TCP_FIN_WAIT1 | 1 << BPF_TCP_FIN_WAIT2 |
+                                                    1 << BPF_TCP_CLOSING | 1 << BPF_TCP_LAST_ACK);
+}
+
+/* The payload read since the connection opened, modulo 2^32. */
+static __always_inline __u32 read_bytes(__u32 received, __u32 unread, unsigned long flags)
+{
+    const bool read_fin = !unread && flags & SOCK_DONE_FLAG;
+
+    return received - unread - read_fin;
+}
+
+static __always_inline bool connection_is_wan(struct socket_state *state, struct tcp_sock *tcp)
+{
+    if (state->scope == SCOPE_UNKNOWN) {
+        tuple_from_socket(&state->tuple, tcp);
+        /* An accepted socket keeps its listener's backlog, even if we never saw the handshake. */
+        if (!state->side && sock_of(tcp)->sk_max_ack_backlog)
+            state->side = SIDE_SERVER;
+        state->scope = scope_of(&state->tuple);
+    }
+    return state->scope == SCOPE_WAN;
+}
+
+static __always_inline void book_for_owner(struct socket_state *state, __u32 sent)
+{
+    const struct event event = {.sent = sent, .side = state->side, .evidence = state->evidence};
+
+    book(&state->tuple, &state->owner, &event);
+}
+
+/* What was queued since the last call. All of it is the present owner's. */
+static __always_inline __u32 take_written(struct socket_state *state, struct tcp_sock *tcp)
+{
+    const __s32 size = written_seq(tcp) - state->write_seq;
+
+    if (!state->sending || size <= 0)
+        return 0;
+    state->write_seq += size;
+    return size;
+}
+
+/* A socket may connect again, elsewhere, so each SYN starts its state afresh. */
+static __always_inline void tcp_connecting(struct socket_state *state, struct tcp_sock *tcp)
+{
+    state->scope = SCOPE_UNKNOWN;
+    state->side = SIDE_CLIENT;
+    state->sending = false;
+    state->read_bytes = 0;
+    if (connection_is_wan(state, tcp) && in_process_call(tcp))
+        hand_over(state, current_owner(state), EVIDENCE_MOVER);
+}
+
+/* Until the handshake ends, a connection's packets pass through its listener. */
+static __noinline int tcp_handshake(struct socket_state *state, struct __sk_buff *skb,
+                                    bool outgoing)
+{
+    const struct event event = {.side = SIDE_SERVER, .evidence = state->evidence};
+    struct tuple tuple = {0};
+
+    state->side = SIDE_SERVER;
+    if (tuple_from_packet(&tuple, skb, outgoing) >= 0 && scope_of(&tuple) == SCOPE_WAN)
+        book(&tuple, &state->owner, &event);
+    return 0;
+}
+
+static __always_inline void tcp_packet(struct socket_state *state, struct tcp_sock *tcp,
+                                       struct __sk_buff *skb, bool outgoing)
+{
+    if (state_is_among(tcp, 1 << BPF_TCP_LISTEN)) {
+        tcp_handshake(state, skb, outgoing);
+        return;
+    }
+    if (outgoing && state_is_among(tcp, 1 << BPF_TCP_SYN_SENT))
+        tcp_connecting(state, tcp);
+    if (connection_is_wan(state, tcp))
+        book_for_owner(state, outgoing ? take_written(state, tcp) : 0);
+}
+
+/* The running task is about to queue payload. */
+static __always_inline void tcp_sending(struct socket_state *state, struct tcp_sock *tcp)
+{
+    if (!state_is_among(tcp, 1 << BPF_TCP_ESTABLISHED | 1 << BPF_TCP_CLOSE_WAIT |
+                                 1 << BPF_TCP_SYN_SENT | 1 << BPF_TCP_SYN_RECV) ||
+        !connection_is_wan(state, tcp))
+        return;
+    if (!state->sending)
+        state->write_seq = written_seq(tcp);
+    state->sending = true;
+    if (!in_process_call(tcp))
+        return;
+
+    const struct owner *sender = current_owner(state);
+
+    if (sender->id != state->owner.id) {
+        const __u32 sent = take_written(state, tcp);
+
+        if (sent)
+            book_for_owner(state, sent);
+    }
+    hand_over(state, sender, EVIDENCE_MOVER);
+}
+
+/* The running task has taken payload. */
+static __always_inline void tcp_received(struct socket_state *state, struct tcp_sock *tcp)
+{
+    const __s32 size = read_bytes(tcp->bytes_received, tcp->rcv_nxt - tcp->copied_seq,
+                                  sock_of(tcp)->__sk_common.skc_flags) -
+                       state->read_bytes;
+
+    if (!size || !connection_is_wan(state, tcp))
+        return;
+    state->read_bytes += size;
+    if (size < 0)
+        return;
+
+    struct event event = {.received = size, .side = state->side, .evidence = state->evidence};
+    const struct owner *reader = &state->owner;
+
+    if (in_process_call(tcp)) {
+        reader = current_owner(state);
+        event.evidence = EVIDENCE_MOVER;
+        /* While a sender's bytes wait in the buffer, the packets to come are still theirs. */
+        if (tcp->write_seq == tcp->snd_una)
+            hand_over(state, reader, EVIDENCE_MOVER);
+    }
+    book(&state->tuple, reader, &event);
+}

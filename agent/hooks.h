@@ -1,0 +1,21 @@
+/* Which of the eBPF programs this kernel gets, and attaching them. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "common/error.h"
+
+/* Before loading: turns off the programs whose hooks the kernel lacks. */
+int hooks_choose(struct bpf_object *object, struct error *err);
+
+/*
+ * After a failed load: turns off the optional programs on function entry and exit, which a kernel
+ * may have and still forbid.
+ */
+void hooks_drop_trampolines(struct bpf_object *object);
+
+struct hooks;
+
+/* Warns once of each feature that is off, and finds the holders of sockets already open. */
+struct hooks *hooks_attach(struct bpf_object *object, int cgroup_fd, struct error *err);
+void hooks_detach(struct hooks *hooks);

@@ -1,0 +1,126 @@
+/* probe-agent: records who moves bytes through each WAN-bound socket of this host. */
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "agent/monitor.h"
+#include "common/daemon.h"
+#include "common/log.h"
+#include "common/options.h"
+#include "common/timestamp.h"
+#include "common/units.h"
+#include "proto/spool.h"
+
+enum { TABLE_SIZE_MIN = 16, TABLE_SIZE_DEFAULT = 32768, TABLE_SIZE_MAX = 1 << 22 };
+
+struct options {
+    const char *out, *config, *host, *cgroup;
+    int64_t interval_ns;
+    uint64_t table_size;
+    bool verbose;
+};
+
+static int option_table_size(const char *text, void *field, struct error *err)
+{
+    return number_parse(text, TABLE_SIZE_MIN, TABLE_SIZE_MAX, field, err);
+}
+
+#define FIELD(name) offsetof(struct options, name)
+
+static const struct option_spec option_specs[] = {
+    {"out", "DIR", option_text, FIELD(out), "the spool folder to write batches to"},
+    {"config", "FILE", option_text, FIELD(config), "the sites; traffic within one is left out"},
+    {"host", "NAME", option_text, FIELD(host), "this host's name in reports (default: hostname)"},
+    {"cgroup", "PATH", option_text, FIELD(cgroup),
+     "watch only this cgroup v2 folder and those below it"},
+    {"interval", "TIME", option_interval, FIELD(interval_ns),
+     "the time that a batch covers (default: 10s)"},
+    {"table-size", "N", option_table_size, FIELD(table_size),
+     "busy sockets that the kernel's table holds (default: 32768)"},
+    {"verbose", NULL, option_flag, FIELD(verbose), "show libbpf's and the verifier's messages"},
+    {0},
+};
+
+static const struct usage usage = {
+    .synopsis = "probe-agent --out DIR [OPTION]...",
+    .summary = "Records which user and program moves bytes through each WAN-bound socket.",
+    .examples = "probe-agent --out /var/spool/wanprobe --config /etc/wanprobe.ini",
+};
+
+static int record(const struct options *options, const struct config *config,
+                  const struct cgroup *cgroup, struct error *err)
+{
+    const struct tracer_settings settings = {
+        .config = config,
+        .cgroup = cgroup,
+        .interval_ns = options->interval_ns,
+        .table_size = (uint32_t)options->table_size,
+        .verbose = options->verbose,
+    };
+    char hostname[HOST_NAME_MAX + 1] = "";
+    const char *host = options->host ? options->host : hostname;
+    struct error later;
+
+    if (!options->host && (gethostname(hostname, sizeof hostname - 1) || !*hostname))
+        return error_set(err, "this host has no name; give it one with --host");
+
+    struct spool *spool = spool_open(options->out, host, SPOOL_LIVE, err);
+
+    if (!spool)
+        return -1;
+
+    const int result = monitor_run(settings, host, spool_sink(spool), err);
+
+    return spool_close(spool, result ? &later : err) ? -1 : result;
+}
+
+static int run(const struct options *options, struct error *err)
+{
+    struct config *config = config_load(options->config, err);
+    struct cgroup cgroup;
+    int result = -1;
+
+    if (config && !cgroup_open(&cgroup, options->cgroup, err)) {
+        result = record(options, config, &cgroup, err);
+        cgroup_close(&cgroup);
+    }
+    config_free(config);
+    return result;
+}
+
+static int wrong_usage(const char *message)
+{
+    log_error("%s", message);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options = {.interval_ns = 10 * NS_PER_SECOND, .table_size = TABLE_SIZE_DEFAULT};
+    const struct option_group group = {option_specs, &options};
+    struct error err;
+
+    log_set_program("probe-agent");
+    switch (options_parse(argc, argv, &group, 1, NULL, &err)) {
+    case OPTIONS_WRONG:
+        return wrong_usage(err.message);
+    case OPTIONS_HELP:
+        options_print_help(stdout, &usage, &group, 1);
+        return EXIT_DONE;
+    case OPTIONS_VERSION:
+        puts("probe-agent " WANPROBE_VERSION);
+        return EXIT_DONE;
+    case OPTIONS_PARSED:
+        break;
+    }
+    if (!options.out)
+        return wrong_usage("--out DIR is required: the folder to write batches to; see --help");
+    if (options.host && !*options.host)
+        return wrong_usage("--host needs a name that is not empty");
+    daemon_catch_signals();
+    if (run(&options, &err)) {
+        log_error("%s", err.message);
+        return EXIT_FAILED;
+    }
+    return EXIT_DONE;
+}

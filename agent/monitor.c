@@ -1,0 +1,240 @@
+/*
+ * The kernel stamps all it books with wall time and the interval's number, so a late drain moves
+ * nothing into the wrong batch, and an early one merely frees the tables.
+ */
+#include "agent/monitor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "agent/heartbeat.h"
+#include "agent/journal.h"
+#include "common/daemon.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/timestamp.h"
+
+#define TICK_NS (50 * NS_PER_MS)
+#define CLOCK_STEP_NS (2 * NS_PER_MS)
+
+enum { ROWS_PER_TABLE_ENTRY = 6 };
+
+/* An interval that has activity and no batch yet. */
+struct open_interval {
+    uint64_t number;
+    struct journal *journal;
+    struct owners *owners;
+};
+
+struct monitor {
+    const char *host;
+    struct tracer_settings settings;
+    struct tracer *tracer;
+    struct users *users;
+    struct batch_writer *writer;
+    int64_t covered_ns; /* batches are written up to here */
+    struct open_interval *open;
+    size_t open_count, open_capacity;
+    bool write_failed; /* the latest batch did */
+};
+
+/* NTP slews both clocks alike, so this changes only with a step or a suspend. */
+static int64_t measure_wall_offset(void)
+{
+    for (;;) {
+        const int64_t before_ns = time_monotonic(), wall_ns = time_now();
+
+        if (time_monotonic() - before_ns < CLOCK_STEP_NS / 4)
+            return wall_ns - before_ns;
+    }
+}
+
+/* The same clock as the kernel programs'. */
+static int64_t now(const struct monitor *monitor)
+{
+    return time_monotonic() + monitor->settings.wall_offset_ns;
+}
+
+static int64_t next_boundary(const struct monitor *monitor)
+{
+    const int64_t interval_ns = monitor->settings.interval_ns;
+
+    return time_floor(monitor->covered_ns, interval_ns) + interval_ns;
+}
+
+static struct open_interval *find_interval(struct monitor *monitor, uint64_t number)
+{
+    for (size_t i = monitor->open_count; i--;)
+        if (monitor->open[i].number == number)
+            return &monitor->open[i];
+    monitor->open = memory_reserve(monitor->open, &monitor->open_capacity, monitor->open_count + 1,
+                                   sizeof *monitor->open);
+    monitor->open[monitor->open_count] = (struct open_interval){
+        .number = number,
+        .journal = journal_new((size_t)monitor->settings.table_size * ROWS_PER_TABLE_ENTRY),
+        .owners = owners_new(),
+    };
+    return &monitor->open[monitor->open_count++];
+}
+
+static void forget_interval(struct monitor *monitor, struct open_interval *interval)
+{
+    journal_free(interval->journal);
+    owners_free(interval->owners);
+    *interval = monitor->open[--monitor->open_count];
+}
+
+static void forget_intervals(struct monitor *monitor)
+{
+    while (monitor->open_count)
+        forget_interval(monitor, monitor->open);
+}
+
+static void add_owner(void *monitor, const struct owner_key *key, const struct owner *owner)
+{
+    struct owner keyed = *owner;
+
+    keyed.id = key->id;
+    owners_add(find_interval(monitor, key->interval)->owners, &keyed);
+}
+
+static void add_activity(void *monitor, const struct activity_key *key,
+                         const struct activity *activity)
+{
+    journal_add(find_interval(monitor, key->owner.interval)->journal, key, activity);
+}
+
+static int drain(struct monitor *monitor, struct error *err)
+{
+    const struct tracer_visitor visitor = {add_owner, add_activity, monitor};
+
+    return tracer_drain(monitor->tracer, &visitor, err);
+}
+
+/* A full disk costs this batch, which readers see as a gap, and not the agent. */
+static void write_batch(struct monitor *monitor, int64_t end_ns, bool last)
+{
+    const uint64_t number = (uint64_t)(monitor->covered_ns / monitor->settings.interval_ns);
+    struct open_interval *interval = find_interval(monitor, number);
+    struct names *names = owners_names(interval->owners);
+    struct batch_header header = {
+        .kind = SOURCE_AGENT,
+        .source = names_add(names, monitor->host),
+        .last = last,
+        .start_ns = monitor->covered_ns,
+        .end_ns = end_ns,
+        .interval_ns = monitor->settings.interval_ns,
+    };
+    struct error err;
+    size_t count;
+
+    owners_resolve(interval->owners, monitor->users);
+
+    struct socket_record *records =
+        journal_take_records(interval->journal, interval->owners, &count);
+    struct addr *addresses = heartbeat_addresses(records, count, &header.address_count);
+    const struct batch_rows rows = {.sockets = records, .socket_count = count};
+
+    for (size_t i = 0; i < count; i++)
+        records[i].host = header.source;
+    header.addresses = addresses;
+    header.loss.agent_events =
+        tracer_take_lost(monitor->tracer, number) + journal_lost(interval->journal);
+    if (header.loss.agent_events)
+        log_warning("%" PRIu64 " events found no room, so some traffic will show as agent-gap; "
+                    "raise --table-size",
+                    header.loss.agent_events);
+    monitor->write_failed = batch_writer_write(monitor->writer, names, &header, &rows, &err);
+    if (monitor->write_failed)
+        log_warning("%s", err.message);
+    free(addresses);
+    free(records);
+    forget_interval(monitor, interval);
+    monitor->covered_ns = end_ns;
+}
+
+/* Writes every interval that ended before `time_ns`. */
+static int write_whole_intervals(struct monitor *monitor, int64_t time_ns, struct error *err)
+{
+    if (drain(monitor, err))
+        return -1;
+    while (next_boundary(monitor) < time_ns)
+        write_batch(monitor, next_boundary(monitor), false);
+    return 0;
+}
+
+/* Writes all up to now, the unfinished interval too. */
+static int write_everything(struct monitor *monitor, bool last, struct error *err)
+{
+    const int64_t end_ns = now(monitor);
+
+    if (write_whole_intervals(monitor, end_ns, err))
+        return -1;
+    write_batch(monitor, end_ns, last);
+    return 0;
+}
+
+/* Ends the batch by the old clock and starts one by the new. What fell between is not covered. */
+static int follow_clock(struct monitor *monitor, struct error *err)
+{
+    const int64_t offset_ns = measure_wall_offset();
+    const int64_t step_ns = offset_ns - monitor->settings.wall_offset_ns;
+
+    if (llabs(step_ns) < CLOCK_STEP_NS)
+        return 0;
+    log_warning("the clock stepped by %+.3f s", (double)step_ns / NS_PER_SECOND);
+    if (write_everything(monitor, false, err))
+        return -1;
+    monitor->settings.wall_offset_ns = offset_ns;
+    tracer_set_wall_offset(monitor->tracer, offset_ns);
+    if (drain(monitor, err))
+        return -1;
+    forget_intervals(monitor);
+    monitor->covered_ns = now(monitor);
+    return 0;
+}
+
+static int watch(struct monitor *monitor, struct error *err)
+{
+    for (;;) {
+        const int64_t left_ns = next_boundary(monitor) - now(monitor);
+
+        if (!daemon_sleep(MAX_OF(MIN_OF(left_ns, TICK_NS), 1)))
+            break;
+        if (follow_clock(monitor, err))
+            return -1;
+
+        const int64_t now_ns = now(monitor);
+
+        if ((next_boundary(monitor) < now_ns || tracer_is_filling(monitor->tracer)) &&
+            write_whole_intervals(monitor, now_ns, err))
+            return -1;
+    }
+    if (write_everything(monitor, true, err))
+        return -1;
+    return monitor->write_failed ? error_set(err, "the last interval was not written") : 0;
+}
+
+int monitor_run(struct tracer_settings settings, const char *host, struct batch_sink sink,
+                struct error *err)
+{
+    struct monitor monitor = {.host = host, .settings = settings};
+    int result = -1;
+
+    monitor.settings.wall_offset_ns = measure_wall_offset();
+    monitor.users = users_new(user_lookup_nss, err);
+    if (monitor.users)
+        monitor.tracer = tracer_start(&monitor.settings, err);
+    if (monitor.tracer) {
+        monitor.writer = batch_writer_new(sink);
+        monitor.covered_ns = now(&monitor);
+        daemon_ready("recording the sockets of %s under %s", host, settings.cgroup->path);
+        result = watch(&monitor, err);
+        batch_writer_free(monitor.writer);
+    }
+    forget_intervals(&monitor);
+    free(monitor.open);
+    tracer_stop(monitor.tracer);
+    users_free(monitor.users);
+    return result;
+}

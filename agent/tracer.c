@@ -1,0 +1,238 @@
+#include "agent/tracer.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/agent.skel.h"
+#include "agent/hooks.h"
+#include "common/memory.h"
+
+enum {
+    ACTIVITIES_PER_OWNER = 8,
+    OWNER_TABLE_MIN = 64,
+    DRAIN_AT_ONE_IN = 4, /* leaves room for what comes while we write a batch */
+    DRAIN_CHUNK = 512,
+    IPV4_PREFIX_LENGTH = 96,
+};
+
+struct tracer {
+    struct agent_bpf *bpf;
+    struct hooks *hooks;
+    uint32_t activities_max, owners_max;
+};
+
+static bool has_capability(const struct __user_cap_data_struct *sets, int capability)
+{
+    return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static int check_privileges(struct error *err)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    if (syscall(SYS_capget, &header, sets) || has_capability(sets, CAP_SYS_ADMIN) ||
+        (has_capability(sets, CAP_BPF) && has_capability(sets, CAP_PERFMON) &&
+         has_capability(sets, CAP_NET_ADMIN)))
+        return 0;
+    return error_set(err, "not allowed to load eBPF programs; run as root, or with CAP_BPF, "
+                          "CAP_PERFMON and CAP_NET_ADMIN");
+}
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+    PRINTF_LIKE(2, 0);
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+static int open_programs(struct tracer *tracer, const struct tracer_settings *settings,
+                         struct error *err)
+{
+    agent_bpf__destroy(tracer->bpf);
+
+    struct agent_bpf *bpf = tracer->bpf = agent_bpf__open();
+
+    if (!bpf)
+        return error_set(err, "cannot open the built-in eBPF programs: %m");
+    bpf->rodata->interval_ns = (uint64_t)settings->interval_ns;
+    bpf->rodata->confining_cgroup_id = settings->cgroup->id;
+    bpf->bss->wall_offset_ns = (uint64_t)settings->wall_offset_ns;
+    bpf_map__set_max_entries(bpf->maps.sites, (uint32_t)settings->config->prefix_count + 1);
+    bpf_map__set_max_entries(bpf->maps.activities_0, tracer->activities_max);
+    bpf_map__set_max_entries(bpf->maps.activities_1, tracer->activities_max);
+    bpf_map__set_max_entries(bpf->maps.owners_0, tracer->owners_max);
+    bpf_map__set_max_entries(bpf->maps.owners_1, tracer->owners_max);
+    return hooks_choose(bpf->obj, err);
+}
+
+static const char *load_advice(int cause)
+{
+    switch (cause) {
+    case EPERM:
+        return "run as root on the host itself: a container, a seccomp filter or kernel lockdown "
+               "can forbid eBPF";
+    case ENOMEM:
+    case E2BIG:
+        return "lower --table-size, or raise the memory limit";
+    default:
+        return "the agent needs Linux 6.1 or later with CONFIG_CGROUP_BPF and CONFIG_BPF_EVENTS; "
+               "--verbose shows the kernel's reason";
+    }
+}
+
+static int load_programs(struct tracer *tracer, const struct tracer_settings *settings,
+                         struct error *err)
+{
+    if (open_programs(tracer, settings, err))
+        return -1;
+    if (agent_bpf__load(tracer->bpf) == 0)
+        return 0;
+    if (open_programs(tracer, settings, err))
+        return -1;
+    hooks_drop_trampolines(tracer->bpf->obj);
+    if (agent_bpf__load(tracer->bpf) == 0)
+        return 0;
+    return error_set(err, "the kernel refused the eBPF programs: %m; %s", load_advice(errno));
+}
+
+static int add_prefix(struct tracer *tracer, const struct site_prefix *entry, struct error *err)
+{
+    struct site_key key = {.length = entry->prefix.length};
+    const uint32_t site = entry->site;
+
+    memcpy(key.addr, entry->prefix.addr.bytes, sizeof key.addr);
+    if (bpf_map_update_elem(bpf_map__fd(tracer->bpf->maps.sites), &key, &site, BPF_ANY))
+        return error_set(err, "cannot give the sites' prefixes to the kernel: %m");
+    return 0;
+}
+
+static int load_sites(struct tracer *tracer, const struct config *config, struct error *err)
+{
+    /* Keeps short IPv6 prefixes from matching v4-mapped addresses. */
+    const struct site_prefix all_ipv4 = {
+        .prefix = {addr_from_ipv4("\0\0\0\0"), IPV4_PREFIX_LENGTH},
+        .site = SITE_EXTERNAL,
+    };
+
+    if (add_prefix(tracer, &all_ipv4, err))
+        return -1;
+    for (size_t i = 0; i < config->prefix_count; i++)
+        if (add_prefix(tracer, &config->prefixes[i], err))
+            return -1;
+    return 0;
+}
+
+struct tracer *tracer_start(const struct tracer_settings *settings, struct error *err)
+{
+    struct tracer *tracer = memory_alloc(1, sizeof *tracer);
+
+    tracer->activities_max = settings->table_size;
+    tracer->owners_max = MAX_OF(settings->table_size / ACTIVITIES_PER_OWNER, OWNER_TABLE_MIN);
+    libbpf_set_print(settings->verbose ? print_libbpf : NULL);
+    if (!check_privileges(err) && !load_programs(tracer, settings, err) &&
+        !load_sites(tracer, settings->config, err))
+        tracer->hooks = hooks_attach(tracer->bpf->obj, settings->cgroup->fd, err);
+    if (!tracer->hooks) {
+        tracer_stop(tracer);
+        return NULL;
+    }
+    return tracer;
+}
+
+void tracer_stop(struct tracer *tracer)
+{
+    if (!tracer)
+        return;
+    hooks_detach(tracer->hooks);
+    agent_bpf__destroy(tracer->bpf);
+    free(tracer);
+}
+
+bool tracer_is_filling(const struct tracer *tracer)
+{
+    const struct agent_bpf__bss *shared = tracer->bpf->bss;
+    const uint32_t set = shared->generation;
+
+    return __atomic_load_n(&shared->activity_count[set], __ATOMIC_RELAXED) >
+               tracer->activities_max / DRAIN_AT_ONE_IN ||
+           __atomic_load_n(&shared->owner_count[set], __ATOMIC_RELAXED) >
+               tracer->owners_max / DRAIN_AT_ONE_IN;
+}
+
+typedef void entry_visitor(const struct tracer_visitor *visitor, const void *key,
+                           const void *value);
+
+static void visit_owner(const struct tracer_visitor *visitor, const void *key, const void *value)
+{
+    visitor->owner(visitor->context, key, value);
+}
+
+static void visit_activity(const struct tracer_visitor *visitor, const void *key, const void *value)
+{
+    visitor->activity(visitor->context, key, value);
+}
+
+static int drain_table(const struct bpf_map *table, entry_visitor *visit,
+                       const struct tracer_visitor *visitor, struct error *err)
+{
+    const size_t key_size = bpf_map__key_size(table), value_size = bpf_map__value_size(table);
+    char *keys = memory_alloc(DRAIN_CHUNK, key_size);
+    char *values = memory_alloc(DRAIN_CHUNK, value_size);
+    uint32_t position = 0;
+    int result = 0;
+
+    while (result == 0) {
+        uint32_t count = DRAIN_CHUNK;
+
+        result = bpf_map_lookup_and_delete_batch(bpf_map__fd(table), &position, &position, keys,
+                                                 values, &count, NULL);
+        if (result && result != -ENOENT) {
+            error_format(err, "cannot read the eBPF table %s: %m", bpf_map__name(table));
+            break;
+        }
+        for (size_t i = 0; i < count; i++)
+            visit(visitor, keys + i * key_size, values + i * value_size);
+    }
+    free(keys);
+    free(values);
+    return result == -ENOENT ? 0 : -1;
+}
+
+int tracer_drain(struct tracer *tracer, const struct tracer_visitor *visitor, struct error *err)
+{
+    struct agent_bpf *bpf = tracer->bpf;
+    const uint32_t set = bpf->bss->generation;
+    const struct bpf_map *activities = set ? bpf->maps.activities_1 : bpf->maps.activities_0;
+    const struct bpf_map *owners = set ? bpf->maps.owners_1 : bpf->maps.owners_0;
+    const int activities_fd = bpf_map__fd(activities);
+
+    /*
+     * An update of a map of maps returns only once every running program has ended, even if it
+     * changes nothing. After it, nobody writes to the old set.
+     */
+    __atomic_store_n(&bpf->bss->generation, !set, __ATOMIC_SEQ_CST);
+    if (bpf_map_update_elem(bpf_map__fd(bpf->maps.activities), &set, &activities_fd, BPF_ANY))
+        return error_set(err, "cannot swap the eBPF tables: %m");
+    if (bpf->bss->owner_count[set] && (drain_table(owners, visit_owner, visitor, err) ||
+                                       drain_table(activities, visit_activity, visitor, err)))
+        return -1;
+    bpf->bss->activity_count[set] = bpf->bss->owner_count[set] = 0;
+    return 0;
+}
+
+uint64_t tracer_take_lost(struct tracer *tracer, uint64_t interval)
+{
+    return __atomic_exchange_n(&tracer->bpf->bss->lost[interval % LOSS_SLOTS], 0, __ATOMIC_RELAXED);
+}
+
+void tracer_set_wall_offset(struct tracer *tracer, int64_t wall_offset_ns)
+{
+    tracer->bpf->bss->wall_offset_ns = (uint64_t)wall_offset_ns;
+}

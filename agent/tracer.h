@@ -1,0 +1,38 @@
+/* The kernel's half of the agent: loads the eBPF programs, and empties their tables. */
+#pragma once
+
+#include "agent/bpf/shared.h"
+#include "agent/cgroup.h"
+#include "common/config.h"
+
+struct tracer_settings {
+    const struct config *config;
+    const struct cgroup *cgroup;
+    int64_t interval_ns;
+    int64_t wall_offset_ns; /* wall time less monotonic time */
+    uint32_t table_size;
+    bool verbose; /* pass on libbpf's messages and the verifier's */
+};
+
+struct tracer_visitor {
+    void (*owner)(void *context, const struct owner_key *key, const struct owner *owner);
+    void (*activity)(void *context, const struct activity_key *key,
+                     const struct activity *activity);
+    void *context;
+};
+
+struct tracer;
+
+struct tracer *tracer_start(const struct tracer_settings *settings, struct error *err);
+void tracer_stop(struct tracer *tracer);
+
+/* Whether the tables should be drained before the interval ends. Makes no system call. */
+bool tracer_is_filling(const struct tracer *tracer);
+
+/* Visits and removes all that was booked before the call. */
+int tracer_drain(struct tracer *tracer, const struct tracer_visitor *visitor, struct error *err);
+
+/* The events of that interval that found no room, since the last call. */
+uint64_t tracer_take_lost(struct tracer *tracer, uint64_t interval);
+
+void tracer_set_wall_offset(struct tracer *tracer, int64_t wall_offset_ns);
