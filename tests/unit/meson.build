@@ -10,6 +10,9 @@ unit_tests = {}
 # probe/
 
 # agent/
+if have_agent
+  unit_tests += {'agent_journal': [agent_dep], 'agent_labels': [agent_dep]}
+endif
 
 # decoder/
 
