@@ -34,7 +34,7 @@ static int parse_mbuf_size(const char *text, void *field, struct error *err)
 
 static int parse_max_flows(const char *text, void *field, struct error *err)
 {
-    return number_parse(text, 1, 1000000000, field, err);
+    return number_parse(text, 1, METER_FLOWS_MAX, field, err);
 }
 
 static int parse_sample(const char *text, void *field, struct error *err)
@@ -108,7 +108,7 @@ static const struct option_spec specs[] = {
     {"filter", "BPF", parse_filter, AT(meter.filter),
      "count only frames that match, as in tcpdump"},
     {"max-flows", "N", parse_max_flows, AT(meter.max_flows),
-     "connections kept apart in an interval; bounds memory"},
+     "connections kept apart in an interval, which bounds memory (default 1048576)"},
     {"outgoing", "auto|count|ignore", parse_outgoing, AT(outgoing),
      "frames that this machine sends (default auto: ignored on a mirror port)"},
     {"queues", "N", parse_queues, AT(queues),
