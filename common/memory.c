@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *checked(void *memory)
+void *memory_checked(void *memory)
 {
     if (!memory) {
         fputs("out of memory\n", stderr);
@@ -16,17 +16,17 @@ static void *checked(void *memory)
 
 void *memory_alloc(size_t count, size_t size)
 {
-    return checked(calloc(count ? count : 1, size ? size : 1));
+    return memory_checked(calloc(count ? count : 1, size ? size : 1));
 }
 
 void *memory_resize(void *old, size_t count, size_t size)
 {
-    return checked(reallocarray(old, count ? count : 1, size ? size : 1));
+    return memory_checked(reallocarray(old, count ? count : 1, size ? size : 1));
 }
 
 char *memory_strdup(const char *text)
 {
-    return checked(strdup(text));
+    return memory_checked(strdup(text));
 }
 
 char *memory_printf(const char *format, ...)
@@ -37,7 +37,7 @@ char *memory_printf(const char *format, ...)
     va_start(args, format);
     const int length = vasprintf(&text, format, args);
     va_end(args);
-    return checked(length < 0 ? NULL : text);
+    return memory_checked(length < 0 ? NULL : text);
 }
 
 void *memory_reserve(void *items, size_t *capacity, size_t needed, size_t size)

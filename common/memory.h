@@ -13,6 +13,9 @@
 
 #define RETURNS_NONNULL __attribute__((returns_nonnull))
 
+/* Passes on what a library allocated, unless that is NULL. */
+void *memory_checked(void *memory) RETURNS_NONNULL;
+
 /* Zeroed. */
 void *memory_alloc(size_t count, size_t size) RETURNS_NONNULL;
 void *memory_resize(void *old, size_t count, size_t size) RETURNS_NONNULL;

@@ -1,0 +1,33 @@
+schema = custom_target('schema',
+  input: 'wanprobe.proto',
+  output: ['wanprobe.pb-c.c', 'wanprobe.pb-c.h'],
+  command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+)
+
+proto_deps = [
+  common_dep,
+  dependency('libprotobuf-c'),
+  dependency('libzstd'),
+  dependency('jansson'),
+  cc.find_library('csv'),
+]
+proto_lib = static_library('proto',
+  schema,
+  files(
+    'arena.c',
+    'columns.c',
+    'dictionary.c',
+    'flow_columns.c',
+    'frames.c',
+    'header.c',
+    'reader.c',
+    'row_layouts.c',
+    'sort.c',
+    'spool.c',
+    'text_output.c',
+    'wire.c',
+    'writer.c',
+  ),
+  dependencies: proto_deps,
+)
+proto_dep = declare_dependency(link_with: proto_lib, sources: schema[1], dependencies: proto_deps)

@@ -7,6 +7,9 @@
 #include "common/error.h"
 #include "proto/batch.h"
 
+/* An "id" of this and 16 hex digits is not hashed: it is the id itself, as `dump` prints it. */
+#define TEXT_ID_PREFIX "wanprobe:"
+
 enum record_type { RECORD_SOCKET, RECORD_USAGE, RECORD_COUNTER };
 
 struct text_record {

@@ -1,0 +1,45 @@
+#include "proto/wire.h"
+
+#include <protobuf-c/protobuf-c.h>
+
+/* The bytes that it takes, or 0 if it does not end. */
+static size_t read_varint(const uint8_t *data, size_t size, uint64_t *value)
+{
+    *value = 0;
+    for (size_t i = 0; i < size && i * 7 < 64; i++) {
+        *value |= (uint64_t)(data[i] & 0x7f) << i * 7;
+        if (data[i] < 0x80)
+            return i + 1;
+    }
+    return 0;
+}
+
+bool wire_field_read(const uint8_t *data, size_t size, struct wire_field *field)
+{
+    uint64_t tag, value;
+    const size_t tag_size = read_varint(data, size, &tag);
+
+    if (tag_size == 0)
+        return false;
+
+    const size_t value_size = read_varint(data + tag_size, size - tag_size, &value);
+    *field = (struct wire_field){.number = tag >> 3, .head_size = tag_size};
+    switch (tag & 7) {
+    case PROTOBUF_C_WIRE_TYPE_VARINT:
+        field->size = value_size;
+        return value_size > 0;
+    case PROTOBUF_C_WIRE_TYPE_32BIT:
+        field->size = sizeof(uint32_t);
+        return true;
+    case PROTOBUF_C_WIRE_TYPE_64BIT:
+        field->size = sizeof(uint64_t);
+        return true;
+    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
+        field->delimited = true;
+        field->head_size += value_size;
+        field->size = value;
+        return value_size > 0 && value <= INT64_MAX;
+    default:
+        return false;
+    }
+}
