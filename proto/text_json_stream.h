@@ -1,0 +1,15 @@
+/*
+ * Finds the objects in JSON Lines, in an array, or simply one after another, however they are laid
+ * out on lines. It holds one object at a time, and a broken one costs only itself.
+ */
+#pragma once
+
+#include "common/text_file.h"
+#include "proto/text_records.h"
+
+/* Whether JSON records start on this line. */
+bool text_json_starts(const char *line);
+
+/* Reads `line`, then the rest of the file. -1 if the file could not be read to its end. */
+int text_json_read(struct text_file *file, struct text_line *line, struct names *names,
+                   const struct text_visitor *visitor, struct error *err);

@@ -1,0 +1,101 @@
+/* Tells JSON from CSV, and hands the file to text_json_stream.c or text_csv.c. */
+#include "proto/text_records.h"
+
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "proto/text_csv.h"
+#include "proto/text_json_object.h"
+#include "proto/text_json_stream.h"
+
+enum { TITLE_LINES_MAX = 100, RECOGNISE_BYTES_MAX = 1 << 20 };
+
+enum text_form { FORM_UNREADABLE = -1, FORM_UNKNOWN, FORM_EMPTY, FORM_JSON, FORM_CSV };
+
+static bool is_blank(const char *line)
+{
+    return line[strspn(line, " \t\r\n")] == '\0';
+}
+
+/* Reads up to the line that tells the form. *title_line is the first other text before it, or 0. */
+static enum text_form find_form(struct text_file *file, struct text_line *line, size_t *title_line,
+                                struct error *err)
+{
+    *title_line = 0;
+    for (size_t titles = 0; titles < TITLE_LINES_MAX;) {
+        const int status = text_file_read(file, line, err);
+
+        if (status <= 0)
+            return status < 0 ? FORM_UNREADABLE : *title_line ? FORM_UNKNOWN : FORM_EMPTY;
+
+        const bool binary = memchr(line->text, '\0', line->size);
+        if (!binary && text_json_starts(line->text))
+            return FORM_JSON;
+        if (!binary && text_csv_delimiter(line))
+            return FORM_CSV;
+        if (!binary && (is_blank(line->text) || text_is_comment(line->text)))
+            continue;
+        if (titles++ == 0)
+            *title_line = line->number;
+        if (binary)
+            break;
+    }
+    return FORM_UNKNOWN;
+}
+
+bool text_records_recognise(const void *data, size_t size)
+{
+    struct text_line line;
+    struct error ignored;
+    size_t title_line;
+
+    if (size == 0)
+        return false;
+
+    FILE *in =
+        memory_checked(fmemopen((void *)data, MIN_OF(size, (size_t)RECOGNISE_BYTES_MAX), "r"));
+    struct text_file *file = text_file_new(in);
+    const enum text_form form = find_form(file, &line, &title_line, &ignored);
+    text_file_free(file);
+    fclose(in);
+    return form > FORM_UNKNOWN;
+}
+
+void text_records_read(FILE *in, struct names *names, const struct text_visitor *visitor)
+{
+    struct text_file *file = text_file_new(in);
+    struct text_line line = {0};
+    struct error err;
+    size_t title_line;
+    const enum text_form form = find_form(file, &line, &title_line, &err);
+    int status = form == FORM_UNREADABLE ? -1 : 0;
+
+    if (form == FORM_UNKNOWN)
+        text_report(visitor, title_line,
+                    "this is neither JSON records nor CSV with the columns time, link, in_octets "
+                    "and out_octets");
+    if (form == FORM_JSON && title_line)
+        text_report(visitor, title_line, "the text before line %zu is not JSON", line.number);
+    if (form == FORM_JSON)
+        status = text_json_read(file, &line, names, visitor, &err);
+    if (form == FORM_CSV)
+        status = text_csv_read(file, &line, names, visitor, &err);
+    if (status < 0)
+        text_report(visitor, line.number + 1, "%s", err.message);
+    text_file_free(file);
+}
+
+int text_record_parse(char *line, size_t size, struct names *names, struct text_record *record,
+                      struct error *err)
+{
+    /* The parsers want a NUL after the text, where the caller may have no room. */
+    char *copy = memcpy(memory_alloc(size + 1, 1), line, size);
+    char *text = copy + (strncmp(copy, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    int result = 0;
+
+    size -= (size_t)(text - copy);
+    if (strlen(text) < size || !(is_blank(text) || text_is_comment(text)))
+        result = text_json_parse(text, size, names, record, err) == TEXT_GOOD ? 1 : -1;
+    free(copy);
+    return result;
+}
