@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "agent/closing.h"
 #include "agent/heartbeat.h"
 #include "agent/journal.h"
 #include "common/daemon.h"
@@ -31,6 +32,7 @@ struct monitor {
     struct tracer_settings settings;
     struct tracer *tracer;
     struct users *users;
+    struct closing *closing;
     struct batch_writer *writer;
     int64_t covered_ns; /* batches are written up to here */
     struct open_interval *open;
@@ -132,6 +134,9 @@ static void write_batch(struct monitor *monitor, int64_t end_ns, bool last)
 
     struct socket_record *records =
         journal_take_records(interval->journal, interval->owners, &count);
+
+    records = closing_update(monitor->closing, &header, names, records, &count);
+
     struct addr *addresses = heartbeat_addresses(records, count, &header.address_count);
     const struct batch_rows rows = {.sockets = records, .socket_count = count};
 
@@ -218,7 +223,7 @@ static int watch(struct monitor *monitor, struct error *err)
 int monitor_run(struct tracer_settings settings, const char *host, struct batch_sink sink,
                 struct error *err)
 {
-    struct monitor monitor = {.host = host, .settings = settings};
+    struct monitor monitor = {.host = host, .settings = settings, .closing = closing_new()};
     int result = -1;
 
     monitor.settings.wall_offset_ns = measure_wall_offset();
@@ -235,6 +240,7 @@ int monitor_run(struct tracer_settings settings, const char *host, struct batch_
     forget_intervals(&monitor);
     free(monitor.open);
     tracer_stop(monitor.tracer);
+    closing_free(monitor.closing);
     users_free(monitor.users);
     return result;
 }

@@ -141,6 +141,15 @@ def test_a_connection_older_than_the_agent(scene, move, sent):
 
 
 @pytest.mark.parametrize("ipv6", [False, True])
+def test_a_closed_connection_is_owned_until_the_peer_closes(scene, ipv6):
+    scene.serve("sink", 600)
+    with scene.agent():
+        scene.run("hang_up", address=scene.server.ipv6 if ipv6 else None, user="quant1")
+        programs.wait_until(lambda: len(scene.records()) >= 5, "records of later intervals")
+    assert {(record["user"], record["role"]) for record in scene.records()} == {("quant1", "client")}
+
+
+@pytest.mark.parametrize("ipv6", [False, True])
 def test_unconnected_udp_to_several_peers(scene, ipv6):
     servers = [scene.server, scene.lab.hosts["ny-2"]]
     for server in servers:

@@ -163,6 +163,10 @@ def older(address, port, move):
     finish(client)
 
 
+def hang_up(address, port):
+    connect(address, port).close()
+
+
 def datagrams(port, wait, *addresses):
     client = socket.socket(family(addresses[0]), socket.SOCK_DGRAM)
     client.settimeout(30)
