@@ -2,7 +2,7 @@ agent_option = get_option('agent')
 libbpf_dep = dependency('libbpf', version: '>= 1.1', required: agent_option)
 bpf_clang = find_program('clang', required: agent_option)
 bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'], required: agent_option)
-have_agent = libbpf_dep.found() and bpf_clang.found() and bpftool.found() and is_variable('proto_dep')
+have_agent = libbpf_dep.found() and bpf_clang.found() and bpftool.found()
 if not have_agent
   subdir_done()
 endif

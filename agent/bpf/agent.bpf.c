@@ -72,7 +72,7 @@ static __always_inline int stream_call(__u64 *arguments, bool sending)
     struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, 0);
 
     /* An old socket may be used before its next packet. */
-    if (!state && find_held(bare_address(sk)) &&
+    if (!state && is_held(sk) &&
         (state = bpf_sk_storage_get(&sockets, sk, 0, BPF_SK_STORAGE_GET_F_CREATE)))
         adopt(state, bare_address(sk));
     if (!state || state->scope == SCOPE_LOCAL)

@@ -18,6 +18,9 @@ struct {
     __type(value, struct socket_state);
 } held SEC(".maps");
 
+/* Spares the tracing hooks a look-up for each socket that is not ours. */
+__u64 held_count;
+
 /* The verifier allows no arithmetic on a typed pointer, but does on a copy made by a helper. */
 static __always_inline struct sock *bare_address(void *sk)
 {
@@ -28,14 +31,23 @@ static __always_inline struct sock *bare_address(void *sk)
 }
 
 /* The address alone may come to be another socket's. */
-static __always_inline __u64 held_key(struct sock *sk)
+static __always_inline __u64 held_key_of(struct sock *sk, __u64 inode)
 {
-    return hash_step(hash_step(0, (__u64)sk), BPF_CORE_READ(sk, sk_socket, file, f_inode, i_ino));
+    return hash_step(hash_step(0, (__u64)sk), inode);
 }
 
-static __always_inline struct socket_state *find_held(struct sock *sk)
+static __always_inline __u64 held_key(struct sock *sk)
 {
-    const __u64 key = held_key(sk);
+    return held_key_of(sk, BPF_CORE_READ(sk, sk_socket, file, f_inode, i_ino));
+}
+
+/* `sk` is a typed pointer here, and is read directly: this runs for every socket not watched. */
+static __always_inline bool is_held(struct sock *sk)
+{
+    if (!held_count)
+        return false;
+
+    const __u64 key = held_key_of(bare_address(sk), sk->sk_socket->file->f_inode->i_ino);
 
     return bpf_map_lookup_elem(&held, &key);
 }
@@ -83,6 +95,8 @@ static __always_inline void note_holder(struct sock *sk, struct task_struct *tas
     const __u64 key = held_key(sk);
     const bool is_first = !bpf_map_update_elem(&held, &key, &blank, BPF_NOEXIST);
 
+    if (is_first)
+        __sync_fetch_and_add(&held_count, 1);
     /* Root often keeps a copy of a socket that a user's child works on. */
     if (!is_first && task->cred->uid.val == 0)
         return;
@@ -103,7 +117,8 @@ static __noinline int adopt(struct socket_state *state, struct sock *sk)
 
     if (noted && noted->evidence) {
         bpf_probe_read_kernel(state, sizeof *state, noted);
-        bpf_map_delete_elem(&held, &key);
+        if (!bpf_map_delete_elem(&held, &key))
+            __sync_fetch_and_add(&held_count, -1);
     } else {
         const bool is_kernel = BPF_CORE_READ_BITFIELD_PROBED(sk, sk_kern_sock);
 
