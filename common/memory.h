@@ -11,6 +11,9 @@
 #define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
 #define MAX_OF(a, b) ((a) > (b) ? (a) : (b))
 
+/* -1, 0 or 1, for qsort. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 #define RETURNS_NONNULL __attribute__((returns_nonnull))
 
 /* Passes on what a library allocated, unless that is NULL. */

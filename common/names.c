@@ -174,3 +174,10 @@ size_t names_count(const struct names *names)
 {
     return names->count;
 }
+
+int names_compare(const struct names *names, name_id a, name_id b)
+{
+    if (a == b || !a || !b)
+        return COMPARE(a, b);
+    return strcmp(names_text(names, a), names_text(names, b));
+}

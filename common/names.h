@@ -23,5 +23,8 @@ name_id names_add_sized(struct names *names, const char *text, size_t size);
 /* NULL for NAME_NONE. The text stays where it is until the table is freed. */
 const char *names_text(const struct names *names, name_id id);
 
+/* By their text; NAME_NONE comes first. */
+int names_compare(const struct names *names, name_id a, name_id b);
+
 /* One more than the largest id. */
 size_t names_count(const struct names *names);

@@ -16,11 +16,11 @@ struct site_map {
     size_t count, capacity;
 };
 
+const char *const direction_names[DIRECTION_COUNT] = {NULL, "in", "out", "transit"};
+
 const char *direction_name(enum direction direction)
 {
-    static const char *const names[DIRECTION_COUNT] = {NULL, "in", "out", "transit"};
-
-    return direction < DIRECTION_COUNT ? names[direction] : NULL;
+    return direction < DIRECTION_COUNT ? direction_names[direction] : NULL;
 }
 
 /* The root's entry for an address, and the first byte that the root does not cover. */

@@ -16,6 +16,7 @@ enum { SITE_EXTERNAL = 0, SITES_MAX = 4096 };
 enum direction { DIRECTION_NONE, DIRECTION_IN, DIRECTION_OUT, DIRECTION_TRANSIT, DIRECTION_COUNT };
 
 /* "in", "out", "transit"; NULL for DIRECTION_NONE. */
+extern const char *const direction_names[DIRECTION_COUNT];
 const char *direction_name(enum direction direction);
 
 struct site_prefix {

@@ -23,6 +23,11 @@ struct loss {
     uint64_t batches;       /* earlier batches that the disk or the spool's cap cost */
 };
 
+static inline uint64_t loss_frames(const struct loss *loss)
+{
+    return loss->nic_frames + loss->mbuf_frames + loss->kernel_frames;
+}
+
 /*
  * Comes first in a batch, so that a reader can index a file without decompressing the rows.
  * Every part of an interval repeats it, but totals and loss are in part 0 alone.

@@ -2,6 +2,7 @@
 unit_tests = {}
 
 # common/
+unit_tests += {'map': [common_dep]}
 
 # proto/
 
@@ -15,6 +16,7 @@ if have_agent
 endif
 
 # decoder/
+unit_tests += {'spans': [decoder_dep]}
 
 foreach name, dependencies : unit_tests
   test(name, executable('test_' + name, 'test_' + name + '.c',

@@ -1,0 +1,56 @@
+/* A subcommand of probe-decode, and what main has made ready by the time it runs. */
+#pragma once
+
+#include "common/options.h"
+#include "decoder/query/query.h"
+
+enum output_format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON };
+
+struct invocation {
+    const char *config_path;
+    enum output_format format;
+    struct argument_list operands;
+    struct argument_list conditions;
+    const char *link;
+    int64_t interval_ns; /* for raw captures; 0 unless given */
+    struct query query;
+    void *options; /* the command's own, zeroed before parsing */
+
+    struct config *config;
+    struct names *names;
+    struct warnings warnings; /* main shows them; a JSON answer must also hold them */
+    struct catalog *catalog;  /* of the operands, if the command has READS_INPUTS */
+};
+
+/* The shared options and operands that a command takes. */
+enum command_trait {
+    TAKES_INPUTS = 1 << 0,                /* INPUT..., --link, --where, --since, --until */
+    READS_INPUTS = 1 << 1 | TAKES_INPUTS, /* and at least one, which main puts in the catalog */
+    GROUPS_ROWS = 1 << 2,                 /* --by, --step, --top */
+};
+
+struct command {
+    const char *name;
+    const char *brief; /* for the list of commands */
+    struct usage usage;
+    unsigned traits;
+    const struct option_spec *options; /* may be NULL */
+    size_t options_size;
+
+    /* The error is shown unless this gives EXIT_DONE. */
+    enum exit_status (*run)(struct invocation *invocation, struct error *err);
+};
+
+extern const struct command report_command, dump_command;
+
+enum options_result invocation_parse(struct invocation *invocation, const struct command *command,
+                                     int argc, char **argv, struct error *err);
+void invocation_print_help(const struct command *command);
+
+/* Loads the configuration and the conditions. */
+enum exit_status invocation_prepare(struct invocation *invocation, const struct command *command,
+                                    struct error *err);
+
+/* Makes the catalog of the operands, anew if there is one. */
+int invocation_read_inputs(struct invocation *invocation, struct error *err);
+void invocation_release(struct invocation *invocation);

@@ -1,0 +1,64 @@
+/* probe-decode report */
+#include "decoder/cli/command.h"
+#include "decoder/cli/report_output.h"
+
+static void warn_of_no_data(const struct catalog *catalog)
+{
+    char start[TIME_TEXT_SIZE], end[TIME_TEXT_SIZE];
+
+    if (!catalog->slot_ns)
+        warnings_add(catalog->warnings, WARNING_NO_TRAFFIC_DATA,
+                     "the input has no probe's batches and no packets, and only those give bytes: "
+                     "add a probe's spool or a capture");
+    else
+        warnings_add(catalog->warnings, WARNING_NO_TRAFFIC_DATA,
+                     "no probe covers that time and link; the input runs from %s to %s",
+                     time_format(catalog->probed.start_ns, start),
+                     time_format(catalog->probed.end_ns, end));
+}
+
+static enum exit_status run(struct invocation *invocation, struct error *err)
+{
+    struct query *query = &invocation->query;
+    struct report report;
+
+    if (!query->by_count &&
+        query_add_dimensions(query, query->step_ns ? "time,user,program" : "user,program", err) < 0)
+        return EXIT_FAILED;
+
+    report_init(&report, query, invocation->names);
+    if (report_from_catalog(&report, invocation->catalog, err) < 0) {
+        report_release(&report);
+        return EXIT_FAILED;
+    }
+    if (!span_length(report.covered))
+        warn_of_no_data(invocation->catalog);
+
+    if (invocation->format == FORMAT_JSON)
+        report_write_json(&report, &invocation->warnings, stdout);
+    else if (invocation->format == FORMAT_CSV)
+        report_print_csv(&report, stdout);
+    else
+        report_print_table(&report, &invocation->warnings, stdout);
+    report_release(&report);
+    return EXIT_DONE;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .brief = "who moved the bytes (the default)",
+    .usage =
+        {
+            .synopsis = "probe-decode [report] INPUT... [OPTION]...",
+            .summary =
+                "Joins flows with socket records, and sums WAN bytes by owner or by any other\n"
+                "dimensions. Traffic that several probes saw counts once, unless `link` is in\n"
+                "--by or --where.",
+            .examples =
+                "probe-decode /var/spool/wanprobe --config wanprobe.conf\n"
+                "probe-decode spool --by job,host --where user=quant1 --since -15m\n"
+                "probe-decode ny-wan=ny.pcap sockets.jsonl --by time,user --step 1m --top 0",
+        },
+    .traits = READS_INPUTS | GROUPS_ROWS,
+    .run = run,
+};

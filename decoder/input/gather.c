@@ -1,0 +1,280 @@
+#include "decoder/input/gather.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "probe/file/replay.h"
+
+/* The captures of one link are metered together, as `probe-capture --read` would. */
+struct link_captures {
+    name_id link; /* as the operand named it */
+    char **paths;
+    size_t count, capacity;
+};
+
+struct gatherer {
+    struct catalog *catalog;
+    struct map captures;
+    name_id link;     /* of the current operand */
+    const char *path; /* of the current file */
+    bool in_folder;
+};
+
+static void warn_of_damage(void *context, const char *message)
+{
+    const struct gatherer *gatherer = context;
+
+    warnings_add(gatherer->catalog->warnings, WARNING_DAMAGED_INPUT, "%s: %s", gatherer->path,
+                 message);
+}
+
+static void on_record(void *context, const struct text_record *record)
+{
+    const struct gatherer *gatherer = context;
+
+    catalog_add_record(gatherer->catalog, record);
+}
+
+static void gather_text(struct gatherer *gatherer, int fd)
+{
+    FILE *in = fdopen(dup(fd), "r");
+
+    if (!in) {
+        warn_of_damage(gatherer, strerror(errno));
+        return;
+    }
+    rewind(in);
+    text_records_read(in, gatherer->catalog->names,
+                      &(struct text_visitor){on_record, warn_of_damage, gatherer});
+    fclose(in);
+}
+
+static void note_capture(struct gatherer *gatherer, const char *path)
+{
+    struct link_captures *captures = map_obtain(&gatherer->captures, &gatherer->link);
+
+    captures->paths = memory_reserve(captures->paths, &captures->capacity, captures->count + 1,
+                                     sizeof *captures->paths);
+    captures->paths[captures->count++] = memory_strdup(path);
+}
+
+static bool is_named_as_batches(const char *path)
+{
+    const char *suffix = strstr(path, ".pb.zst");
+
+    return suffix && !suffix[strlen(".pb.zst")];
+}
+
+/* `lasting` is a path by which the same bytes can be opened again, or NULL. */
+static void gather_bytes(struct gatherer *gatherer, int fd, const char *lasting, const void *data,
+                         size_t size)
+{
+    struct catalog *catalog = gatherer->catalog;
+    const bool batches = batch_file_recognise(data, size);
+
+    if (!batches && lasting && replay_recognise(data, size))
+        note_capture(gatherer, lasting);
+    else if (!batches && text_records_recognise(data, size))
+        gather_text(gatherer, fd);
+    else if ((batches || is_named_as_batches(gatherer->path)) && lasting &&
+             strcmp(lasting, "-") != 0)
+        catalog_add_batch_file(catalog, lasting, data, size);
+    else if (batches)
+        catalog_add_batch_bytes(catalog, gatherer->path, data, size);
+    else
+        warnings_add(catalog->warnings,
+                     gatherer->in_folder ? WARNING_IGNORED_FILE : WARNING_DAMAGED_INPUT,
+                     "%s: offset 0: not a batch file, a pcap or pcapng capture, or text records",
+                     gatherer->path);
+}
+
+static int gather_regular(struct gatherer *gatherer, int fd, const char *lasting, size_t size,
+                          struct error *err)
+{
+    if (!size) {
+        if (is_named_as_batches(gatherer->path))
+            warn_of_damage(gatherer, "offset 0: the file is empty");
+        else
+            warnings_add(gatherer->catalog->warnings, WARNING_IGNORED_FILE, "%s: the file is empty",
+                         gatherer->path);
+        return 0;
+    }
+
+    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (data == MAP_FAILED)
+        return error_set(err, "cannot be read: %m");
+    gather_bytes(gatherer, fd, lasting, data, size);
+    munmap(data, size);
+    return 0;
+}
+
+/* A capture in a pipe may be endless, so it is looked at without being taken out. */
+static bool pipe_holds_capture(int fd)
+{
+    char start[4096];
+    int copy[2];
+
+    if (pipe2(copy, O_CLOEXEC) < 0)
+        return false;
+    ssize_t size = tee(fd, copy[1], sizeof start, 0);
+    if (size > 0)
+        size = read(copy[0], start, (size_t)size);
+    close(copy[0]);
+    close(copy[1]);
+    return size > 0 && !batch_file_recognise(start, (size_t)size) &&
+           replay_recognise(start, (size_t)size);
+}
+
+static int gather_stream(struct gatherer *gatherer, int fd, struct error *err)
+{
+    struct scratch copy = {0};
+    char block[65536];
+    ssize_t size;
+
+    while ((size = read(fd, block, sizeof block)) > 0 && !copy.failure)
+        scratch_append(&copy, block, (size_t)size);
+
+    int result = size < 0 ? error_set(err, "cannot be read: %m") : scratch_check(&copy, err);
+    if (result == 0)
+        result = gather_regular(gatherer, copy.fd, NULL, copy.size, err);
+    scratch_release(&copy);
+    return result;
+}
+
+static int gather_file(struct gatherer *gatherer, const char *path, struct error *err)
+{
+    const bool standard_input = !strcmp(path, "-");
+    const int fd = standard_input ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    int result = 0;
+
+    gatherer->path = standard_input ? "standard input" : path;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        result = error_set(err, "cannot be opened: %m");
+    else if (S_ISREG(status.st_mode))
+        result = gather_regular(gatherer, fd, path, (size_t)status.st_size, err);
+    else if (pipe_holds_capture(fd)) {
+        note_capture(gatherer, path);
+        return 0; /* closing a named pipe's only reader would throw away what is in it */
+    } else
+        result = gather_stream(gatherer, fd, err);
+    if (fd >= 0)
+        close(fd);
+    return result;
+}
+
+static int compare_entries(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static int gather_folder(struct gatherer *gatherer, const char *folder, struct error *err)
+{
+    char *roots[] = {(char *)folder, NULL};
+    FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, compare_entries);
+    struct error cause;
+
+    if (!walk)
+        return error_set(err, "cannot be listed: %m");
+    for (FTSENT *entry; (entry = fts_read(walk));) {
+        gatherer->path = entry->fts_path;
+        if (entry->fts_level > 0 && entry->fts_name[0] == '.')
+            fts_set(walk, entry, FTS_SKIP); /* a spool's and rsync's unfinished files */
+        else if (entry->fts_info == FTS_F && gather_file(gatherer, entry->fts_path, &cause) < 0)
+            warn_of_damage(gatherer, cause.message);
+        else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
+            warn_of_damage(gatherer, strerror(entry->fts_errno));
+    }
+    fts_close(walk);
+    return 0;
+}
+
+static int gather_operand(struct gatherer *gatherer, const char *operand, struct error *err)
+{
+    const char *equals = strchr(operand, '='), *path = operand;
+    struct stat status;
+
+    /* A file may have "=" in its own name. */
+    gatherer->link = NAME_NONE;
+    if (equals && equals > operand && access(operand, F_OK) < 0) {
+        gatherer->link =
+            names_add_sized(gatherer->catalog->names, operand, (size_t)(equals - operand));
+        path = equals + 1;
+    }
+    gatherer->in_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    if ((gatherer->in_folder ? gather_folder : gather_file)(gatherer, path, err) < 0)
+        return error_wrap(err, "%s", path);
+    return 0;
+}
+
+static int on_metered(void *context, const struct batch_header *header, const void *frames,
+                      size_t size, struct error *err)
+{
+    struct catalog *catalog = context;
+
+    (void)header;
+    catalog_add_batch_bytes(catalog, "a metered capture", frames, size);
+    return scratch_check(&catalog->scratch, err);
+}
+
+/* The recorder's thread has the catalog during a replay, so the replay's warnings wait apart. */
+static void on_capture_damage(void *context, const char *message)
+{
+    warnings_add(context, WARNING_DAMAGED_INPUT, "%s", message);
+}
+
+static int meter_captures(struct catalog *catalog, const struct link_captures *captures,
+                          const struct inputs *inputs, struct error *err)
+{
+    const char *link = captures->link ? names_text(catalog->names, captures->link) : inputs->link;
+    struct warnings damage = {0};
+    struct meter_settings settings = {
+        .config = catalog->config,
+        .source = "probe-decode",
+        .interval_ns = inputs->interval_ns,
+        .sample = 1,
+    };
+    const struct replay replay = {
+        .paths = (const char *const *)captures->paths,
+        .path_count = captures->count,
+        .damaged = on_capture_damage,
+        .context = &damage,
+    };
+
+    if (config_choose_link(catalog->config, link, &settings.link, err) < 0)
+        return -1;
+
+    const int result =
+        replay_run(&replay, &settings, (struct batch_sink){on_metered, catalog}, err);
+    for (size_t i = 0; i < damage.count; i++)
+        warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s", damage.items[i].message);
+    warnings_release(&damage);
+    return result;
+}
+
+int gather_inputs(struct catalog *catalog, const struct inputs *inputs, struct error *err)
+{
+    struct gatherer gatherer = {.catalog = catalog, .captures = MAP_OF(struct link_captures, link)};
+    int result = 0;
+
+    for (size_t i = 0; i < inputs->count && result == 0; i++)
+        result = gather_operand(&gatherer, inputs->operands[i], err);
+
+    for (size_t i = 0; i < gatherer.captures.count; i++) {
+        struct link_captures *captures = map_item(&gatherer.captures, i);
+
+        if (result == 0)
+            result = meter_captures(catalog, captures, inputs, err);
+        for (size_t k = 0; k < captures->count; k++)
+            free(captures->paths[k]);
+        free(captures->paths);
+    }
+    map_release(&gatherer.captures);
+    return result;
+}

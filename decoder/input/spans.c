@@ -1,0 +1,56 @@
+#include "decoder/input/spans.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+size_t span_set_seek(const struct span_set *set, int64_t time_ns)
+{
+    size_t low = 0, high = set->count;
+
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+
+        if (set->spans[middle].end_ns > time_ns)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+void span_set_add(struct span_set *set, struct span span)
+{
+    if (!span_length(span))
+        return;
+
+    const size_t first = span_set_seek(set, span.start_ns - 1);
+    size_t after = first;
+    while (after < set->count && set->spans[after].start_ns <= span.end_ns)
+        span = span_hull(span, set->spans[after++]);
+
+    set->spans = memory_reserve(set->spans, &set->capacity, set->count + 1, sizeof span);
+    memmove(set->spans + first + 1, set->spans + after, (set->count - after) * sizeof span);
+    set->spans[first] = span;
+    set->count = first + 1 + (set->count - after);
+}
+
+void span_set_release(struct span_set *set)
+{
+    free(set->spans);
+    *set = (struct span_set){0};
+}
+
+int64_t span_set_overlap(const struct span_set *set, struct span span)
+{
+    int64_t overlap_ns = 0;
+
+    for (size_t i = span_set_seek(set, span.start_ns);
+         i < set->count && set->spans[i].start_ns < span.end_ns; i++)
+        overlap_ns += span_overlap(set->spans[i], span);
+    return overlap_ns;
+}
+
+struct span span_set_hull(const struct span_set *set)
+{
+    return set->count ? span_hull(set->spans[0], set->spans[set->count - 1]) : (struct span){0};
+}

@@ -1,0 +1,70 @@
+/* Spans of time, and sets of them. A span holds its start and not its end. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/memory.h"
+#include "common/timestamp.h"
+
+struct span {
+    int64_t start_ns, end_ns;
+};
+
+#define ALL_TIME ((struct span){0, TIME_MAX})
+
+static inline int64_t span_length(struct span span)
+{
+    return span.end_ns > span.start_ns ? span.end_ns - span.start_ns : 0;
+}
+
+static inline bool span_holds(struct span span, int64_t time_ns)
+{
+    return span.start_ns <= time_ns && time_ns < span.end_ns;
+}
+
+static inline struct span span_intersect(struct span a, struct span b)
+{
+    return (struct span){MAX_OF(a.start_ns, b.start_ns), MIN_OF(a.end_ns, b.end_ns)};
+}
+
+static inline int64_t span_overlap(struct span a, struct span b)
+{
+    return span_length(span_intersect(a, b));
+}
+
+/* The shortest span that holds both. An empty span adds nothing. */
+static inline struct span span_hull(struct span a, struct span b)
+{
+    if (!span_length(a) || !span_length(b))
+        return span_length(a) ? a : b;
+    return (struct span){MIN_OF(a.start_ns, b.start_ns), MAX_OF(a.end_ns, b.end_ns)};
+}
+
+static inline struct span span_widen(struct span span, int64_t margin_ns)
+{
+    return (struct span){span.start_ns - margin_ns, span.end_ns + margin_ns};
+}
+
+/* A record's span: one that starts and ends at once still takes the shortest time we store. */
+static inline struct span span_of_record(int64_t start_ns, int64_t end_ns)
+{
+    return (struct span){start_ns, MAX_OF(end_ns, start_ns + NS_PER_MS)};
+}
+
+/* In order, none touching the next. */
+struct span_set {
+    struct span *spans;
+    size_t count, capacity;
+};
+
+void span_set_add(struct span_set *set, struct span span);
+void span_set_release(struct span_set *set);
+
+/* The index of the first span that ends after that time; `count` if there is none. */
+size_t span_set_seek(const struct span_set *set, int64_t time_ns);
+
+/* How much of `span` is in the set. */
+int64_t span_set_overlap(const struct span_set *set, struct span span);
+struct span span_set_hull(const struct span_set *set);

@@ -1,0 +1,102 @@
+#include "decoder/input/warnings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/memory.h"
+#include "common/text.h"
+
+enum { LISTED_MAX = 20 };
+
+static const struct {
+    const char *code;
+    bool incomplete;
+} kinds[WARNING_KIND_COUNT] = {
+    [WARNING_DAMAGED_INPUT] = {"damaged-input", true},
+    [WARNING_GAP] = {"gap", true},
+    [WARNING_DROPPED_FRAMES] = {"dropped-frames", true},
+    [WARNING_AGENT_LOSS] = {"agent-loss", true},
+    [WARNING_NO_WHOLE_OBSERVER] = {"no-whole-observer", true},
+    [WARNING_PROBE_PASSED_OVER] = {"probe-passed-over", false},
+    [WARNING_OVERLAPPING_RUNS] = {"overlapping-runs", false},
+    [WARNING_UNPLACED_LINKS] = {"unplaced-links", false},
+    [WARNING_IGNORED_FILE] = {"ignored-file", false},
+    [WARNING_UNALIGNED_TIME] = {"unaligned-time", false},
+    [WARNING_NO_TRAFFIC_DATA] = {"no-traffic-data", false},
+};
+
+/* Takes the message. */
+static void record(struct warnings *warnings, enum warning_kind kind, char *message)
+{
+    struct warning *last = NULL;
+
+    for (size_t i = 0; i < warnings->count; i++) {
+        if (warnings->items[i].kind != kind)
+            continue;
+        last = &warnings->items[i];
+        if (!strcmp(last->message, message)) {
+            free(message);
+            return;
+        }
+    }
+
+    const size_t count = ++warnings->of_kind[kind];
+    if (count > LISTED_MAX) {
+        free(message);
+        message = memory_printf("and %zu more of this kind", count - LISTED_MAX);
+    }
+    if (last && count > LISTED_MAX + 1) {
+        free(last->message);
+        last->message = message;
+        return;
+    }
+    warnings->items = memory_reserve(warnings->items, &warnings->capacity, warnings->count + 1,
+                                     sizeof *warnings->items);
+    warnings->items[warnings->count++] = (struct warning){kind, message};
+}
+
+void warnings_add(struct warnings *warnings, enum warning_kind kind, const char *format, ...)
+{
+    char text[2048];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    record(warnings, kind, text_printable(text));
+}
+
+void warnings_release(struct warnings *warnings)
+{
+    for (size_t i = 0; i < warnings->count; i++)
+        free(warnings->items[i].message);
+    free(warnings->items);
+    *warnings = (struct warnings){0};
+}
+
+const char *warning_code(enum warning_kind kind)
+{
+    return kinds[kind].code;
+}
+
+bool warnings_leave_complete(const struct warnings *warnings)
+{
+    for (size_t kind = 0; kind < WARNING_KIND_COUNT; kind++)
+        if (warnings->of_kind[kind] && kinds[kind].incomplete)
+            return false;
+    return true;
+}
+
+void warnings_put_json(const struct warnings *warnings, json_t *answer)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < warnings->count; i++)
+        json_array_append_new(list,
+                              json_pack("{ss ss}", "code", kinds[warnings->items[i].kind].code,
+                                        "message", warnings->items[i].message));
+    json_object_set_new(answer, "complete", json_boolean(warnings_leave_complete(warnings)));
+    json_object_set_new(answer, "warnings", list);
+}

@@ -1,0 +1,45 @@
+/* What stands beside an answer: everything that makes it less than it seems. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/error.h"
+
+enum warning_kind {
+    WARNING_DAMAGED_INPUT,
+    WARNING_GAP,
+    WARNING_DROPPED_FRAMES,
+    WARNING_AGENT_LOSS,
+    WARNING_NO_WHOLE_OBSERVER,
+    WARNING_PROBE_PASSED_OVER,
+    WARNING_OVERLAPPING_RUNS,
+    WARNING_UNPLACED_LINKS,
+    WARNING_IGNORED_FILE,
+    WARNING_UNALIGNED_TIME,
+    WARNING_NO_TRAFFIC_DATA,
+    WARNING_KIND_COUNT,
+};
+
+struct warning {
+    enum warning_kind kind;
+    char *message; /* printable */
+};
+
+struct warnings {
+    struct warning *items;
+    size_t count, capacity;
+    size_t of_kind[WARNING_KIND_COUNT];
+};
+
+/* A repeat is dropped. Past twenty of a kind, one warning says how many more there are. */
+void warnings_add(struct warnings *warnings, enum warning_kind kind, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+void warnings_release(struct warnings *warnings);
+
+const char *warning_code(enum warning_kind kind);
+bool warnings_leave_complete(const struct warnings *warnings);
+
+/* Sets "complete" and "warnings". */
+void warnings_put_json(const struct warnings *warnings, json_t *answer);

@@ -1,0 +1,200 @@
+#include "decoder/join/join.h"
+
+#include <stdlib.h>
+
+#include "decoder/join/losses.h"
+#include "decoder/join/observers.h"
+#include "decoder/join/owners.h"
+
+enum { FLOW_BURST = 32 };
+
+struct join {
+    struct catalog *catalog;
+    const struct join_request *request;
+    struct placer placer;
+    struct observers *observers; /* NULL where every link counts */
+    struct owners owners;
+    struct share_stream out;
+
+    /* The current batch */
+    const struct loaded_batch *loaded;
+    struct span interval;
+    uint32_t link_index;
+    const struct catalog_link *link;
+};
+
+/* Says where the traffic crossed; false if nobody asked for this copy of it. */
+static bool place_share(struct join *join, struct share *share, name_id src_site, name_id dst_site,
+                        enum direction by_mac)
+{
+    share->src_site = src_site;
+    share->dst_site = dst_site;
+    share->direction = direction_at(join->link->site, src_site, dst_site, by_mac);
+    share->counted = !join->observers || observers_count(join->observers, join->link_index,
+                                                         src_site, dst_site, share->direction);
+    return share->counted || join->request->scope != JOIN_COUNTED_ONCE;
+}
+
+static void report_tally(const struct join *join, const struct tally *tally)
+{
+    if (join->request->tally && tally->volume.packets)
+        join->request->tally(join->request->context, tally);
+}
+
+static void join_tally(struct join *join, const struct tally *tally)
+{
+    struct share share = share_of_interval(join->link->name, join->interval.start_ns);
+
+    share.volume = tally->volume;
+    share.active = join->interval;
+    share.reason = REASON_OVERFLOW;
+    if (tally->kind != TALLY_OVERFLOW)
+        report_tally(join, tally);
+    else if (place_share(join, &share, tally->src_site, tally->dst_site, tally->direction))
+        share_stream_add(&join->out, &share);
+}
+
+/* `share` comes with what the whole batch has in common. */
+static void join_flow(struct join *join, const struct flow *flow, uint32_t hash,
+                      struct share *share)
+{
+    const struct flow_path *path = &join->loaded->paths[flow->path];
+    const struct span active = span_hull(flow_side_span(&flow->side[0], share->time_ns),
+                                         flow_side_span(&flow->side[1], share->time_ns));
+    bool judged = false;
+    name_id sites[2];
+
+    placer_find_sites(&join->placer, flow, path, sites);
+    for (int end = 0; end < 2; end++) {
+        const struct flow_side *side = &flow->side[end];
+
+        if (sites_are_local(sites[0], sites[1])) {
+            report_tally(join, &(struct tally){.volume = side->volume,
+                                               .kind = TALLY_LOCAL,
+                                               .direction = path->direction[end]});
+            continue;
+        }
+        if (!side->volume.packets ||
+            !place_share(join, share, sites[end], sites[!end], path->direction[end]))
+            continue;
+        if (!judged)
+            owners_judge(&join->owners, &(struct flow_match){flow, hash, active, join->interval});
+        judged = true;
+
+        share_set_flow(share, flow, path, end);
+        share->port = flow->port[!join->owners.client];
+        share->from_client = end == join->owners.client;
+        owners_charge(&join->owners, end, share);
+    }
+}
+
+/* In stages, so that a burst's cache misses in the index overlap. */
+static void join_flows(struct join *join, const struct flow *flows, size_t count)
+{
+    const struct socket_index *index = &join->owners.index;
+    struct share share = share_of_interval(join->link->name, join->interval.start_ns);
+    uint32_t hashes[FLOW_BURST] = {0};
+
+    for (size_t i = 0; index->count && i < count; i++) {
+        const struct flow *flow = &flows[i];
+
+        hashes[i] = tuple_hash(&flow->addr[0], flow->port[0], &flow->addr[1], flow->port[1]);
+        __builtin_prefetch(socket_index_chain(index, hashes[i]));
+    }
+    for (size_t i = 0; index->count && i < count; i++) {
+        const struct indexed_socket *first =
+            socket_index_at(index, *socket_index_chain(index, hashes[i]));
+
+        if (first) {
+            __builtin_prefetch(first);
+            __builtin_prefetch(&first->next);
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        join_flow(join, &flows[i], hashes[i], &share);
+}
+
+static void join_batch(struct join *join, struct stored_batch *batch)
+{
+    struct catalog *catalog = join->catalog;
+    const int64_t start_ns = batch_interval_start_ns(&batch->header);
+    struct flow flows[FLOW_BURST];
+    size_t count;
+
+    if (!(join->loaded = catalog_load(catalog, batch)))
+        return;
+    join->interval = (struct span){start_ns, start_ns + batch->header.interval_ns};
+    join->link_index = catalog_feed(catalog, batch)->link;
+    join->link = map_item(&catalog->links, join->link_index);
+
+    if (join->request->batch)
+        join->request->batch(join->request->context, &batch->header);
+    for (size_t i = 0; i < join->loaded->counts.tallies; i++)
+        join_tally(join, &join->loaded->tallies[i]);
+    while ((count = batch_reader_flows(catalog->reader, flows, FLOW_BURST)))
+        join_flows(join, flows, count);
+    share_stream_flush(&join->out);
+}
+
+static void enter_slot(struct join *join, struct span slot)
+{
+    socket_index_advance(&join->owners.index,
+                         span_widen(slot, join->catalog->config->clock_skew_ns));
+    if (join->observers)
+        observers_enter_slot(join->observers, slot);
+}
+
+int join_run(struct catalog *catalog, const struct join_request *request, struct error *err)
+{
+    struct join *join = memory_alloc(1, sizeof *join);
+    struct span slot = {0};
+
+    join->catalog = catalog;
+    join->request = request;
+    join->placer = placer_make(catalog);
+    join->out.deliver = request->shares;
+    join->out.context = request->context;
+    if (request->scope != JOIN_EACH_LINK)
+        join->observers = observers_new(catalog, &join->placer);
+    owners_init(&join->owners, catalog, &join->out);
+
+    for (size_t i = catalog_seek(catalog, request->range.start_ns); i < catalog->batch_count; i++) {
+        struct stored_batch *batch = &catalog->batches[i];
+
+        if (!join_wants_batch(request, batch))
+            continue;
+        if (!span_holds(slot, batch->header.start_ns)) {
+            slot.start_ns = time_floor(batch->header.start_ns, catalog->slot_ns);
+            slot.end_ns = slot.start_ns + catalog->slot_ns;
+            enter_slot(join, slot);
+        }
+        join_batch(join, batch);
+    }
+
+    losses_warn(catalog, request);
+    if (join->observers)
+        observers_warn(join->observers);
+    owners_release(&join->owners);
+    observers_free(join->observers);
+    free(join->placer.site_names);
+    free(join);
+    return scratch_check(&catalog->scratch, err);
+}
+
+struct span join_covered_span(const struct catalog *catalog, const struct join_request *request)
+{
+    struct span covered = {0};
+
+    for (size_t i = 0; i < catalog->batch_count; i++) {
+        const struct stored_batch *batch = &catalog->batches[i];
+        const int64_t interval_ns = batch->header.interval_ns;
+        const struct span whole_intervals = {
+            time_floor(request->range.start_ns + interval_ns - 1, interval_ns),
+            time_floor(request->range.end_ns + interval_ns - 1, interval_ns),
+        };
+
+        if (batch->header.kind == SOURCE_PROBE && join_wants_link(request, batch->header.link))
+            covered = span_hull(covered, span_intersect(batch_span(batch), whole_intervals));
+    }
+    return span_length(covered) ? covered : (struct span){0};
+}

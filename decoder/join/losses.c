@@ -1,0 +1,83 @@
+#include "decoder/join/losses.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct feed_loss {
+    struct loss loss;
+    uint64_t frames; /* that were metered */
+};
+
+/* "for 30s, first at TIME", or NULL if none of the set is in range. Free it. */
+static char *describe_extent(const struct span_set *set, struct span range)
+{
+    const int64_t length_ns = span_set_overlap(set, range);
+    char length[TIME_TEXT_SIZE], first[TIME_TEXT_SIZE];
+
+    if (!length_ns)
+        return NULL;
+
+    const struct span earliest = set->spans[span_set_seek(set, range.start_ns)];
+    return memory_printf(
+        "for %s, first at %s",
+        duration_format(time_floor(length_ns + NS_PER_MS - 1, NS_PER_MS), length),
+        time_format(time_floor(MAX_OF(earliest.start_ns, range.start_ns), NS_PER_MS), first));
+}
+
+static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
+                         const struct feed_loss *sum, struct span range)
+{
+    const struct loss *loss = &sum->loss;
+    const uint64_t dropped = loss_frames(loss);
+    char *gaps = describe_extent(&feed->gaps, range), *lossy = describe_extent(&feed->lossy, range);
+    char name[FEED_TEXT_SIZE];
+
+    feed_describe(catalog, &feed->key, name);
+    if (gaps)
+        warnings_add(catalog->warnings, WARNING_GAP, "%s: batches are missing %s%s", name, gaps,
+                     loss->batches ? "; its spool was full or could not be written" : "");
+    else if (loss->batches)
+        warnings_add(catalog->warnings, WARNING_GAP,
+                     "%s: %" PRIu64 " earlier batches were lost: its spool was full or could not "
+                     "be written",
+                     name, loss->batches);
+    if (dropped && lossy)
+        warnings_add(catalog->warnings, WARNING_DROPPED_FRAMES,
+                     "%s: the probe dropped %" PRIu64 " frames (%.3g%%; NIC %" PRIu64
+                     ", mbuf pool %" PRIu64 ", kernel ring %" PRIu64 ") %s",
+                     name, dropped, 100.0 * (double)dropped / (double)(dropped + sum->frames),
+                     loss->nic_frames, loss->mbuf_frames, loss->kernel_frames, lossy);
+    if (loss->agent_events && lossy)
+        warnings_add(catalog->warnings, WARNING_AGENT_LOSS,
+                     "%s lost %" PRIu64 " events %s: its maps were full", name, loss->agent_events,
+                     lossy);
+    free(gaps);
+    free(lossy);
+}
+
+void losses_warn(const struct catalog *catalog, const struct join_request *request)
+{
+    struct feed_loss *sums = memory_alloc(catalog->feeds.count, sizeof *sums);
+
+    for (size_t i = 0; i < catalog->batch_count; i++) {
+        const struct batch_header *header = &catalog->batches[i].header;
+        struct feed_loss *sum = &sums[catalog->batches[i].feed];
+
+        if (!span_holds(request->range, batch_interval_start_ns(header)))
+            continue;
+        sum->frames += header->frames;
+        sum->loss.nic_frames += header->loss.nic_frames;
+        sum->loss.mbuf_frames += header->loss.mbuf_frames;
+        sum->loss.kernel_frames += header->loss.kernel_frames;
+        sum->loss.agent_events += header->loss.agent_events;
+        sum->loss.batches += header->loss.batches;
+    }
+    for (size_t i = 0; i < catalog->feeds.count; i++) {
+        const struct feed *feed = map_item(&catalog->feeds, i);
+
+        if (feed->key.kind == SOURCE_AGENT ||
+            (feed->key.kind == SOURCE_PROBE && join_wants_link(request, feed->key.name)))
+            warn_of_feed(catalog, feed, &sums[i], request->range);
+    }
+    free(sums);
+}

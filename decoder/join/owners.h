@@ -1,0 +1,29 @@
+/* Who pays for a flow, or why nobody does. docs/attribution.md states the rules. */
+#pragma once
+
+#include "decoder/join/accounts.h"
+#include "decoder/join/holders.h"
+#include "decoder/join/share.h"
+
+struct owners {
+    struct catalog *catalog;
+    struct socket_index index;
+    struct accounts accounts;
+    struct share_stream *out;
+
+    /* The verdict on the current flow */
+    struct holders ends[2];
+    int client;
+    int payer; /* an end, or -1 */
+    enum reason reason;
+    name_id unpaid_host; /* whose agent should have known */
+};
+
+void owners_init(struct owners *owners, struct catalog *catalog, struct share_stream *out);
+void owners_release(struct owners *owners);
+
+/* Decides which end is the client and which pays. */
+void owners_judge(struct owners *owners, const struct flow_match *match);
+
+/* Gives out what end `sender` of the judged flow sent. `share` lacks only its owner. */
+void owners_charge(struct owners *owners, int sender, const struct share *share);

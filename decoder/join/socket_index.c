@@ -1,0 +1,111 @@
+#include "decoder/join/socket_index.h"
+
+#include <stdlib.h>
+
+enum { CHAINS_MIN = 1024, PREFETCH_AHEAD = 16 };
+
+struct listener {
+    struct listener_key {
+        struct addr addr;
+        uint32_t port, proto;
+    } key;
+};
+
+void socket_index_init(struct socket_index *index, struct catalog *catalog)
+{
+    *index = (struct socket_index){
+        .catalog = catalog,
+        .chains = memory_alloc(CHAINS_MIN, sizeof *index->chains),
+        .chain_count = CHAINS_MIN,
+        .listeners = MAP_OF(struct listener, key),
+    };
+}
+
+void socket_index_release(struct socket_index *index)
+{
+    free(index->sockets);
+    free(index->chains);
+    map_release(&index->listeners);
+}
+
+static void append(void *context, const struct socket_record *records, size_t count)
+{
+    struct socket_index *index = context;
+
+    index->sockets = memory_reserve(index->sockets, &index->capacity, index->count + count,
+                                    sizeof *index->sockets);
+    for (const struct socket_record *record = records; record < records + count; record++) {
+        if (record->end_ns < index->window.start_ns)
+            continue;
+        index->sockets[index->count++] = (struct indexed_socket){
+            .record = *record,
+            .hash = tuple_hash(&record->local, record->local_port, &record->remote,
+                               record->remote_port),
+        };
+    }
+}
+
+static void purge(struct socket_index *index)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < index->count; i++)
+        if (index->sockets[i].record.end_ns >= index->window.start_ns)
+            index->sockets[kept++] = index->sockets[i];
+    index->count = index->count_after_purge = kept;
+    index->listeners_upto = 0;
+    map_clear(&index->listeners);
+}
+
+static void empty_chains(struct socket_index *index)
+{
+    free(index->chains);
+    for (index->chain_count = CHAINS_MIN; index->chain_count < 2 * index->count;)
+        index->chain_count *= 2;
+    index->chains = memory_alloc(index->chain_count, sizeof *index->chains);
+}
+
+static void link_from(struct socket_index *index, size_t first)
+{
+    for (size_t i = first; i < index->count; i++) {
+        uint32_t *chain = socket_index_chain(index, index->sockets[i].hash);
+
+        if (i + PREFETCH_AHEAD < index->count)
+            __builtin_prefetch(socket_index_chain(index, index->sockets[i + PREFETCH_AHEAD].hash));
+        index->sockets[i].next = *chain;
+        *chain = (uint32_t)i + 1;
+    }
+}
+
+void socket_index_advance(struct socket_index *index, struct span window)
+{
+    /* A stale record matches nothing, so purges can wait until they pay for themselves. */
+    const bool purging = index->count > index->count_after_purge + index->count_after_purge / 4;
+    const struct bundle *bundle;
+
+    index->window = window;
+    if (purging)
+        purge(index);
+
+    size_t linked = index->count;
+    while ((bundle = shelf_next(&index->catalog->sockets, &index->cursor, window)))
+        catalog_read_sockets(index->catalog, bundle, append, index);
+    if (purging || index->count > index->chain_count) {
+        empty_chains(index);
+        linked = 0;
+    }
+    link_from(index, linked);
+}
+
+bool socket_index_listens(struct socket_index *index, const struct addr *addr, uint16_t port,
+                          uint8_t proto)
+{
+    for (; index->listeners_upto < index->count; index->listeners_upto++) {
+        const struct socket_record *record = &index->sockets[index->listeners_upto].record;
+
+        if (record->role == ROLE_SERVER)
+            map_obtain(&index->listeners,
+                       &(struct listener_key){record->local, record->local_port, record->proto});
+    }
+    return map_find(&index->listeners, &(struct listener_key){*addr, port, proto});
+}

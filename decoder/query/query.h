@@ -1,0 +1,58 @@
+/* A question about traffic, the same for the command line, the API and every store. */
+#pragma once
+
+#include "decoder/join/join.h"
+#include "decoder/query/dimension.h"
+
+enum { QUERY_TOP_DEFAULT = 20 };
+
+/* DIM=VALUE or DIM!=VALUE. */
+struct condition {
+    const struct dimension *dimension;
+    bool negated;
+    union {
+        uint32_t number; /* or a name, or a word's value */
+        struct prefix prefix;
+        int64_t time_ns;
+    };
+};
+
+struct query {
+    const struct dimension *by[DIMENSION_COUNT];
+    size_t by_count;
+    struct condition *where; /* those of one dimension lie together */
+    size_t where_count;
+    struct span range; /* an interval counts if it starts in here */
+    int64_t step_ns;   /* 0: the probes' interval */
+    uint64_t top;      /* 0: every row */
+};
+
+#define QUERY_DEFAULTS ((struct query){.range = ALL_TIME, .top = QUERY_TOP_DEFAULT})
+
+/* "user,program". */
+int query_add_dimensions(struct query *query, const char *list, struct error *err);
+
+/* An empty value, or "null", stands for null; an address may be a prefix. */
+int query_add_condition(struct query *query, const char *text, struct names *names,
+                        struct error *err);
+void query_release(struct query *query);
+
+/* A time as time_parse takes it, "now", or that long ago: "-15m", "15m ago", "now-15m". */
+int query_parse_time(const char *text, int64_t *time_ns, struct error *err);
+
+/* Whether the member of struct share at that offset is in `by`, or in `where`. */
+bool query_groups_by(const struct query *query, size_t offset);
+bool query_filters_by(const struct query *query, size_t offset);
+
+/* Naming the link asks for all that crossed each link. */
+enum join_scope query_scope(const struct query *query);
+
+/* For each dimension, one of its `=` conditions must hold, and every `!=`. */
+bool query_matches(const struct query *query, const struct share *share);
+bool query_matches_link(const struct query *query, name_id link);
+
+/* The share's time, rounded down to the step. */
+static inline int64_t query_time(const struct query *query, const struct share *share)
+{
+    return query->step_ns ? time_floor(share->time_ns, query->step_ns) : share->time_ns;
+}

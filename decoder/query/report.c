@@ -1,0 +1,230 @@
+#include "decoder/query/report.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define NORMAL_QUANTILE_975 1.959964
+
+enum { KEY_WORDS_MAX = sizeof(struct share) / sizeof(uint64_t) };
+
+void report_init(struct report *report, const struct query *query, const struct names *names)
+{
+    size_t size = 0;
+
+    *report = (struct report){.query = query, .names = names, .step_ns = query->step_ns};
+    for (size_t i = 0; i < query->by_count; i++) {
+        report->value_offsets[i] = size;
+        size += dimension_size(query->by[i]);
+    }
+    report->groups.key_size = MAX_OF((size + 7) / 8 * 8, 8);
+    report->groups.item_size = report->groups.key_size + sizeof(struct volume);
+}
+
+void report_release(struct report *report)
+{
+    map_release(&report->groups);
+    free(report->rows);
+}
+
+static void make_key(const struct report *report, const struct share *share, char *key)
+{
+    const struct query *query = report->query;
+
+    for (size_t i = 0; i < query->by_count; i++) {
+        const struct dimension *dimension = query->by[i];
+        char *at = key + report->value_offsets[i];
+
+        /* Constant sizes make these plain moves. */
+        if (dimension->type == DIMENSION_ADDRESS)
+            memcpy(at, dimension_value(dimension, share), sizeof(struct addr));
+        else if (dimension->type == DIMENSION_TIME)
+            memcpy(at, &(int64_t){query_time(query, share)}, sizeof(int64_t));
+        else
+            memcpy(at, dimension_value(dimension, share), sizeof(uint32_t));
+    }
+}
+
+void report_add(void *context, const struct share *shares, size_t count)
+{
+    struct report *report = context;
+    uint64_t key[KEY_WORDS_MAX] = {0};
+
+    for (const struct share *share = shares; share < shares + count; share++) {
+        if (report->query->where_count && !query_matches(report->query, share))
+            continue;
+        make_key(report, share, (char *)key);
+
+        char *group = map_obtain(&report->groups, key);
+        volume_add((struct volume *)(group + report->groups.key_size), &share->volume);
+        volume_add(&report->by_reason[share->reason], &share->volume);
+    }
+}
+
+static int compare_column(const struct report *report, const void *a, const void *b, size_t column)
+{
+    return dimension_compare(report->query->by[column], report_value(report, a, column),
+                             report_value(report, b, column), report->names);
+}
+
+static int compare_by_size(const void *left, const void *right, void *context)
+{
+    const struct report *report = context;
+    const void *a = *(const void *const *)left, *b = *(const void *const *)right;
+    int order = COMPARE(report_volume(report, b)->bytes, report_volume(report, a)->bytes);
+
+    for (size_t i = 0; !order && i < report->query->by_count; i++)
+        order = compare_column(report, a, b, i);
+    return order;
+}
+
+/* by_count if there is none. */
+static size_t time_column(const struct query *query)
+{
+    size_t column = 0;
+
+    while (column < query->by_count && query->by[column]->type != DIMENSION_TIME)
+        column++;
+    return column;
+}
+
+static int compare_by_time(const void *left, const void *right, void *context)
+{
+    const struct report *report = context;
+    const int order = compare_column(report, *(const void *const *)left,
+                                     *(const void *const *)right, time_column(report->query));
+
+    return order ? order : compare_by_size(left, right, context);
+}
+
+void report_finish(struct report *report)
+{
+    const struct query *query = report->query;
+    const size_t count = report->groups.count;
+
+    for (size_t reason = 0; reason < REASON_COUNT; reason++)
+        volume_add(&report->total, &report->by_reason[reason]);
+
+    report->rows = memory_alloc(count, sizeof(void *));
+    for (size_t i = 0; i < count; i++)
+        report->rows[i] = map_item(&report->groups, i);
+    qsort_r(report->rows, count, sizeof(void *), compare_by_size, report);
+
+    report->row_count = query->top ? MIN_OF(query->top, count) : count;
+    report->rest_rows = count - report->row_count;
+    for (size_t i = report->row_count; i < count; i++)
+        volume_add(&report->rest, report_volume(report, report->rows[i]));
+    if (time_column(query) < query->by_count)
+        qsort_r(report->rows, report->row_count, sizeof(void *), compare_by_time, report);
+}
+
+static bool wants_link(void *context, name_id link)
+{
+    const struct report *report = context;
+
+    return query_matches_link(report->query, link);
+}
+
+int report_from_catalog(struct report *report, struct catalog *catalog, struct error *err)
+{
+    const struct join_request request = {
+        .range = report->query->range,
+        .scope = query_scope(report->query),
+        .shares = report_add,
+        .wants_link = wants_link,
+        .context = report,
+    };
+
+    if (join_run(catalog, &request, err) < 0)
+        return -1;
+    report->covered = join_covered_span(catalog, &request);
+    report->step_ns = MAX_OF(report->step_ns, catalog->slot_ns);
+    report_finish(report);
+    return 0;
+}
+
+double report_seconds(const struct report *report, const void *row)
+{
+    const size_t column = time_column(report->query);
+    struct span span = report->covered;
+
+    if (row && column < report->query->by_count) {
+        int64_t start_ns;
+
+        memcpy(&start_ns, report_value(report, row, column), sizeof start_ns);
+        span = span_intersect(span, (struct span){start_ns, start_ns + report->step_ns});
+    }
+    return (double)span_length(span) / NS_PER_SECOND;
+}
+
+uint64_t volume_error(const struct volume *volume)
+{
+    const double error = ceil(NORMAL_QUANTILE_975 * sqrt(volume->variance));
+
+    return error < (double)INT64_MAX ? (uint64_t)error : INT64_MAX;
+}
+
+json_t *volume_put_json(const struct volume *volume, json_t *object)
+{
+    json_object_set_new(object, "bytes", json_integer((json_int_t)volume->bytes));
+    json_object_set_new(object, "packets", json_integer((json_int_t)volume->packets));
+    json_object_set_new(object, "error", json_integer((json_int_t)volume_error(volume)));
+    return object;
+}
+
+static json_t *row_json(const struct report *report, const void *row)
+{
+    json_t *object = json_object();
+
+    for (size_t i = 0; i < report->query->by_count; i++) {
+        const struct dimension *dimension = report->query->by[i];
+
+        json_object_set_new(object, dimension->name,
+                            dimension_json(dimension, report_value(report, row, i), report->names));
+    }
+    return volume_put_json(report_volume(report, row), object);
+}
+
+static json_t *summary_json(const struct report *report, const struct warnings *warnings)
+{
+    json_t *reasons = json_object();
+    struct volume unattributed = {0};
+    char start[TIME_TEXT_SIZE], end[TIME_TEXT_SIZE];
+    const bool covers = span_length(report->covered);
+
+    for (enum reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
+        const struct volume *volume = &report->by_reason[reason];
+
+        volume_add(&unattributed, volume);
+        if (volume->bytes)
+            json_object_set_new(reasons, reason_name(reason),
+                                json_integer((json_int_t)volume->bytes));
+    }
+
+    json_t *summary = json_pack(
+        "{so so so so ss? ss?}", "rest",
+        volume_put_json(&report->rest, json_pack("{sI}", "rows", (json_int_t)report->rest_rows)),
+        "totals", volume_put_json(&report->total, json_object()), "unattributed",
+        volume_put_json(&unattributed, json_object()), "reasons", reasons, "start",
+        covers ? time_format(report->covered.start_ns, start) : NULL, "end",
+        covers ? time_format(report->covered.end_ns, end) : NULL);
+    warnings_put_json(warnings, summary);
+    return summary;
+}
+
+void report_write_json(const struct report *report, const struct warnings *warnings, FILE *out)
+{
+    fputs("{\"rows\":[", out);
+    for (size_t i = 0; i < report->row_count; i++) {
+        json_t *row = row_json(report, report->rows[i]);
+
+        fputs(i ? ",\n" : "\n", out);
+        json_dumpf(row, out, JSON_COMPACT);
+        json_decref(row);
+    }
+    fputs("],\n", out);
+
+    json_t *summary = summary_json(report, warnings);
+    json_dumpf(summary, out, JSON_COMPACT | JSON_EMBED);
+    json_decref(summary);
+    fputs("}\n", out);
+}

@@ -1,0 +1,58 @@
+/* Shares summed by a query's dimensions. */
+#pragma once
+
+#include "common/map.h"
+#include "decoder/query/query.h"
+
+struct report {
+    const struct query *query;
+    const struct names *names;
+    struct span covered; /* what rates are over; the source of the shares sets it */
+    int64_t step_ns;     /* the query's, or the source's interval if that is longer */
+
+    struct volume total;
+    struct volume by_reason[REASON_COUNT]; /* REASON_NONE is what has an owner */
+
+    /* Once finished: the top rows in the order to show them, and the sum of the others. */
+    const void **rows;
+    size_t row_count;
+    struct volume rest;
+    size_t rest_rows;
+
+    struct map groups; /* each is the dimensions' values, then a struct volume */
+    size_t value_offsets[DIMENSION_COUNT];
+};
+
+void report_init(struct report *report, const struct query *query, const struct names *names);
+void report_release(struct report *report);
+
+/* Adds those that the query's conditions let through. The context is the report. */
+void report_add(void *context, const struct share *shares, size_t count);
+
+/* Keeps the largest rows, and orders them by size, or by time where that is a dimension. */
+void report_finish(struct report *report);
+
+/* Joins, adds and finishes. */
+int report_from_catalog(struct report *report, struct catalog *catalog, struct error *err);
+
+static inline const void *report_value(const struct report *report, const void *row, size_t column)
+{
+    return (const char *)row + report->value_offsets[column];
+}
+
+static inline const struct volume *report_volume(const struct report *report, const void *row)
+{
+    return (const struct volume *)((const char *)row + report->groups.key_size);
+}
+
+/* The seconds that a row's bytes took: its step if it has a time, else all that is covered. */
+double report_seconds(const struct report *report, const void *row);
+
+/* Half the width of the 95% interval around `bytes`. */
+uint64_t volume_error(const struct volume *volume);
+
+/* Sets "bytes", "packets" and "error" in `object`, and returns it. */
+json_t *volume_put_json(const struct volume *volume, json_t *object);
+
+/* Streams the answer, so that a million rows need no tree. */
+void report_write_json(const struct report *report, const struct warnings *warnings, FILE *out);
