@@ -153,7 +153,7 @@ void hooks_detach(struct hooks *hooks)
 {
     if (!hooks)
         return;
-    for (size_t i = 0; i < COUNT_OF(hooks->links); i++)
+    for (size_t i = 0; i < COUNT_OF(hook_table); i++)
         bpf_link__destroy(hooks->links[i]);
     free(hooks);
 }

@@ -8,6 +8,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* The analyzer takes it that no library function frees, and so finds a leak in the skeleton. */
+#ifdef __clang_analyzer__
+#include <bpf/libbpf.h>
+#define bpf_object__destroy_skeleton free
+#endif
+
 #include "agent/agent.skel.h"
 #include "agent/hooks.h"
 #include "common/memory.h"

@@ -26,7 +26,7 @@ static __always_inline struct sock *bare_address(void *sk)
 {
     struct sock *address;
 
-    bpf_probe_read_kernel(&address, sizeof address, &sk);
+    bpf_probe_read_kernel(&address, sizeof(void *), &sk);
     return address;
 }
 

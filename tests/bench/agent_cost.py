@@ -1,10 +1,12 @@
 #!/usr/bin/python3
 """What probe-agent costs, by the kernel's own BPF run-time statistics. Needs root.
 
-A TCP ping-pong is the dearest traffic: every packet comes with a send or a read.
+A TCP ping-pong is the dearest traffic: every packet comes with a send or a read. The lab's peer runs
+on the same kernel, so the figures include the tracing hooks turning its calls away.
 """
 import ctypes
 import ctypes.util
+import itertools
 import os
 import re
 import sys
@@ -20,8 +22,9 @@ import socket
 server = socket.create_server(("", 7))
 while True:
     with server.accept()[0] as peer:
-        while data := peer.recv(64):
-            peer.send(data)
+        while data := peer.recv(1 << 17):
+            if data == b"x":
+                peer.send(data)
 """
 PING_PONG = f"""
 import socket, sys
@@ -29,6 +32,12 @@ peer = socket.create_connection((sys.argv[1], 7))
 for _ in range({ROUNDS}):
     peer.send(b"x")
     peer.recv(64)
+"""
+BULK = """
+import socket, sys
+peer = socket.create_connection((sys.argv[1], 7))
+for _ in range(2000):
+    peer.sendall(bytes(1 << 17))
 """
 # Nobody listens, so one process makes connections as fast as the kernel refuses them.
 CHURN = f"""
@@ -75,12 +84,13 @@ def main():
 
         # The statistics stay on for as long as this descriptor is open.
         statistics = ctypes.CDLL(ctypes.util.find_library("bpf")).bpf_enable_stats(0)
-        for name, server in [("WAN", far), ("same-site", near)] * 2:
+        loads = itertools.product([("ping-pong", PING_PONG), ("bulk", BULK)], [("WAN", far), ("same-site", near)])
+        for (load, script), (path, server) in loads:
             before = fdinfo_sum(agent.pid, "run_time_ns"), fdinfo_sum(agent.pid, "run_cnt"), packets()
-            client.run(sys.executable, "-c", PING_PONG, server.ipv4)
+            client.run(sys.executable, "-c", script, server.ipv4)
             after = fdinfo_sum(agent.pid, "run_time_ns"), fdinfo_sum(agent.pid, "run_cnt"), packets()
             spent_ns, runs, count = (new - old for new, old in zip(after, before))
-            print(f"{name}: {spent_ns / count:.0f} ns a packet, in {runs / count:.1f} runs of a program")
+            print(f"{path} {load}: {spent_ns / count:.0f} ns a packet, in {runs / count:.1f} runs of a program")
         os.close(statistics)
 
         for name, script in [(f"{IDLE_SOCKETS} sockets", IDLE), (f"{CONNECTIONS} connections", CHURN)]:
