@@ -3,8 +3,21 @@ unit_tests = {}
 
 # common/
 unit_tests += {'map': [common_dep]}
+unit_tests += {'addr': [common_dep]}
+unit_tests += {'config': [common_dep]}
+unit_tests += {'names': [common_dep]}
+unit_tests += {'options': [common_dep]}
+unit_tests += {'sites': [common_dep]}
+unit_tests += {'timestamp': [common_dep]}
+unit_tests += {'units': [common_dep]}
 
 # proto/
+samples_dep = declare_dependency(
+  compile_args: '-DSAMPLES="@0@"'.format(meson.project_source_root() / 'tests/samples'),
+)
+unit_tests += {'batch': [proto_dep, samples_dep]}
+unit_tests += {'spool': [proto_dep]}
+unit_tests += {'text_records': [proto_dep]}
 
 # dpdk/
 

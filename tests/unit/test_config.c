@@ -1,0 +1,87 @@
+#include <unistd.h>
+
+#include "common/config.h"
+#include "tests/unit/checks.h"
+
+static struct error err;
+
+static struct config *load(const char *text, size_t size)
+{
+    char path[] = "/tmp/wanprobe-config-XXXXXX";
+    const int fd = mkstemp(path);
+
+    assert_int_equal(write(fd, text, size), size);
+    close(fd);
+
+    struct config *config = config_load(path, &err);
+    unlink(path);
+    return config;
+}
+
+static void check_means_the_same(const char *text, size_t size)
+{
+    struct config *config = load(text, size);
+    const struct addr addr = addr_from_ipv4("\12\1\2\3");
+
+    assert_string_equal(config ? "" : err.message, "");
+    assert_int_equal(config->prefix_count, 2);
+    assert_string_equal(config->sites[site_map_find(config->site_map, &addr)].name, "ny");
+    assert_int_equal(config_find_link(config, "wan")->site, 1);
+    assert_int_equal(config_find_link(config, "wan")->speed_bps, 1000000000);
+    assert_int_equal(config->team_count, 1);
+    config_free(config);
+}
+
+TEST(every_way_to_save_it_means_the_same)
+{
+    static const char *const cases[] = {
+        "[site ny]\nprefixes = 10.1.0.0/16, fd00:1::/32\n[link wan]\nsite = ny\nspeed = 1G\n[team "
+        "t]\n",
+        "\xef\xbb\xbf# hello\r\n[ LINK \"wan\" ] ; x\r\n  Site=ny # x\r\n  SPEED: \"1 "
+        "Gbit/s\"\r\n[Team t]\r\n"
+        "[site ny]\r\nprefixes =\r\n\t10.1.0.0/16 ; x\r\n\r\n\tfd00:1::/32",
+        "[site ny]\rprefixes=10.1.0.0/16,\rfd00:1::/32\rprefixes=FD00:1:0::/32\r[team t]\r[link "
+        "wan]\rsite=ny\rspeed=1g"};
+    char wide[512] = "\xff\xfe";
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        check_means_the_same(cases[i], strlen(cases[i]));
+    for (size_t i = 0; cases[0][i]; i++)
+        wide[2 + 2 * i] = cases[0][i];
+    check_means_the_same(wide, 2 + 2 * strlen(cases[0]));
+
+    char *long_line = memory_printf("%susers = a,%3000000s\n", cases[0], "b");
+    check_means_the_same(long_line, strlen(long_line));
+    free(long_line);
+}
+
+TEST(mistakes_give_the_line_and_what_is_allowed)
+{
+    static const char *const cases[][2] = {
+        {"[site a]\nprefix = 10.0.0.0/8", ":2: unknown key 'prefix'; [site] takes prefixes"},
+        {"\n[sight a]", ":2: unknown section 'sight'; the sections are site, link"},
+        {"[team a]\n[TEAM a]", ":2: [team a] is already on line 1"},
+        {"[site a]\nprefixes=::/8\n[site b]\nprefixes=0::/8",
+         ":4: prefixes: ::/8 is already in [site a], on line 2"},
+        {"[team a]\nusers=x\n[team b]\nusers=y x", ":4: users: x is already in [team a]"},
+        {"[link l]\nsite=b\n[site a]", ":2: unknown site 'b'; the sites are a"},
+        {"[link l]\nspeed=1G\nspeed=2G", ":3: speed takes one value"},
+        {"[link l]\nspeed=10000", "needs a unit"},
+        {"speed=1G", ":1: 'speed' must follow a section"},
+        {"[site a]\nwords", ":2: 'words' is not a [section]"}};
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_null(load(cases[i][0], strlen(cases[i][0])));
+        assert_contains(err.message, cases[i][1]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_way_to_save_it_means_the_same),
+        cmocka_unit_test(mistakes_give_the_line_and_what_is_allowed),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
