@@ -208,9 +208,11 @@ static const struct key_spec attribution_keys[] = {
 };
 
 static const struct section_spec sections[] = {
-    {"site", add_site, site_keys},           {"link", add_link, link_keys},
-    {"service", add_service, group_keys},    {"team", add_team, group_keys},
-    {"attribution", NULL, attribution_keys},
+    {.kind = "site", .add = add_site, .keys = site_keys},
+    {.kind = "link", .add = add_link, .keys = link_keys},
+    {.kind = "service", .add = add_service, .keys = group_keys},
+    {.kind = "team", .add = add_team, .keys = group_keys},
+    {.kind = "attribution", .add = NULL, .keys = attribution_keys},
 };
 
 static char *unquoted(char *text)

@@ -91,6 +91,21 @@ static void compress_fields(struct compression *compression, const ProtobufCMess
     }
 }
 
+/*
+ * Asking protobuf-c for the exact size costs a pass over every value. But all else than text lies
+ * in the arena, where a value takes 8 bytes that pack into at most 10, and a field more than its
+ * tag and length.
+ */
+static size_t packed_size_bound(const pb_batch *batch, const struct arena *arena)
+{
+    size_t size = arena->total / 8 * 10 + sizeof *batch +
+                  protobuf_c_message_get_packed_size(&batch->header->base);
+
+    for (size_t i = 0; i < batch->n_names; i++)
+        size += strlen(batch->names[i]);
+    return size;
+}
+
 static int append_frame(struct batch_writer *writer, pb_batch *batch, struct error *err)
 {
     pb_segment segment = WANPROBE__V1__SEGMENT__INIT;
@@ -98,13 +113,13 @@ static int append_frame(struct batch_writer *writer, pb_batch *batch, struct err
     segment.n_batches = 1;
     segment.batches = &batch;
 
-    const size_t size = protobuf_c_message_get_packed_size(&segment.base);
+    struct arena *arena = &writer->encoder.arena;
+    uint8_t *packed = arena_alloc(arena, packed_size_bound(batch, arena), 1);
+    const size_t size = protobuf_c_message_pack(&segment.base, packed);
     if (size > BATCH_BYTES_MAX)
         return PART_TOO_LARGE;
 
-    uint8_t *packed = arena_alloc(&writer->encoder.arena, size, 1);
     struct compression compression = {.writer = writer, .done = packed};
-    protobuf_c_message_pack(&segment.base, packed);
     ZSTD_CCtx_reset(writer->zstd, ZSTD_reset_session_only);
     ZSTD_CCtx_setPledgedSrcSize(writer->zstd, size);
     compress_fields(&compression, PB_DESCRIPTOR(segment), packed, packed + size);
