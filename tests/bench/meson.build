@@ -1,0 +1,1 @@
+mkload = executable('mkload', 'mkload.c')
