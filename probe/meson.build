@@ -1,7 +1,7 @@
 # The meter needs no DPDK: the decoder links it too, to read raw captures.
 meter_deps = [
   common_dep,
-  get_variable('proto_dep', []),
+  proto_dep,
   dependency('libpcap'),
   dependency('libzstd'),
   dependency('zlib'),
@@ -38,6 +38,4 @@ meter_lib = static_library('meter',
 )
 meter_dep = declare_dependency(link_with: meter_lib, dependencies: meter_deps)
 
-if is_variable('proto_dep')
-  subdir('capture')
-endif
+subdir('capture')

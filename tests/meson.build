@@ -3,4 +3,5 @@ if not cmocka_dep.found()
   subdir_done()
 endif
 
+subdir('bench')
 subdir('unit')

@@ -22,6 +22,13 @@ unit_tests += {'text_records': [proto_dep]}
 # dpdk/
 
 # probe/
+recording_dep = declare_dependency(sources: files('recording.c'), dependencies: meter_dep)
+unit_tests += {
+  'parse': [meter_dep],
+  'meter': [recording_dep],
+  'meter_clock': [recording_dep],
+  'replay': [recording_dep],
+}
 
 # agent/
 if have_agent
