@@ -61,6 +61,6 @@ static inline void prefetch_records(const uint8_t *at)
 {
     enum { AHEAD_BYTES = 4096 };
 
-    __builtin_prefetch(at + AHEAD_BYTES);
-    __builtin_prefetch(at + AHEAD_BYTES + 64);
+    __builtin_prefetch(at + AHEAD_BYTES, 0, 2);
+    __builtin_prefetch(at + AHEAD_BYTES + 64, 0, 2);
 }

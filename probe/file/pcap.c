@@ -2,6 +2,7 @@
 #include "common/memory.h"
 #include "common/timestamp.h"
 #include "probe/file/format.h"
+#include "probe/parse/hints.h"
 
 enum {
     FILE_HEADER_BYTES = 24,
@@ -58,8 +59,8 @@ static int read_file_header(struct capture *capture, struct error *err)
 }
 
 /* Inlined once for each byte order. */
-__attribute__((always_inline)) static inline int64_t
-walk_records(struct capture *capture, struct burst *burst, bool swapped, struct error *err)
+ALWAYS_INLINE int64_t walk_records(struct capture *capture, struct burst *burst, bool swapped,
+                                   struct error *err)
 {
     const struct pcap_state file = capture->pcap;
     const uint8_t *at = capture->source->at, *end = capture->source->end;

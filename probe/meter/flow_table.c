@@ -101,7 +101,10 @@ static void grow(struct flow_table *table)
     for (uint32_t line = 1; line < table->line_count; line = flow_table_next(table, line)) {
         const struct key *key = &table->lines[line].entry.key;
 
-        link_line(table, key_hash(&table->hasher, key, flow_table_tail(table, line)), line);
+        link_line(
+            table,
+            key_hash(&table->hasher, table->hasher.hardware, key, flow_table_tail(table, line)),
+            line);
     }
 }
 
@@ -130,12 +133,14 @@ struct flow_side flow_table_side(const struct flow_table *table, uint32_t line, 
 {
     const struct entry_side *side = &table->lines[line].entry.side[end];
     struct flow_side whole = {
-        .volume = {side->bytes, side->bytes - side->framing_bytes, side->packets, 0},
+        .volume.bytes = side->bytes,
+        .volume.ip_bytes = side->bytes - (uint32_t)side->packed,
+        .volume.packets = (uint16_t)(side->packed >> PACKED_PACKETS_SHIFT),
         .last_ms = side->last_ms,
-        .tcp_flags = side->tcp_flags,
+        .tcp_flags = (uint8_t)(side->packed >> PACKED_FLAGS_SHIFT),
     };
 
-    if (side->marks & MARK_SPILLED)
+    if (entry_side_marks(side) & MARK_SPILLED)
         volume_add(&whole.volume, &table->spills[line][end]);
     whole.first_ms = whole.volume.packets ? side->first_ms : 0;
     return whole;
@@ -146,9 +151,7 @@ struct volume *flow_table_spill(struct flow_table *table, uint32_t line, unsigne
     struct entry_side *side = &table->lines[line].entry.side[end];
 
     table->spills[line][end] = flow_table_side(table, line, end).volume;
-    side->marks |= MARK_SPILLED;
+    side->packed = (side->packed & ~PACKED_COUNTERS) | packed_marks(MARK_SPILLED);
     side->bytes = 0;
-    side->framing_bytes = 0;
-    side->packets = 0;
     return &table->spills[line][end];
 }

@@ -19,15 +19,34 @@ enum side_mark {
     MARK_SPILLED = 1 << 3, /* it has a volume in `spills` too */
 };
 
-/* What one end sent. The narrow counters are emptied into a spill before they would wrap. */
+/*
+ * What one end sent. Its small fields share a word, so that a packet costs one addition and one OR:
+ *
+ *     bits 63-56: marks   55-48: TCP flags   47-32: packets   31-0: bytes outside the IP packet
+ *
+ * When either counter reaches its top bit, the side is emptied into its spill.
+ */
 struct entry_side {
     uint64_t bytes;
+    uint64_t packed;
     uint32_t first_ms, last_ms;
-    uint32_t framing_bytes; /* of `bytes`, those outside the IP packet */
-    uint16_t packets;
-    uint8_t tcp_flags;
-    uint8_t marks;
 };
+
+enum { PACKED_PACKETS_SHIFT = 32, PACKED_FLAGS_SHIFT = 48, PACKED_MARKS_SHIFT = 56 };
+
+#define PACKED_ONE_PACKET (UINT64_C(1) << PACKED_PACKETS_SHIFT)
+#define PACKED_COUNTERS ((UINT64_C(1) << PACKED_FLAGS_SHIFT) - 1)
+#define PACKED_TOP_BITS (UINT64_C(1) << 47 | UINT64_C(1) << 31)
+
+static inline uint64_t packed_marks(unsigned marks)
+{
+    return (uint64_t)marks << PACKED_MARKS_SHIFT;
+}
+
+static inline uint8_t entry_side_marks(const struct entry_side *side)
+{
+    return (uint8_t)(side->packed >> PACKED_MARKS_SHIFT);
+}
 
 struct entry {
     struct key key;

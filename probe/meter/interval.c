@@ -89,7 +89,7 @@ static bool draft_row(struct interval *interval, const struct flow_table *table,
     key_unpack(&entry->key, flow_table_tail(table, line), flow, &path);
     for (unsigned end = 0; end < 2; end++) {
         flow->side[end] = flow_table_side(table, line, end);
-        interval->marks[interval->flow_count].of_end[end] = entry->side[end].marks;
+        interval->marks[interval->flow_count].of_end[end] = entry_side_marks(&entry->side[end]);
     }
     if (context->config->site_map) {
         site_id sites[2];

@@ -5,14 +5,15 @@ enum { IPV4_AT = 12 }; /* in a v4-mapped address */
 unsigned key_make(struct key *key, struct key_tail *tail, const struct parsed *parsed)
 {
     const struct addr *addr = parsed->addr;
+    const uint16_t ports[2] = {htobe16(parsed->port[0]), htobe16(parsed->port[1])};
     unsigned sender;
 
     if (parsed->tunnel == TUNNEL_NONE && addr_is_ipv4(&addr[0]) && addr_is_ipv4(&addr[1])) {
         sender = key_make_narrow(key, addr[0].bytes + IPV4_AT, addr[1].bytes + IPV4_AT,
-                                 parsed->port, parsed->proto, parsed->vlan);
+                                 (const uint8_t *)ports, parsed->proto, parsed->vlan);
     } else {
-        sender = key_make_wide(key, tail, (const uint8_t *)addr, parsed->port, parsed->proto,
-                               parsed->vlan);
+        sender = key_make_wide(key, tail, (const uint8_t *)addr, (const uint8_t *)ports,
+                               parsed->proto, parsed->vlan);
         key->words[0] |= parsed->tunnel_id;
         key->words[1] |= parsed->tunnel;
         tail->outer[sender] = parsed->outer[0];
@@ -34,7 +35,7 @@ void key_unpack(const struct key *key, const struct key_tail *tail, struct flow 
     for (unsigned end = 0; end < 2; end++) {
         const uint32_t ipv4 = (uint32_t)key->words[end];
 
-        flow->port[end] = (uint16_t)(key->words[end] >> KEY_PORT_SHIFT);
+        flow->port[end] = be16toh((uint16_t)(key->words[end] >> KEY_PORT_SHIFT));
         flow->addr[end] = key_is_wide(key) ? tail->addr[end] : addr_from_ipv4(&ipv4);
     }
     if (key_is_wide(key)) {

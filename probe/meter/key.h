@@ -3,7 +3,8 @@
  *
  * Untunnelled IPv4 fits in the two words of a `key`. Any other flow is wide: its addresses are in
  * a `key_tail`, and the words hold its tunnel instead. The words are built in registers, never
- * field by field in memory, where reading them back would stall.
+ * field by field in memory, where reading them back would stall. Ports and addresses stay in
+ * network order.
  *
  *              bits 63-48         47-32     31-0, narrow   31-0, wide
  *   word 0     VLAN               port 0    address 0      tunnel id
@@ -47,11 +48,11 @@ static inline bool key_tail_equal(const struct key_tail *a, const struct key_tai
 
 /* Both makers return the end that sent the packet. They do not branch on it: it is a coin toss. */
 static inline unsigned key_make_narrow(struct key *key, const uint8_t *source,
-                                       const uint8_t *destination, const uint16_t port[2],
+                                       const uint8_t *destination, const uint8_t *ports,
                                        uint8_t proto, uint16_t vlan)
 {
-    const uint64_t from = load32(source) | (uint64_t)port[0] << KEY_PORT_SHIFT;
-    const uint64_t to = load32(destination) | (uint64_t)port[1] << KEY_PORT_SHIFT;
+    const uint64_t from = load32(source) | (uint64_t)load16(ports) << KEY_PORT_SHIFT;
+    const uint64_t to = load32(destination) | (uint64_t)load16(ports + 2) << KEY_PORT_SHIFT;
     const unsigned sender = from > to;
     const uint64_t swap = (from ^ to) & -(uint64_t)sender;
 
@@ -62,9 +63,10 @@ static inline unsigned key_make_narrow(struct key *key, const uint8_t *source,
 
 /* `addresses` is the source's 16 bytes, then the destination's. */
 static inline unsigned key_make_wide(struct key *key, struct key_tail *tail,
-                                     const uint8_t *addresses, const uint16_t port[2],
-                                     uint8_t proto, uint16_t vlan)
+                                     const uint8_t *addresses, const uint8_t *ports, uint8_t proto,
+                                     uint16_t vlan)
 {
+    const uint64_t port[2] = {load16(ports), load16(ports + 2)};
     const __uint128_t from = (__uint128_t)load64(addresses) << 64 | load64(addresses + 8);
     const __uint128_t to = (__uint128_t)load64(addresses + 16) << 64 | load64(addresses + 24);
     const unsigned sender = from == to ? port[0] > port[1] : from > to;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "probe/meter/key.h"
+#include "probe/parse/hints.h"
 
 enum { KEY_WORDS_MAX = (sizeof(struct key) + sizeof(struct key_tail)) / sizeof(uint64_t) };
 
@@ -20,12 +21,11 @@ void key_hasher_init(struct key_hasher *hasher);
 
 uint64_t crc32c_portable(uint64_t crc, uint64_t word);
 
-__attribute__((always_inline)) static inline uint64_t crc32c(bool hardware, uint64_t crc,
-                                                             uint64_t word)
+ALWAYS_INLINE uint64_t crc32c(bool hardware, uint64_t crc, uint64_t word)
 {
 #ifdef __x86_64__
     /* The intrinsic would need every caller compiled for SSE 4.2. */
-    if (__builtin_expect(hardware, true)) {
+    if (hardware) {
         __asm__ volatile("crc32q %1, %0" : "+r"(crc) : "r"(word));
         return crc;
     }
@@ -34,12 +34,12 @@ __attribute__((always_inline)) static inline uint64_t crc32c(bool hardware, uint
     return crc32c_portable(crc, word);
 }
 
-/* `tail` is NULL for a narrow key. */
-__attribute__((always_inline)) static inline uint32_t
-key_hash(const struct key_hasher *hasher, const struct key *key, const struct key_tail *tail)
+/* `tail` is NULL for a narrow key. `hardware` is hasher->hardware, as a constant where it matters.
+ */
+ALWAYS_INLINE uint32_t key_hash(const struct key_hasher *hasher, bool hardware,
+                                const struct key *key, const struct key_tail *tail)
 {
     const uint64_t *factor = hasher->factors;
-    const bool hardware = hasher->hardware;
     uint64_t crc = crc32c(hardware, 0, key->words[0] * *factor++);
 
     crc = crc32c(hardware, crc, key->words[1] * *factor++);

@@ -9,10 +9,6 @@
 #include "common/timestamp.h"
 #include "probe/parse/plain.h"
 
-#define ALWAYS_INLINE __attribute__((always_inline)) static inline
-#define NEVER_INLINE __attribute__((noinline)) static
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-
 /*
  * The first flows get an entry without a look at their sites, and export sorts out the local ones.
  * That makes local packets as cheap as any, and costs WAN flows at most this part of the table.
@@ -21,16 +17,30 @@ enum { UNCLASSIFIED_SHARE = 8 };
 
 struct item {
     struct key key;
+    uint64_t counts, bits; /* to add to, and to OR into, entry_side.packed */
     uint32_t hash, line;
-    uint32_t wire_bytes, framing_bytes;
+    uint32_t wire_bytes;
     uint32_t time_ms;
-    uint8_t sender, tcp_flags, greeting;
+    uint32_t sender;
 };
 
 struct stage {
     struct item narrow[BURST_MAX], wide[BURST_MAX];
     struct key_tail tails[BURST_MAX]; /* of `wide` */
 };
+
+/* The millisecond of the packet before, which is nearly always that of the next. */
+struct millisecond {
+    int64_t start_ns;
+    uint32_t number;
+};
+
+NEVER_INLINE struct millisecond find_millisecond(const struct sheet *sheet, int64_t time_ns)
+{
+    const int64_t offset_ns = MIN_OF(MAX_OF(time_ns - sheet->start_ns, 0), sheet->interval_ns - 1);
+
+    return (struct millisecond){time_ns - offset_ns % NS_PER_MS, (uint32_t)(offset_ns / NS_PER_MS)};
+}
 
 static struct volume estimate(uint64_t wire_bytes, uint64_t ip_bytes, uint32_t weight)
 {
@@ -46,39 +56,31 @@ static struct volume estimate(uint64_t wire_bytes, uint64_t ip_bytes, uint32_t w
 
 static struct volume item_volume(const struct item *item, uint32_t weight)
 {
-    return estimate(item->wire_bytes, item->wire_bytes - item->framing_bytes, weight);
+    return estimate(item->wire_bytes, item->wire_bytes - (uint32_t)item->counts, weight);
 }
 
-/* Completes an item that has its key. */
-ALWAYS_INLINE void stage_item(const struct sheet *sheet, struct item *item,
-                              const struct key_tail *tail, const struct packet *packet,
-                              uint32_t ip_bytes)
+/* Completes an item that has its key and time. */
+ALWAYS_INLINE void stage_item(const struct flow_table *table, struct item *item, uint32_t hash,
+                              uint32_t wire_bytes, uint32_t ip_bytes, uint8_t tcp_flags,
+                              uint8_t greeting)
 {
-    const uint32_t hash = key_hash(&sheet->flows.hasher, &item->key, tail);
-    uint64_t offset_ns = (uint64_t)(packet->time_ns - sheet->start_ns);
-
-    __builtin_prefetch(flow_table_bucket(&sheet->flows, hash));
-    if (UNLIKELY(offset_ns >= (uint64_t)sheet->interval_ns))
-        offset_ns = packet->time_ns < sheet->start_ns ? 0 : (uint64_t)sheet->interval_ns - 1;
+    __builtin_prefetch(flow_table_bucket(table, hash));
     item->hash = hash;
-    item->time_ms = (uint32_t)(offset_ns / NS_PER_MS);
-    item->wire_bytes = packet->wire_bytes;
-    item->framing_bytes = packet->wire_bytes - ip_bytes;
+    item->wire_bytes = wire_bytes;
+    item->counts = PACKED_ONE_PACKET | (wire_bytes - ip_bytes);
+    item->bits = packed_marks(greeting) | (uint64_t)tcp_flags << PACKED_FLAGS_SHIFT;
 }
 
-ALWAYS_INLINE void stage_plain(const struct sheet *sheet, struct item *item, struct key_tail *tail,
-                               const struct packet *packet, const struct plain *plain)
+ALWAYS_INLINE void stage_plain(const struct flow_table *table, bool hardware, struct item *item,
+                               struct key_tail *tail, uint32_t wire_bytes,
+                               const struct plain *plain)
 {
-    const unsigned sender =
-        tail ? key_make_wide(&item->key, tail, plain->addresses, plain->port, plain->proto,
-                             plain->vlan)
-             : key_make_narrow(&item->key, plain->addresses, plain->addresses + 4, plain->port,
-                               plain->proto, plain->vlan);
-
-    stage_item(sheet, item, tail, packet, plain->ip_bytes);
-    item->sender = (uint8_t)sender;
-    item->tcp_flags = plain->tcp_flags;
-    item->greeting = tcp_greeting(plain->tcp_flags);
+    item->sender = tail ? key_make_wide(&item->key, tail, plain->addresses, plain->ports,
+                                        plain->proto, plain->vlan)
+                        : key_make_narrow(&item->key, plain->addresses, plain->addresses + 4,
+                                          plain->ports, plain->proto, plain->vlan);
+    stage_item(table, item, key_hash(&table->hasher, hardware, &item->key, tail), wire_bytes,
+               plain->ip_bytes, plain->tcp_flags, tcp_greeting(plain->tcp_flags));
 }
 
 /* Any packet. It is tallied, and the result is false, if it is in no flow. */
@@ -96,10 +98,14 @@ NEVER_INLINE bool stage_general(struct sheet *sheet, struct item *item, struct k
                         parsed.reason, &volume);
         return false;
     }
-    item->sender = (uint8_t)key_make(&item->key, tail, &parsed);
-    item->tcp_flags = parsed.tcp_flags;
-    item->greeting = parsed.greeting;
-    stage_item(sheet, item, key_is_wide(&item->key) ? tail : NULL, packet, parsed.ip_bytes);
+    item->sender = key_make(&item->key, tail, &parsed);
+
+    const struct key_hasher *hasher = &sheet->flows.hasher;
+    const uint32_t hash =
+        key_hash(hasher, hasher->hardware, &item->key, key_is_wide(&item->key) ? tail : NULL);
+
+    stage_item(&sheet->flows, item, hash, packet->wire_bytes, parsed.ip_bytes, parsed.tcp_flags,
+               parsed.greeting);
     return true;
 }
 
@@ -159,12 +165,12 @@ NEVER_INLINE uint32_t find_or_add(struct sheet *sheet, const struct item *item,
         return line;
     line = flow_table_add(&sheet->flows, item->hash, &item->key, tail);
     if (sheet->totals.sample_max == 1)
-        sheet->flows.lines[line].entry.side[item->sender].marks = MARK_FIRST;
+        sheet->flows.lines[line].entry.side[item->sender].packed = packed_marks(MARK_FIRST);
     return line;
 }
 
-NEVER_INLINE void add_to_spill(struct flow_table *table, uint32_t line, const struct item *item,
-                               uint32_t weight)
+NEVER_INLINE void add_sample(struct flow_table *table, uint32_t line, const struct item *item,
+                             uint32_t weight)
 {
     const struct volume volume = item_volume(item, weight);
 
@@ -184,38 +190,46 @@ ALWAYS_INLINE void update_entry(struct sheet *sheet, const struct item *item,
     }
 
     struct entry_side *side = &table->lines[line].entry.side[item->sender];
-    const uint32_t framing_bytes = side->framing_bytes + item->framing_bytes;
+    const uint32_t time_ms = item->time_ms;
 
-    if (UNLIKELY(weight > 1 || side->packets == UINT16_MAX ||
-                 framing_bytes < item->framing_bytes)) {
-        add_to_spill(table, line, item, weight);
-    } else {
-        side->bytes += item->wire_bytes;
-        side->framing_bytes = framing_bytes;
-        side->packets++;
+    side->first_ms = MIN_OF(side->first_ms, time_ms);
+    side->last_ms = MAX_OF(side->last_ms, time_ms);
+    if (weight > 1) {
+        side->packed |= item->bits;
+        add_sample(table, line, item, weight);
+        return;
     }
-    side->first_ms = MIN_OF(side->first_ms, item->time_ms);
-    side->last_ms = MAX_OF(side->last_ms, item->time_ms);
-    side->tcp_flags |= item->tcp_flags;
-    side->marks |= item->greeting;
+    side->packed = (side->packed + item->counts) | item->bits;
+    side->bytes += item->wire_bytes;
+    if (UNLIKELY(side->packed & PACKED_TOP_BITS))
+        flow_table_spill(table, line, item->sender);
 }
 
-void sheet_count(struct sheet *sheet, uint32_t link_type, const struct packet *packets,
-                 uint32_t count, uint32_t weight)
+ALWAYS_INLINE void count_in_stages(struct sheet *sheet, uint32_t link_type,
+                                   const struct packet *packets, uint32_t count, uint32_t weight,
+                                   bool hardware)
 {
+    const struct flow_table *table = &sheet->flows;
+    struct millisecond now = {sheet->start_ns, 0};
     struct stage stage;
     struct item *narrow = stage.narrow, *wide = stage.wide;
     struct key_tail *tail = stage.tails;
 
     for (const struct packet *packet = packets; packet < packets + count; packet++) {
         struct plain plain;
+
+        if (UNLIKELY((uint64_t)(packet->time_ns - now.start_ns) >= NS_PER_MS))
+            now = find_millisecond(sheet, packet->time_ns);
+        narrow->time_ms = now.number;
+
         const enum plain_kind kind =
             link_type == LINK_TYPE_ETHERNET ? parse_plain(packet, &plain) : PLAIN_DECLINED;
 
         if (kind == PLAIN_IPV4) {
-            stage_plain(sheet, narrow++, NULL, packet, &plain);
+            stage_plain(table, hardware, narrow++, NULL, packet->wire_bytes, &plain);
         } else if (kind == PLAIN_IPV6) {
-            stage_plain(sheet, wide++, tail++, packet, &plain);
+            wide->time_ms = now.number;
+            stage_plain(table, hardware, wide++, tail++, packet->wire_bytes, &plain);
         } else if (stage_general(sheet, narrow, tail, link_type, packet, weight)) {
             if (key_is_wide(&narrow->key)) {
                 *wide++ = *narrow;
@@ -226,12 +240,24 @@ void sheet_count(struct sheet *sheet, uint32_t link_type, const struct packet *p
         }
     }
 
-    guess_lines(&sheet->flows, stage.narrow, narrow, false, weight);
-    guess_lines(&sheet->flows, stage.wide, wide, true, weight);
+    guess_lines(table, stage.narrow, narrow, false, weight);
+    guess_lines(table, stage.wide, wide, true, weight);
 
     for (const struct item *item = stage.narrow; item < narrow; item++)
         update_entry(sheet, item, NULL, weight);
     tail = stage.tails;
     for (const struct item *item = stage.wide; item < wide; item++)
         update_entry(sheet, item, tail++, weight);
+}
+
+void sheet_count(struct sheet *sheet, uint32_t link_type, const struct packet *packets,
+                 uint32_t count, uint32_t weight)
+{
+    const bool hardware = sheet->flows.hasher.hardware;
+
+    /* The usual case gets a copy of the loop in which these are constants. */
+    if (link_type == LINK_TYPE_ETHERNET && weight == 1 && hardware)
+        count_in_stages(sheet, LINK_TYPE_ETHERNET, packets, count, 1, true);
+    else
+        count_in_stages(sheet, link_type, packets, count, weight, hardware);
 }

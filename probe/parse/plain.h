@@ -5,69 +5,75 @@
  */
 #pragma once
 
+#include "probe/parse/hints.h"
 #include "probe/parse/wire.h"
 
 enum plain_kind { PLAIN_DECLINED, PLAIN_IPV4, PLAIN_IPV6 };
 
 struct plain {
     const uint8_t *addresses; /* the source's, then the destination's */
+    const uint8_t *ports;     /* likewise */
     uint32_t ip_bytes;
-    uint16_t port[2];
     uint16_t vlan;
     uint8_t proto;
     uint8_t tcp_flags;
 };
 
 /* TCP and UDP take one path, since their order on a link cannot be predicted. */
-static inline bool plain_transport(const struct packet *packet, uint32_t ip_at, uint32_t ip_header,
+ALWAYS_INLINE bool plain_transport(const struct packet *packet, uint32_t ip_at, uint32_t ip_header,
                                    struct plain *plain)
 {
-    const uint32_t is_tcp = plain->proto == IPPROTO_TCP, is_udp = plain->proto == IPPROTO_UDP;
-    const uint32_t headers = ip_header + UDP_BYTES + is_tcp * (TCP_BYTES - UDP_BYTES);
+    static const struct {
+        _Alignas(4) uint8_t header_bytes;
+        uint8_t flags_at, flags_mask;
+    } transports[256] = {
+        [IPPROTO_TCP] = {TCP_BYTES, TCP_FLAGS_AT, 0xff},
+        [IPPROTO_UDP] = {UDP_BYTES, 0, 0},
+    };
+    const uint32_t header_bytes = transports[plain->proto].header_bytes;
 
-    if (is_tcp + is_udp == 0 || ip_at + headers > packet->captured_bytes ||
-        plain->ip_bytes < headers || ip_at + plain->ip_bytes > packet->wire_bytes)
+    if (UNLIKELY(!header_bytes || ip_at + ip_header + header_bytes > packet->captured_bytes ||
+                 plain->ip_bytes < ip_header + header_bytes ||
+                 ip_at + plain->ip_bytes > packet->wire_bytes))
         return false;
-
-    const uint8_t *transport = packet->data + ip_at + ip_header;
-
-    plain->port[0] = load_be16(transport);
-    plain->port[1] = load_be16(transport + 2);
-    plain->tcp_flags = (uint8_t)(transport[-is_tcp & TCP_FLAGS_AT] & -is_tcp);
+    plain->ports = packet->data + ip_at + ip_header;
+    plain->tcp_flags =
+        plain->ports[transports[plain->proto].flags_at] & transports[plain->proto].flags_mask;
     return true;
 }
 
-__attribute__((always_inline)) static inline enum plain_kind
-parse_plain(const struct packet *packet, struct plain *plain)
+ALWAYS_INLINE enum plain_kind plain_ip(const struct packet *packet, uint32_t ip_at,
+                                       struct plain *plain)
 {
-    if (packet->captured_bytes < ETHERNET_BYTES + IPV4_BYTES + UDP_BYTES)
-        return PLAIN_DECLINED;
-
-    uint32_t ip_at = ETHERNET_BYTES;
-    uint16_t type = load_be16(packet->data + ip_at - 2);
-
-    plain->vlan = VLAN_NONE;
-    if (type == TYPE_VLAN) {
-        plain->vlan = load_be16(packet->data + ip_at) & VLAN_ID_MASK;
-        type = load_be16(packet->data + ip_at + 2);
-        ip_at += VLAN_BYTES;
-    }
-
     const uint8_t *ip = packet->data + ip_at;
+    const uint16_t type = load16(ip - 2);
 
-    if (type == TYPE_IPV4) {
-        if (ip[0] != 0x45 || load_be16(ip + 6) & (IPV4_MORE_FRAGMENTS | IPV4_OFFSET_MASK))
+    if (type == htobe16(TYPE_IPV4)) {
+        if (UNLIKELY(ip[0] != 0x45 ||
+                     load16(ip + 6) & htobe16(IPV4_MORE_FRAGMENTS | IPV4_OFFSET_MASK)))
             return PLAIN_DECLINED;
         plain->ip_bytes = load_be16(ip + 2);
         plain->proto = ip[9];
         plain->addresses = ip + 12;
         return plain_transport(packet, ip_at, IPV4_BYTES, plain) ? PLAIN_IPV4 : PLAIN_DECLINED;
     }
-    if (type == TYPE_IPV6 && ip[0] >> 4 == 6) {
+    if (type == htobe16(TYPE_IPV6) && ip[0] >> 4 == 6) {
         plain->ip_bytes = IPV6_BYTES + load_be16(ip + 4);
         plain->proto = ip[6];
         plain->addresses = ip + 8;
         return plain_transport(packet, ip_at, IPV6_BYTES, plain) ? PLAIN_IPV6 : PLAIN_DECLINED;
     }
     return PLAIN_DECLINED;
+}
+
+ALWAYS_INLINE enum plain_kind parse_plain(const struct packet *packet, struct plain *plain)
+{
+    if (UNLIKELY(packet->captured_bytes < ETHERNET_BYTES + IPV4_BYTES + UDP_BYTES))
+        return PLAIN_DECLINED;
+    if (load16(packet->data + ETHERNET_BYTES - 2) != htobe16(TYPE_VLAN)) {
+        plain->vlan = VLAN_NONE;
+        return plain_ip(packet, ETHERNET_BYTES, plain);
+    }
+    plain->vlan = load_be16(packet->data + ETHERNET_BYTES) & VLAN_ID_MASK;
+    return plain_ip(packet, ETHERNET_BYTES + VLAN_BYTES, plain);
 }

@@ -29,8 +29,13 @@ enum {
     TCP_FLAG_ACK = 0x10,
 };
 
-/* Arithmetic, because a branch on SYN is one that the processor often gets wrong. */
+/* A table, because a branch on SYN is one that the processor often gets wrong. */
 static inline uint8_t tcp_greeting(uint8_t flags)
 {
-    return (uint8_t)(!!(flags & TCP_FLAG_SYN) << !!(flags & TCP_FLAG_ACK));
+    static const uint8_t greetings[] = {
+        [TCP_FLAG_SYN] = GREETING_REQUEST,
+        [TCP_FLAG_SYN | TCP_FLAG_ACK] = GREETING_ANSWER,
+    };
+
+    return greetings[flags & (TCP_FLAG_SYN | TCP_FLAG_ACK)];
 }

@@ -88,7 +88,7 @@ static bool assert_parsers_agree(const struct packet *packet)
     assert_int_equal(parsed.tunnel, TUNNEL_NONE);
     for (unsigned end = 0; end < 2; end++) {
         assert_memory_equal(parsed.addr[end].bytes + 16 - size, plain.addresses + end * size, size);
-        assert_int_equal(parsed.port[end], plain.port[end]);
+        assert_int_equal(parsed.port[end], load_be16(plain.ports + end * sizeof(uint16_t)));
     }
     assert_int_equal(parsed.proto, plain.proto);
     assert_int_equal(parsed.vlan, plain.vlan);
@@ -151,13 +151,12 @@ static void a_tunnel_follows_its_ends_through_the_key(void **state)
 
 static void portable_code_matches_the_processor(void **state)
 {
-    struct key_hasher native, portable;
+    struct key_hasher hasher;
     struct bucket bucket = {.tags = {3, 0x8001, 3, 0xffff, 5, 7, 9, 3}};
 
     (void)state;
-    key_hasher_init(&native);
-    portable = native;
-    portable.hardware = false;
+    key_hasher_init(&hasher);
+
     /* RFC 3720's check value for 32 zero bytes. */
     uint64_t crc = UINT32_MAX;
 
@@ -169,8 +168,10 @@ static void portable_code_matches_the_processor(void **state)
         const struct key key = {{i, ~i}};
         const struct key_tail tail = {.addr[1].words[1] = i, .outer[0].words[0] = i << 40};
 
-        assert_int_equal(key_hash(&native, &key, NULL), key_hash(&portable, &key, NULL));
-        assert_int_equal(key_hash(&native, &key, &tail), key_hash(&portable, &key, &tail));
+        assert_int_equal(key_hash(&hasher, hasher.hardware, &key, NULL),
+                         key_hash(&hasher, false, &key, NULL));
+        assert_int_equal(key_hash(&hasher, hasher.hardware, &key, &tail),
+                         key_hash(&hasher, false, &key, &tail));
         assert_int_equal(bucket_match(&bucket, (uint16_t)i),
                          bucket_match_portable(&bucket, (uint16_t)i));
     }
@@ -185,7 +186,7 @@ static void keys_that_collide_under_any_crc_seed_do_not_here(void **state)
     key_hasher_init(&hasher);
     assert_int_equal(crc32c_portable(crc32c_portable(99, a.words[0]), a.words[1]),
                      crc32c_portable(crc32c_portable(99, b.words[0]), b.words[1]));
-    assert_int_not_equal(key_hash(&hasher, &a, NULL), key_hash(&hasher, &b, NULL));
+    assert_int_not_equal(key_hash(&hasher, false, &a, NULL), key_hash(&hasher, false, &b, NULL));
 }
 
 int main(void)
