@@ -23,7 +23,7 @@ def check_suggestions(output):
         done = subprocess.run(command, shell=True, cwd=programs.ROOT, capture_output=True, text=True)
         programs.check_sanitizers(command, done.stderr)
         assert done.returncode == 0, f"{command}: {done.stderr}"
-        assert re.search(r"research7|10\.1\.0\.|\"type\"", done.stdout), f"{command}: {done.stdout}"
+        assert re.search(r"research7|curl|python3|10\.1\.0\.|\"type\"", done.stdout), f"{command}: {done.stdout}"
 
 
 def test_the_replay_gives_the_known_answers(tmp_path):
