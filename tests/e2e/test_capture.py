@@ -9,6 +9,7 @@ import pytest
 
 from support import packets, programs
 from support.packets import EPOCH, ETHERTYPE_QINQ, frame, tcp, udp, write_pcap
+from support.spool_totals import spool_totals
 
 EAL = "--no-pci --no-telemetry --no-huge -m 256 --no-shconf"
 FLOW = "src,dst,proto,sport,dport,vlan"
@@ -22,13 +23,8 @@ def file_port(*paths, extra=""):
     return ["--dpdk", f"{EAL} --vdev 'net_pcap0,{','.join(f'rx_pcap={path}' for path in paths)}{extra}'"]
 
 
-def ledger(spool):
-    (link,) = programs.decode("ledger", spool)["links"]
-    return link
-
-
 def answer(spool):
-    return ledger(spool), programs.rows(f"time,{FLOW}", spool, "--step", "10s")
+    return spool_totals(spool), programs.rows(f"time,{FLOW}", spool, "--step", "10s")
 
 
 def received(log):
@@ -76,7 +72,7 @@ def test_read_takes_several_files(tmp_path):
     traffic = mixed_traffic(1)
     files = [write_pcap(tmp_path / "b.pcap", traffic[250:]), write_pcap(tmp_path / "a.pcap", traffic[:250])]
     capture("--read", *files, "--out", tmp_path / "spool")
-    link = ledger(tmp_path / "spool")
+    link = spool_totals(tmp_path / "spool")
     assert (link["frames"], link["bytes"]) == (len(traffic), sum(len(data) for _, data in traffic))
 
 
@@ -87,7 +83,7 @@ def test_file_port_agrees_with_read(snaplen, mbuf_size, tmp_path):
     capture("--read", path, "--out", tmp_path / "read")
     done = capture(*file_port(path), "--mbuf-size", mbuf_size, "--out", tmp_path / "dpdk")
     assert "EAL" not in done.stdout + done.stderr
-    assert ledger(tmp_path / "dpdk")["bytes"] == sum(len(data) for _, data in traffic)
+    assert spool_totals(tmp_path / "dpdk")["bytes"] == sum(len(data) for _, data in traffic)
     assert answer(tmp_path / "dpdk") == answer(tmp_path / "read")
 
 
@@ -108,12 +104,12 @@ class TestEitherFileSource:
         path.write_bytes(path.read_bytes()[:-10])
         log = capture(*source(path), "--out", tmp_path / "spool", status=1).stderr
         assert "cut.pcap" in log and str(24 + 199 * 116) in log
-        assert programs.decode("ledger", tmp_path / "spool", status=None)["links"][0]["frames"] == 199
+        assert spool_totals(tmp_path / "spool")["frames"] == 199
 
     def test_duration_is_packet_time(self, source, tmp_path):
         path = write_pcap(tmp_path / "a.pcap", self.TRAFFIC)
         capture(*source(path), "--duration", "70s", "--out", tmp_path / "spool")
-        assert ledger(tmp_path / "spool")["frames"] == 70
+        assert spool_totals(tmp_path / "spool")["frames"] == 70
 
 
 @pytest.mark.parametrize("arguments, message", [
@@ -154,7 +150,7 @@ def test_queues_share_an_lcore_and_a_signal_keeps_the_interval(stop, tmp_path):
         assert probe.stop(stop) == 0
         log = probe.log
     assert "4 queues share 1 lcore" in log
-    link = ledger(tmp_path)
+    link = spool_totals(tmp_path)
     assert (link["frames"], link["bytes"], 0) == received(log)
 
 

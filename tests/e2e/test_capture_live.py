@@ -9,6 +9,7 @@ from lab.node import Node, write_accounts
 from lab.sandbox import Sandbox
 from support import packets, programs
 from support.packets import frame, tcp, udp
+from support.spool_totals import spool_totals
 
 pytestmark = pytest.mark.root("makes network namespaces, and captures in them")
 
@@ -51,10 +52,6 @@ class Wire:
         lines = "\n".join(data.hex() for data in frames)
         (node or self.switch).run("/usr/bin/python3", "-c", SEND, interface, times, input=lines)
 
-    def ledger(self):
-        (link,) = programs.decode("ledger", self.spool)["links"]
-        return link
-
 
 @pytest.fixture
 def wire(tmp_path):
@@ -93,7 +90,7 @@ def test_outgoing_frames(name, address, outgoing, frames, wire):
     with wire.probe(*SOURCES[name], "--outgoing", outgoing):
         wire.send([SMALL])
         wire.send([SMALL], 2, wire.box, "mirror")
-    assert wire.ledger()["frames"] == frames
+    assert spool_totals(wire.spool)["frames"] == frames
 
 
 @every_source
@@ -103,7 +100,7 @@ def test_metered_and_dropped_frames_are_all_that_was_sent(source, wire):
         probe.process.send_signal(signal.SIGSTOP)
         wire.send([SMALL], sent)
         probe.process.send_signal(signal.SIGCONT)
-    link = wire.ledger()
+    link = spool_totals(wire.spool)
     assert link["frames"] > 0 and link["dropped_frames"] > 0
     assert link["frames"] + link["dropped_frames"] == sent
 
@@ -118,7 +115,7 @@ def test_link_goes_down_and_up(source, wire):
         probe.wait_for("mirror: link is up")
         wait_until_up(wire.switch, "port")
         wire.send([SMALL], 7)
-    assert wire.ledger()["frames"] == 12
+    assert spool_totals(wire.spool)["frames"] == 12
 
 
 @pytest.mark.parametrize("name", ["libpcap", "af_packet"])
@@ -128,7 +125,7 @@ def test_removed_interface_is_an_error(name, wire):
         wire.box.run("ip", "link", "delete", "mirror")
         probe.process.wait(60)
         assert "mirror: the interface is gone" in probe.log
-    assert wire.ledger()["frames"] == 5
+    assert spool_totals(wire.spool)["frames"] == 5
 
 
 def test_two_interfaces_and_an_offload_warning(wire):
@@ -139,7 +136,7 @@ def test_two_interfaces_and_an_offload_warning(wire):
         wire.send([SMALL], 3)
         wire.send([SMALL], 4, interface="port2")
         assert re.findall("ethtool.*", probe.log) == ["ethtool -K mirror2 gro off"]
-    assert wire.ledger()["frames"] == 7
+    assert spool_totals(wire.spool)["frames"] == 7
 
 
 @pytest.mark.parametrize("names, message", [
@@ -160,4 +157,4 @@ def test_other_drivers_are_set_up_as_a_nic(wire):
         wire.send(frames, node=wire.box, interface="tap")
         for message in ("link is up", "will miss jumbo frames", "does not report drops", "(net_tap, 2 queues)"):
             assert message in probe.log
-    assert wire.ledger()["bytes"] == 50 * 1514
+    assert spool_totals(wire.spool)["bytes"] == 50 * 1514
