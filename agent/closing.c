@@ -20,6 +20,7 @@ struct closing {
     struct socket_record *connections;
     size_t count, capacity;
     struct names *names;
+    bool warned;
 };
 
 struct closing *closing_new(void)
@@ -32,7 +33,7 @@ static void clear(struct closing *closing)
     free(closing->connections);
     if (closing->names)
         names_free(closing->names);
-    *closing = (struct closing){0};
+    *closing = (struct closing){.warned = closing->warned};
 }
 
 void closing_free(struct closing *closing)
@@ -111,10 +112,13 @@ static void list_half_closed(struct closing *closing)
         {.idiag_states = 1 << TCP_FIN_WAIT2},
     };
     const int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    const bool listed =
+        fd >= 0 && send(fd, &request, sizeof request, 0) >= 0 && read_dump(closing, fd);
 
-    if (fd < 0 || send(fd, &request, sizeof request, 0) < 0 || !read_dump(closing, fd))
+    if (!listed && !closing->warned)
         log_warning("cannot list half-closed connections, so a peer's late FIN will show as "
                     "no-socket; load the tcp_diag module");
+    closing->warned = !listed;
     if (fd >= 0)
         close(fd);
     if (closing->count)
