@@ -390,7 +390,7 @@ struct config *config_load(const char *path, struct error *err)
     add_site(&loader, memory_strdup("external"));
 
     const int status = path ? load_file(&loader, path, err) : 0;
-    for (size_t i = 0; i < config->link_count; i++)
+    for (size_t i = 0; loader.link_sites && i < config->link_count; i++)
         free(loader.link_sites[i].name);
     free(loader.link_sites);
     free(loader.claimed);

@@ -53,7 +53,8 @@ static void insert(struct site_map *map, const struct prefix *prefix, site_id si
             add_node_under(map, entry);
         entry = map->entries[entry] + prefix->addr.bytes[next_byte];
     }
-    const size_t covered = (size_t)1 << (next_byte * 8 - prefix->length);
+    const size_t free_bits = next_byte * 8 - prefix->length;
+    const size_t covered = free_bits < 16 ? (size_t)1 << free_bits : ROOT_ENTRIES;
     for (size_t i = 0; i < covered; i++)
         map->entries[(entry & ~(covered - 1)) + i] = site;
 }

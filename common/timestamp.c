@@ -312,10 +312,11 @@ const char *duration_format(int64_t duration_ns, char text[TIME_TEXT_SIZE])
     /* From days on: "30d" reads better than "4w2d". */
     for (size_t i = 1; i < COUNT_OF(duration_units); i++) {
         const uint64_t unit_ns = (uint64_t)duration_units[i].ns;
+        const uint64_t count = left_ns / unit_ns;
 
-        if (left_ns >= unit_ns)
-            size += snprintf(text + size, (size_t)(TIME_TEXT_SIZE - size), "%" PRIu64 "%s",
-                             left_ns / unit_ns, duration_units[i].names[0]);
+        if (count > 0)
+            size += snprintf(text + size, (size_t)(TIME_TEXT_SIZE - size), "%" PRIu64 "%s", count,
+                             duration_units[i].names[0]);
         left_ns %= unit_ns;
     }
     return text;
