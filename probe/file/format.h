@@ -26,6 +26,7 @@ struct pcapng_state {
     struct pcapng_interface *interfaces; /* of this section */
     size_t interface_count, interface_capacity;
     int64_t time_ns; /* of the last packet */
+    bool warned_of_time;
 };
 
 /*

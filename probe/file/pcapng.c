@@ -2,6 +2,7 @@
  * The pcapng format: blocks, in sections that each have their own byte order and interfaces.
  * An interface has its own link type and clock. Blocks without packets are passed over.
  */
+#include "common/log.h"
 #include "common/memory.h"
 #include "common/timestamp.h"
 #include "probe/file/format.h"
@@ -122,8 +123,10 @@ static int read_interface(struct pcapng_state *state, const struct block *block,
     return 0;
 }
 
-static int read_timed_packet(const struct pcapng_interface *interface, const struct block *block,
-                             struct packet *packet, struct error *err)
+/* Merged files can have impossible times on sound packets. Such a packet keeps the last good time.
+ */
+static int64_t read_time(struct pcapng_state *state, const struct pcapng_interface *interface,
+                         const struct block *block)
 {
     const __int128_t ticks = (uint64_t)file_load32(block->body + 4, block->swapped) << 32 |
                              file_load32(block->body + 8, block->swapped);
@@ -132,15 +135,13 @@ static int read_timed_packet(const struct pcapng_interface *interface, const str
         (interface->tick_ns ? ticks * interface->tick_ns
                             : ticks * NS_PER_SECOND / interface->ticks_per_second);
 
-    if (time_ns < 0 || time_ns > TIME_MAX)
-        return error_set(err, "corrupt: a packet's time is not between the years 1970 and 2200");
-    *packet = (struct packet){
-        .data = block->body + PACKET_BYTES,
-        .time_ns = (int64_t)time_ns,
-        .captured_bytes = file_load32(block->body + 12, block->swapped),
-        .wire_bytes = file_load32(block->body + 16, block->swapped),
-    };
-    return 0;
+    if (time_ns >= 0 && time_ns <= TIME_MAX)
+        return (int64_t)time_ns;
+    if (!state->warned_of_time)
+        log_warning("a capture has times outside the years 1970 to 2200; such a packet is counted "
+                    "at the time of the one before it");
+    state->warned_of_time = true;
+    return state->time_ns;
 }
 
 static uint32_t interface_number(const struct block *block)
@@ -176,8 +177,13 @@ static enum outcome read_packet(struct pcapng_state *state, const struct block *
 
         *packet = (struct packet){block->body + header_bytes, state->time_ns,
                                   MIN_OF(wire_bytes, interface->snap_bytes), wire_bytes};
-    } else if (read_timed_packet(interface, block, packet, err)) {
-        return BLOCK_DAMAGED;
+    } else {
+        *packet = (struct packet){
+            .data = block->body + header_bytes,
+            .time_ns = read_time(state, interface, block),
+            .captured_bytes = file_load32(block->body + 12, block->swapped),
+            .wire_bytes = file_load32(block->body + 16, block->swapped),
+        };
     }
     if (packet->captured_bytes > block->size - header_bytes || packet->wire_bytes > FRAME_BYTES_MAX)
         return error_set(err, "corrupt: a packet claims %u captured bytes of %u",

@@ -153,6 +153,22 @@ static void reads_pcapng_sections_interfaces_and_clocks(void **state)
     free(file.bytes);
 }
 
+static void an_impossible_time_costs_no_packet(void **state)
+{
+    struct file file = make_pcapng();
+
+    (void)state;
+    put_interface(&file, 1, 0, 0);
+    PUT_WORDS(&file, 6, 36, 1, ~0U, 0, 4, 60, 0, 36);
+
+    const struct reading reading = read_all(file.bytes, file.size);
+
+    assert_int_equal(reading.result, 0);
+    assert_int_equal(reading.count, 5);
+    assert_int_equal(reading.times_ns[0], 7);
+    free(file.bytes);
+}
+
 static void a_cut_names_its_offset_and_keeps_what_came_before(void **state)
 {
     struct file file = make_pcap(MICROSECONDS, false, 1, 70);
@@ -312,6 +328,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_pcap_in_both_orders_and_precisions),
         cmocka_unit_test(reads_pcapng_sections_interfaces_and_clocks),
+        cmocka_unit_test(an_impossible_time_costs_no_packet),
         cmocka_unit_test(a_cut_names_its_offset_and_keeps_what_came_before),
         cmocka_unit_test(any_changed_byte_is_survived),
         cmocka_unit_test(reads_compressed_members_up_to_a_cut),
