@@ -21,6 +21,7 @@ struct link_config {
     char *name;
     site_id site;
     uint64_t speed_bps; /* 0: unknown */
+    bool switch_counts_fcs;
 };
 
 /* A service or a team: a name for some accounts. */

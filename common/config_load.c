@@ -148,6 +148,11 @@ static int parse_duration(const char *text, void *field, struct error *err)
     return duration_parse(text, field, err);
 }
 
+static int parse_boolean(const char *text, void *field, struct error *err)
+{
+    return boolean_parse(text, field, err);
+}
+
 static void *add_site(struct loader *loader, char *name)
 {
     struct config *config = loader->config;
@@ -165,7 +170,7 @@ static void *add_link(struct loader *loader, char *name)
     loader->link_sites = memory_resize(loader->link_sites, at + 1, sizeof *loader->link_sites);
     loader->link_sites[at] = (struct site_reference){.line = loader->line};
     config->links = memory_resize(config->links, at + 1, sizeof *config->links);
-    config->links[at] = (struct link_config){.name = name};
+    config->links[at] = (struct link_config){.name = name, .switch_counts_fcs = true};
     return &config->links[at];
 }
 
@@ -194,6 +199,8 @@ static const struct key_spec site_keys[] = {
 static const struct key_spec link_keys[] = {
     {"site", .apply = note_link_site},
     {"speed", .parse = parse_link_speed, .offset = offsetof(struct link_config, speed_bps)},
+    {"switch_counts_fcs", .parse = parse_boolean,
+     .offset = offsetof(struct link_config, switch_counts_fcs)},
     {0},
 };
 

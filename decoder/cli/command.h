@@ -41,7 +41,7 @@ struct command {
     enum exit_status (*run)(struct invocation *invocation, struct error *err);
 };
 
-extern const struct command report_command, dump_command;
+extern const struct command report_command, ledger_command, dump_command;
 
 enum options_result invocation_parse(struct invocation *invocation, const struct command *command,
                                      int argc, char **argv, struct error *err);

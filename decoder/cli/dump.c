@@ -3,6 +3,7 @@
 
 #include "decoder/cli/command.h"
 #include "decoder/join/placement.h"
+#include "decoder/query/answer.h"
 #include "decoder/query/raw_json.h"
 #include "proto/text_output.h"
 
@@ -15,13 +16,6 @@ struct dump {
     const struct query *query;
     struct placer placer;
 };
-
-static void print_line(json_t *object)
-{
-    json_dumpf(object, stdout, JSON_COMPACT);
-    putchar('\n');
-    json_decref(object);
-}
 
 /* Records meet --where as shares that have the record's own dimensions, and null for the rest. */
 
@@ -42,7 +36,7 @@ static void dump_flow(const struct dump *dump, const struct loaded_batch *batch,
         if (flow->opening != OPENING_UNSEEN)
             share.port = flow->port[1];
         if (share.volume.packets && query_matches(dump->query, &share))
-            print_line(flow_json(&share, flow, end, batch, dump->catalog->names));
+            answer_write(flow_json(&share, flow, end, batch, dump->catalog->names), stdout);
     }
 }
 
@@ -54,7 +48,7 @@ static void dump_batch(const struct dump *dump, struct stored_batch *stored, boo
     size_t count;
 
     if (batch && with_header && query_matches_link(dump->query, batch->header.link))
-        print_line(batch_json(batch, catalog->names));
+        answer_write(batch_json(batch, catalog->names), stdout);
     if (!batch || batch->header.kind != SOURCE_PROBE)
         return;
 
@@ -96,7 +90,7 @@ static void dump_sockets(void *context, const struct socket_record *sockets, siz
     for (const struct socket_record *socket = sockets; socket < sockets + count; socket++)
         if (span_overlap(dump->query->range, span_of_record(socket->start_ns, socket->end_ns)) &&
             socket_matches(dump->query, socket))
-            print_line(socket_record_json(socket, dump->catalog->names));
+            answer_write(socket_record_json(socket, dump->catalog->names), stdout);
 }
 
 static void dump_usage(const struct dump *dump, const struct bundle *bundle)
@@ -114,7 +108,7 @@ static void dump_usage(const struct dump *dump, const struct bundle *bundle)
         share.dataset = usage->dataset;
         if (span_overlap(dump->query->range, span_of_record(usage->start_ns, usage->end_ns)) &&
             query_matches(dump->query, &share))
-            print_line(usage_record_json(usage, dump->catalog->names));
+            answer_write(usage_record_json(usage, dump->catalog->names), stdout);
     }
 }
 
@@ -123,7 +117,7 @@ static void dump_counter(const struct dump *dump, const struct counter_record *c
     const struct share share = share_of_interval(counter->link, counter->time_ns);
 
     if (span_holds(dump->query->range, counter->time_ns) && query_matches(dump->query, &share))
-        print_line(counter_record_json(counter, dump->catalog->names));
+        answer_write(counter_record_json(counter, dump->catalog->names), stdout);
 }
 
 static enum exit_status run(struct invocation *invocation, struct error *err)

@@ -137,10 +137,9 @@ enum exit_status invocation_prepare(struct invocation *invocation, const struct 
 {
     const char *link;
 
-    if (check_usage(invocation, command, err) < 0)
+    if (check_usage(invocation, command, err) < 0 ||
+        !(invocation->config = config_load(invocation->config_path, err)))
         return EXIT_USAGE;
-    if (!(invocation->config = config_load(invocation->config_path, err)))
-        return EXIT_FAILED;
     if (config_choose_link(invocation->config, invocation->link, &link, err) < 0) {
         error_prepend(err, "--link");
         return EXIT_USAGE;

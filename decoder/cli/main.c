@@ -9,6 +9,7 @@
 
 static const struct command *const commands[] = {
     &report_command,
+    &ledger_command,
     &dump_command,
     NULL,
 };

@@ -2,21 +2,6 @@
 #include "decoder/cli/command.h"
 #include "decoder/cli/report_output.h"
 
-static void warn_of_no_data(const struct catalog *catalog)
-{
-    char start[TIME_TEXT_SIZE], end[TIME_TEXT_SIZE];
-
-    if (!catalog->slot_ns)
-        warnings_add(catalog->warnings, WARNING_NO_TRAFFIC_DATA,
-                     "the input has no probe's batches and no packets, and only those give bytes: "
-                     "add a probe's spool or a capture");
-    else
-        warnings_add(catalog->warnings, WARNING_NO_TRAFFIC_DATA,
-                     "no probe covers that time and link; the input runs from %s to %s",
-                     time_format(catalog->probed.start_ns, start),
-                     time_format(catalog->probed.end_ns, end));
-}
-
 static enum exit_status run(struct invocation *invocation, struct error *err)
 {
     struct query *query = &invocation->query;
@@ -31,8 +16,6 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
         report_release(&report);
         return EXIT_FAILED;
     }
-    if (!span_length(report.covered))
-        warn_of_no_data(invocation->catalog);
 
     if (invocation->format == FORMAT_JSON)
         report_write_json(&report, &invocation->warnings, stdout);

@@ -5,6 +5,7 @@
 
 #include "common/units.h"
 #include "decoder/cli/csv.h"
+#include "decoder/cli/prose.h"
 #include "decoder/cli/table.h"
 
 static const char *value_text(const struct report *report, const void *row, size_t column,
@@ -134,24 +135,13 @@ static void print_reasons(const struct report *report, FILE *out)
                     reason_meaning(reason));
 }
 
-void span_print(struct span span, FILE *out)
-{
-    const int64_t start_ns = time_floor(span.start_ns, NS_PER_MS);
-    const int64_t end_ns = time_floor(span.end_ns, NS_PER_MS);
-    char start[TIME_TEXT_SIZE], end[TIME_TEXT_SIZE], length[TIME_TEXT_SIZE];
-
-    fprintf(out, "%s to %s (%s)", time_format(start_ns, start), time_format(end_ns, end),
-            duration_format(end_ns - start_ns, length));
-}
-
 void report_print_table(const struct report *report, const struct warnings *warnings, FILE *out)
 {
-    if (span_length(report->covered)) {
-        span_print(report->covered, out);
-        fputs(query_scope(report->query) == JOIN_EACH_LINK ? ", all that crossed each link\n\n"
-                                                           : "\n\n",
-              out);
-    }
+    char span[SPAN_TEXT_SIZE];
+
+    if (span_length(report->covered))
+        fprintf(out, "%s%s\n\n", span_format(report->covered, span),
+                query_scope(report->query) == JOIN_EACH_LINK ? ", all that crossed each link" : "");
     if (report->row_count) {
         print_rows(report, out);
         fputc('\n', out);
@@ -159,6 +149,5 @@ void report_print_table(const struct report *report, const struct warnings *warn
     } else {
         fputs(report->query->where_count ? "No traffic matches.\n" : "No WAN traffic.\n", out);
     }
-    if (!warnings_leave_complete(warnings))
-        fputs("This answer is incomplete.\n", out);
+    print_completeness(warnings, out);
 }

@@ -25,6 +25,10 @@ static const struct {
     [WARNING_IGNORED_FILE] = {"ignored-file", false},
     [WARNING_UNALIGNED_TIME] = {"unaligned-time", false},
     [WARNING_NO_TRAFFIC_DATA] = {"no-traffic-data", false},
+    [WARNING_ONE_WAY_MIRROR] = {"one-way-mirror", false},
+    [WARNING_COUNTER_RESET] = {"counter-reset", false},
+    [WARNING_NO_COMMON_TIME] = {"no-common-time", false},
+    [WARNING_CLOCK_OFFSET] = {"clock-offset", false},
 };
 
 /* Takes the message. */

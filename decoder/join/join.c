@@ -83,7 +83,7 @@ static void join_flow(struct join *join, const struct flow *flow, uint32_t hash,
 
         share_set_flow(share, flow, path, end);
         share->port = flow->port[!join->owners.client];
-        share->from_client = end == join->owners.client;
+        share->src_unexplained = end == join->owners.unexplained;
         owners_charge(&join->owners, end, share);
     }
 }
@@ -181,20 +181,35 @@ int join_run(struct catalog *catalog, const struct join_request *request, struct
     return scratch_check(&catalog->scratch, err);
 }
 
-struct span join_covered_span(const struct catalog *catalog, const struct join_request *request)
+struct span link_covered_span(const struct catalog *catalog, name_id link, struct span range)
 {
     struct span covered = {0};
 
     for (size_t i = 0; i < catalog->batch_count; i++) {
         const struct stored_batch *batch = &catalog->batches[i];
         const int64_t interval_ns = batch->header.interval_ns;
-        const struct span whole_intervals = {
-            time_floor(request->range.start_ns + interval_ns - 1, interval_ns),
-            time_floor(request->range.end_ns + interval_ns - 1, interval_ns),
-        };
 
-        if (batch->header.kind == SOURCE_PROBE && join_wants_link(request, batch->header.link))
-            covered = span_hull(covered, span_intersect(batch_span(batch), whole_intervals));
+        if (batch->header.kind != SOURCE_PROBE || batch->header.link != link)
+            continue;
+
+        const struct span whole_intervals = {
+            time_floor(range.start_ns + interval_ns - 1, interval_ns),
+            time_floor(range.end_ns + interval_ns - 1, interval_ns),
+        };
+        covered = span_hull(covered, span_intersect(batch_span(batch), whole_intervals));
     }
     return span_length(covered) ? covered : (struct span){0};
+}
+
+struct span join_covered_span(const struct catalog *catalog, const struct join_request *request)
+{
+    struct span covered = {0};
+
+    for (size_t i = 0; i < catalog->links.count; i++) {
+        const struct catalog_link *link = map_item(&catalog->links, i);
+
+        if (join_wants_link(request, link->name))
+            covered = span_hull(covered, link_covered_span(catalog, link->name, request->range));
+    }
+    return covered;
 }

@@ -46,5 +46,7 @@ static inline bool join_wants_batch(const struct join_request *request,
 /* Shares come in the order of their slots. Adds to the catalog's warnings. */
 int join_run(struct catalog *catalog, const struct join_request *request, struct error *err);
 
-/* The time that probes covered on the wanted links, in the intervals that start within range. */
+/* The time that probes covered in the intervals that start within range: on a link, or all wanted.
+ */
+struct span link_covered_span(const struct catalog *catalog, name_id link, struct span range);
 struct span join_covered_span(const struct catalog *catalog, const struct join_request *request);

@@ -55,6 +55,21 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
     free(lossy);
 }
 
+static void warn_of_no_data(const struct catalog *catalog)
+{
+    char start[TIME_TEXT_SIZE], end[TIME_TEXT_SIZE];
+
+    if (!catalog->slot_ns)
+        warnings_add(catalog->warnings, WARNING_NO_TRAFFIC_DATA,
+                     "the input has no probe's batches and no packets, and only those give bytes: "
+                     "add a probe's spool or a capture");
+    else
+        warnings_add(catalog->warnings, WARNING_NO_TRAFFIC_DATA,
+                     "no probe covers that time and link; the input runs from %s to %s",
+                     time_format(catalog->probed.start_ns, start),
+                     time_format(catalog->probed.end_ns, end));
+}
+
 void losses_warn(const struct catalog *catalog, const struct join_request *request)
 {
     struct feed_loss *sums = memory_alloc(catalog->feeds.count, sizeof *sums);
@@ -80,4 +95,6 @@ void losses_warn(const struct catalog *catalog, const struct join_request *reque
             warn_of_feed(catalog, feed, &sums[i], request->range);
     }
     free(sums);
+    if (!span_length(join_covered_span(catalog, request)))
+        warn_of_no_data(catalog);
 }

@@ -25,6 +25,12 @@ enum reason {
 #define NUMBER_UNKNOWN UINT32_MAX
 #define ADDR_UNKNOWN ((struct addr){.words = {UINT64_MAX, UINT64_MAX}})
 
+/* NULL for ADDR_UNKNOWN. */
+static inline const char *share_addr_format(const struct addr *addr, char text[ADDR_TEXT_SIZE])
+{
+    return addr_equal(addr, &ADDR_UNKNOWN) ? NULL : addr_format(addr, text);
+}
+
 /* Each dimension is an address, a time or 32 bits, so that one table can describe them all. */
 struct share {
     struct volume volume;
@@ -41,8 +47,8 @@ struct share {
     name_id peer_user, peer_program, peer_host;
 
     uint8_t tcp_flags;
-    bool from_client;
-    bool counted; /* this link is where the traffic is counted once */
+    bool src_unexplained; /* with a reason: it is the source whose owner is missing */
+    bool counted;         /* this link is where the traffic is counted once */
 };
 
 /* One with no flow and no owner. */

@@ -112,7 +112,7 @@ const char *dimension_text(const struct dimension *dimension, const void *bytes,
     case DIMENSION_WORD:
         return dimension->words[value.number];
     case DIMENSION_ADDRESS:
-        return addr_equal(&value.addr, &ADDR_UNKNOWN) ? NULL : addr_format(&value.addr, text);
+        return share_addr_format(&value.addr, text);
     case DIMENSION_TIME:
         return time_format(value.time_ns, text);
     case DIMENSION_PROTOCOL:

@@ -2,28 +2,13 @@
 
 #include <inttypes.h>
 
-static void put_text(json_t *object, const char *key, const char *text)
-{
-    json_object_set_new(object, key, text ? json_string(text) : json_null());
-}
-
-static void put_number(json_t *object, const char *key, uint64_t number)
-{
-    json_object_set_new(object, key, json_integer((json_int_t)number));
-}
-
-static void put_time(json_t *object, const char *key, int64_t time_ns)
-{
-    char text[TIME_TEXT_SIZE];
-
-    put_text(object, key, time_format(time_ns, text));
-}
+#include "decoder/query/answer.h"
 
 static void put_volume(json_t *object, const struct volume *volume)
 {
-    put_number(object, "bytes", volume->bytes);
-    put_number(object, "ip_bytes", volume->ip_bytes);
-    put_number(object, "packets", volume->packets);
+    answer_put_number(object, "bytes", volume->bytes);
+    answer_put_number(object, "ip_bytes", volume->ip_bytes);
+    answer_put_number(object, "packets", volume->packets);
     json_object_set_new(object, "variance", json_real(volume->variance));
 }
 
@@ -47,15 +32,15 @@ json_t *flow_json(const struct share *share, const struct flow *flow, int sender
 {
     json_t *object = json_pack("{ss}", "type", "flow");
 
-    put_time(object, "start", share->active.start_ns);
-    put_time(object, "end", share->active.end_ns);
+    answer_put_time(object, "start", share->active.start_ns);
+    answer_put_time(object, "end", share->active.end_ns);
     for (const struct dimension *it = dimensions; it < dimensions + DIMENSION_COUNT; it++)
         if (it->of_the_wire)
             json_object_set_new(object, it->name,
                                 dimension_json(it, dimension_value(it, share), names));
-    put_text(object, "point", names_text(names, batch->header.point));
+    answer_put_text(object, "point", names_text(names, batch->header.point));
     put_volume(object, &share->volume);
-    put_number(object, "tcp_flags", share->tcp_flags);
+    answer_put_number(object, "tcp_flags", share->tcp_flags);
     json_object_set_new(object, "tunnel", tunnel_json(&batch->paths[flow->path], sender));
     return object;
 }
@@ -73,10 +58,10 @@ static json_t *tallies_json(const struct loaded_batch *batch, const struct names
         const struct tally *tally = &batch->tallies[i];
         json_t *object = json_pack("{ss}", "kind", kinds[tally->kind]);
 
-        put_text(object, "label", names_text(names, tally->label));
-        put_text(object, "src_site", names_text(names, tally->src_site));
-        put_text(object, "dst_site", names_text(names, tally->dst_site));
-        put_text(object, "direction", direction_name(tally->direction));
+        answer_put_text(object, "label", names_text(names, tally->label));
+        answer_put_text(object, "src_site", names_text(names, tally->src_site));
+        answer_put_text(object, "dst_site", names_text(names, tally->dst_site));
+        answer_put_text(object, "direction", direction_name(tally->direction));
         put_volume(object, &tally->volume);
         json_array_append_new(list, object);
     }
@@ -87,11 +72,11 @@ static json_t *loss_json(const struct loss *loss)
 {
     json_t *object = json_object();
 
-    put_number(object, "nic_frames", loss->nic_frames);
-    put_number(object, "mbuf_frames", loss->mbuf_frames);
-    put_number(object, "kernel_frames", loss->kernel_frames);
-    put_number(object, "agent_events", loss->agent_events);
-    put_number(object, "batches", loss->batches);
+    answer_put_number(object, "nic_frames", loss->nic_frames);
+    answer_put_number(object, "mbuf_frames", loss->mbuf_frames);
+    answer_put_number(object, "kernel_frames", loss->kernel_frames);
+    answer_put_number(object, "agent_events", loss->agent_events);
+    answer_put_number(object, "batches", loss->batches);
     return object;
 }
 
@@ -112,26 +97,26 @@ json_t *batch_json(const struct loaded_batch *batch, const struct names *names)
     const struct batch_header *header = &batch->header;
     json_t *object = json_pack("{ss ss}", "type", "batch", "kind", kinds[header->kind]);
 
-    put_text(object, "source", names_text(names, header->source));
+    answer_put_text(object, "source", names_text(names, header->source));
     json_object_set_new(object, "run", json_sprintf("%016" PRIx64, header->run));
-    put_number(object, "sequence", header->sequence);
-    put_number(object, "part", header->part);
-    put_number(object, "parts", header->parts);
+    answer_put_number(object, "sequence", header->sequence);
+    answer_put_number(object, "part", header->part);
+    answer_put_number(object, "parts", header->parts);
     json_object_set_new(object, "last", json_boolean(header->last));
-    put_time(object, "start", header->start_ns);
-    put_time(object, "end", header->end_ns);
+    answer_put_time(object, "start", header->start_ns);
+    answer_put_time(object, "end", header->end_ns);
     json_object_set_new(object, "loss", loss_json(&header->loss));
     if (header->kind == SOURCE_AGENT)
         json_object_set_new(object, "addresses", addresses_json(header));
     if (header->kind != SOURCE_PROBE)
         return object;
 
-    put_text(object, "link", names_text(names, header->link));
-    put_text(object, "point", names_text(names, header->point));
-    put_text(object, "site", names_text(names, header->site));
-    put_number(object, "frames", header->frames);
-    put_number(object, "bytes", header->bytes);
-    put_number(object, "sample_max", header->sample_max);
+    answer_put_text(object, "link", names_text(names, header->link));
+    answer_put_text(object, "point", names_text(names, header->point));
+    answer_put_text(object, "site", names_text(names, header->site));
+    answer_put_number(object, "frames", header->frames);
+    answer_put_number(object, "bytes", header->bytes);
+    answer_put_number(object, "sample_max", header->sample_max);
     json_object_set_new(object, "tallies", tallies_json(batch, names));
     return object;
 }

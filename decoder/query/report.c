@@ -1,9 +1,6 @@
 #include "decoder/query/report.h"
 
-#include <math.h>
 #include <stdlib.h>
-
-#define NORMAL_QUANTILE_975 1.959964
 
 enum { KEY_WORDS_MAX = sizeof(struct share) / sizeof(uint64_t) };
 
@@ -156,21 +153,6 @@ double report_seconds(const struct report *report, const void *row)
     return (double)span_length(span) / NS_PER_SECOND;
 }
 
-uint64_t volume_error(const struct volume *volume)
-{
-    const double error = ceil(NORMAL_QUANTILE_975 * sqrt(volume->variance));
-
-    return error < (double)INT64_MAX ? (uint64_t)error : INT64_MAX;
-}
-
-json_t *volume_put_json(const struct volume *volume, json_t *object)
-{
-    json_object_set_new(object, "bytes", json_integer((json_int_t)volume->bytes));
-    json_object_set_new(object, "packets", json_integer((json_int_t)volume->packets));
-    json_object_set_new(object, "error", json_integer((json_int_t)volume_error(volume)));
-    return object;
-}
-
 static json_t *row_json(const struct report *report, const void *row)
 {
     json_t *object = json_object();
@@ -181,32 +163,25 @@ static json_t *row_json(const struct report *report, const void *row)
         json_object_set_new(object, dimension->name,
                             dimension_json(dimension, report_value(report, row, i), report->names));
     }
-    return volume_put_json(report_volume(report, row), object);
+    return answer_put_volume(object, report_volume(report, row));
 }
 
 static json_t *summary_json(const struct report *report, const struct warnings *warnings)
 {
-    json_t *reasons = json_object();
+    json_t *summary = json_object(), *rest = json_object(), *reasons = json_object();
     struct volume unattributed = {0};
-    char start[TIME_TEXT_SIZE], end[TIME_TEXT_SIZE];
-    const bool covers = span_length(report->covered);
 
     for (enum reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
-        const struct volume *volume = &report->by_reason[reason];
-
-        volume_add(&unattributed, volume);
-        if (volume->bytes)
-            json_object_set_new(reasons, reason_name(reason),
-                                json_integer((json_int_t)volume->bytes));
+        volume_add(&unattributed, &report->by_reason[reason]);
+        if (report->by_reason[reason].bytes)
+            answer_put_number(reasons, reason_name(reason), report->by_reason[reason].bytes);
     }
-
-    json_t *summary = json_pack(
-        "{so so so so ss? ss?}", "rest",
-        volume_put_json(&report->rest, json_pack("{sI}", "rows", (json_int_t)report->rest_rows)),
-        "totals", volume_put_json(&report->total, json_object()), "unattributed",
-        volume_put_json(&unattributed, json_object()), "reasons", reasons, "start",
-        covers ? time_format(report->covered.start_ns, start) : NULL, "end",
-        covers ? time_format(report->covered.end_ns, end) : NULL);
+    answer_put_number(rest, "rows", report->rest_rows);
+    json_object_set_new(summary, "rest", answer_put_volume(rest, &report->rest));
+    json_object_set_new(summary, "totals", answer_put_volume(json_object(), &report->total));
+    json_object_set_new(summary, "unattributed", answer_put_volume(json_object(), &unattributed));
+    json_object_set_new(summary, "reasons", reasons);
+    answer_put_span(summary, report->covered);
     warnings_put_json(warnings, summary);
     return summary;
 }

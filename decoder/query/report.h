@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/map.h"
+#include "decoder/query/answer.h"
 #include "decoder/query/query.h"
 
 struct report {
@@ -47,12 +48,6 @@ static inline const struct volume *report_volume(const struct report *report, co
 
 /* The seconds that a row's bytes took: its step if it has a time, else all that is covered. */
 double report_seconds(const struct report *report, const void *row);
-
-/* Half the width of the 95% interval around `bytes`. */
-uint64_t volume_error(const struct volume *volume);
-
-/* Sets "bytes", "packets" and "error" in `object`, and returns it. */
-json_t *volume_put_json(const struct volume *volume, json_t *object);
 
 /* Streams the answer, so that a million rows need no tree. */
 void report_write_json(const struct report *report, const struct warnings *warnings, FILE *out);

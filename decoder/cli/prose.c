@@ -1,0 +1,37 @@
+#include "decoder/cli/prose.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "common/text.h"
+
+const char *span_format(struct span span, char text[SPAN_TEXT_SIZE])
+{
+    const int64_t start_ns = time_floor(span.start_ns, NS_PER_MS);
+    const int64_t end_ns = time_floor(span.end_ns, NS_PER_MS);
+    char start[TIME_TEXT_SIZE], end[TIME_TEXT_SIZE], length[TIME_TEXT_SIZE];
+
+    snprintf(text, SPAN_TEXT_SIZE, "%s to %s (%s)", time_format(start_ns, start),
+             time_format(end_ns, end), duration_format(end_ns - start_ns, length));
+    return text;
+}
+
+void print_line(FILE *out, const char *format, ...)
+{
+    char text[4096];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+
+    char *printable = text_printable(text);
+    fprintf(out, "%s\n", printable);
+    free(printable);
+}
+
+void print_completeness(const struct warnings *warnings, FILE *out)
+{
+    if (!warnings_leave_complete(warnings))
+        fputs("This answer is incomplete: see the warnings.\n", out);
+}
