@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -22,11 +23,23 @@ struct map {
 #define MAP_OF(type, key) \
     ((struct map){.key_size = sizeof(((type *)0)->key), .item_size = sizeof(type)})
 
+/* An empty map whose items are only keys. */
+#define SET_OF(type) ((struct map){.key_size = sizeof(type), .item_size = sizeof(type)})
+
 /* NULL if there is no such item. */
 void *map_find(const struct map *map, const void *key);
 
 /* The item with that key, added with its other members zero if there was none. */
 void *map_obtain(struct map *map, const void *key) __attribute__((returns_nonnull));
+
+/* Whether the key is new. */
+static inline bool map_add(struct map *map, const void *key)
+{
+    const size_t before = map->count;
+
+    map_obtain(map, key);
+    return map->count > before;
+}
 
 static inline void *map_item(const struct map *map, size_t index)
 {

@@ -19,6 +19,8 @@ decoder_lib = static_library('decoder',
     'join/losses.c',
     'join/observers.c',
     'join/owners.c',
+    'join/payload.c',
+    'join/services.c',
     'join/sightings.c',
     'join/socket_index.c',
 

@@ -27,6 +27,11 @@ static inline void volume_add(struct volume *sum, const struct volume *part)
     sum->variance += part->variance;
 }
 
+static inline bool volume_is_empty(const struct volume *volume)
+{
+    return !volume->bytes && !volume->ip_bytes && !volume->packets;
+}
+
 enum tunnel_kind {
     TUNNEL_NONE,
     TUNNEL_IP_IN_IP,
@@ -96,6 +101,9 @@ struct socket_record {
     uint8_t role;  /* enum socket_role */
     uint8_t flags; /* enum socket_flag */
 };
+
+/* All of its members, which have no padding between them: copies are equal in these bytes. */
+#define SOCKET_RECORD_CONTENT_SIZE (offsetof(struct socket_record, flags) + 1)
 
 /* Payload that a service moved between two sites for one of its users. */
 struct usage_record {

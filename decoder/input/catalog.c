@@ -17,8 +17,7 @@ struct catalog *catalog_new(const struct config *config, struct names *names,
         .usage = {.scratch = &catalog->scratch, .record_size = sizeof(struct usage_record)},
         .links = MAP_OF(struct catalog_link, name),
         .feeds = MAP_OF(struct feed, key),
-        .record_ids = MAP_OF(
-            struct { uint64_t id; }, id),
+        .record_ids = SET_OF(uint64_t),
         .reader = batch_reader_new(names),
     };
     roster_init(&catalog->roster);
@@ -139,11 +138,7 @@ void catalog_add_batch_bytes(struct catalog *catalog, const char *name, const vo
  */
 static bool id_seen_before(struct catalog *catalog, const struct text_record *record)
 {
-    const uint64_t id = record->id + record->type;
-    const size_t before = catalog->record_ids.count;
-
-    map_obtain(&catalog->record_ids, &id);
-    return catalog->record_ids.count == before;
+    return !map_add(&catalog->record_ids, &(uint64_t){record->id + record->type});
 }
 
 void catalog_add_record(struct catalog *catalog, const struct text_record *record)

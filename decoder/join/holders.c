@@ -1,10 +1,6 @@
 #include "decoder/join/holders.h"
 
-#include <stddef.h>
 #include <stdlib.h>
-
-/* The part of a record that has no padding, which is all of its members. */
-#define RECORD_CONTENT_SIZE (offsetof(struct socket_record, flags) + 1)
 
 static bool is_at_end(const struct socket_record *record, const struct flow *flow, int end)
 {
@@ -60,7 +56,7 @@ static int compare_matches(const void *left, const void *right, void *names)
     const struct socket_record *b = *(const struct socket_record *const *)right;
     const int order = compare_owners(names, a, b);
 
-    return order ? order : memcmp(a, b, RECORD_CONTENT_SIZE);
+    return order ? order : memcmp(a, b, SOCKET_RECORD_CONTENT_SIZE);
 }
 
 /* The part of a record's payload that falls in the interval. */
@@ -99,7 +95,7 @@ static void group_matches(struct holders *holders, struct names *names, int end,
                                         sizeof *holders->items);
 
     for (size_t i = 0; i < holders->match_count; i++) {
-        if (i > 0 && !memcmp(matches[i - 1], matches[i], RECORD_CONTENT_SIZE))
+        if (i > 0 && !memcmp(matches[i - 1], matches[i], SOCKET_RECORD_CONTENT_SIZE))
             continue; /* a copy */
         if (i == 0 || compare_owners(names, matches[i - 1], matches[i]))
             holders->items[holders->count++] =

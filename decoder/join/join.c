@@ -1,10 +1,12 @@
 #include "decoder/join/join.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 
 #include "decoder/join/losses.h"
 #include "decoder/join/observers.h"
 #include "decoder/join/owners.h"
+#include "decoder/join/services.h"
 
 enum { FLOW_BURST = 32 };
 
@@ -14,7 +16,9 @@ struct join {
     struct placer placer;
     struct observers *observers; /* NULL where every link counts */
     struct owners owners;
-    struct share_stream out;
+    struct services services;
+    bool passes_on; /* there is usage, so shares go through the services */
+    struct share_stream owned, passed_on;
 
     /* The current batch */
     const struct loaded_batch *loaded;
@@ -51,7 +55,7 @@ static void join_tally(struct join *join, const struct tally *tally)
     if (tally->kind != TALLY_OVERFLOW)
         report_tally(join, tally);
     else if (place_share(join, &share, tally->src_site, tally->dst_site, tally->direction))
-        share_stream_add(&join->out, &share);
+        share_stream_add(&join->owned, &share);
 }
 
 /* `share` comes with what the whole batch has in common. */
@@ -133,7 +137,7 @@ static void join_batch(struct join *join, struct stored_batch *batch)
         join_tally(join, &join->loaded->tallies[i]);
     while ((count = batch_reader_flows(catalog->reader, flows, FLOW_BURST)))
         join_flows(join, flows, count);
-    share_stream_flush(&join->out);
+    share_stream_flush(&join->owned);
 }
 
 static void enter_slot(struct join *join, struct span slot)
@@ -142,26 +146,45 @@ static void enter_slot(struct join *join, struct span slot)
                          span_widen(slot, join->catalog->config->clock_skew_ns));
     if (join->observers)
         observers_enter_slot(join->observers, slot);
+    if (join->passes_on)
+        services_enter_slot(&join->services, slot);
 }
 
-int join_run(struct catalog *catalog, const struct join_request *request, struct error *err)
+static struct join *join_new(struct catalog *catalog, const struct join_request *request)
 {
     struct join *join = memory_alloc(1, sizeof *join);
-    struct span slot = {0};
 
     join->catalog = catalog;
     join->request = request;
     join->placer = placer_make(catalog);
-    join->out.deliver = request->shares;
-    join->out.context = request->context;
+    join->owned.deliver = join->passed_on.deliver = request->shares;
+    join->owned.context = join->passed_on.context = request->context;
     if (request->scope != JOIN_EACH_LINK)
         join->observers = observers_new(catalog, &join->placer);
-    owners_init(&join->owners, catalog, &join->out);
+    owners_init(&join->owners, catalog, &join->owned);
+    services_init(&join->services, catalog, &join->owners.accounts, &join->passed_on);
+    return join;
+}
 
-    for (size_t i = catalog_seek(catalog, request->range.start_ns); i < catalog->batch_count; i++) {
+static void join_free(struct join *join)
+{
+    services_release(&join->services);
+    owners_release(&join->owners);
+    observers_free(join->observers);
+    free(join->placer.site_names);
+    free(join);
+}
+
+static void walk(struct join *join)
+{
+    struct catalog *catalog = join->catalog;
+    const struct span range = join->request->range;
+    struct span slot = {0};
+
+    for (size_t i = catalog_seek(catalog, range.start_ns); i < catalog->batch_count; i++) {
         struct stored_batch *batch = &catalog->batches[i];
 
-        if (!join_wants_batch(request, batch))
+        if (!join_wants_batch(join->request, batch))
             continue;
         if (!span_holds(slot, batch->header.start_ns)) {
             slot.start_ns = time_floor(batch->header.start_ns, catalog->slot_ns);
@@ -170,14 +193,58 @@ int join_run(struct catalog *catalog, const struct join_request *request, struct
         }
         join_batch(join, batch);
     }
+}
 
+static void estimate_payload(void *payload, const struct share *shares, size_t count)
+{
+    for (const struct share *share = shares; share < shares + count; share++) {
+        const double header_bytes =
+            (addr_is_ipv4(&share->src) ? 20 : 40) + (share->proto == IPPROTO_TCP ? 20 : 8);
+
+        if (share->service && !share->returning)
+            payload_add_estimate(
+                payload, (struct service_route){share->service, share->src_site, share->dst_site},
+                share->active,
+                (double)share->volume.ip_bytes - header_bytes * (double)share->volume.packets);
+    }
+}
+
+/* Looks ahead, over the whole span of the usage records, for what the services themselves moved. */
+static void prepare_services(struct join *join, struct span usage_span)
+{
+    struct payload *payload = &join->services.payload;
+
+    payload_add_sockets(payload, join->catalog, &join->owners.accounts, &join->placer, usage_span);
+    if (payload->has_unweighed) {
+        const struct join_request request = {
+            .range = {time_floor(usage_span.start_ns, join->catalog->slot_ns), usage_span.end_ns},
+            .scope = JOIN_COUNTED_ONCE,
+            .shares = estimate_payload,
+            .context = payload,
+        };
+        struct join *ahead = join_new(join->catalog, &request);
+
+        walk(ahead);
+        join_free(ahead);
+    }
+    payload_finish(payload);
+    join->passes_on = true;
+    join->owned.deliver = services_pass_on;
+    join->owned.context = &join->services;
+}
+
+int join_run(struct catalog *catalog, const struct join_request *request, struct error *err)
+{
+    const struct span usage_span = services_usage_span(catalog, request->range);
+    struct join *join = join_new(catalog, request);
+
+    if (span_length(usage_span) && catalog->slot_ns)
+        prepare_services(join, usage_span);
+    walk(join);
     losses_warn(catalog, request);
     if (join->observers)
         observers_warn(join->observers);
-    owners_release(&join->owners);
-    observers_free(join->observers);
-    free(join->placer.site_names);
-    free(join);
+    join_free(join);
     return scratch_check(&catalog->scratch, err);
 }
 

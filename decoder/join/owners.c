@@ -170,13 +170,24 @@ static const struct holders *peers_of(const struct owners *owners)
     return &owners->ends[owners->payer < 0 ? !owners->client : !owners->payer];
 }
 
-static struct share *give(struct owners *owners, const struct share *whole,
+/* By the payer's own counts; without them, by the size of the packets. */
+static bool is_returning(const struct holder *payer, int sender, const struct volume *volume)
+{
+    enum { LOPSIDED = 50, BARE_PACKET_BYTES = 128 };
+
+    if (payer->moved[0] + payer->moved[1] > 0)
+        return payer->moved[sender] * LOPSIDED < payer->moved[!sender];
+    return volume->ip_bytes <= volume->packets * BARE_PACKET_BYTES;
+}
+
+static struct share *give(struct owners *owners, int sender, const struct share *whole,
                           const struct holder *payer, const struct holder *peer)
 {
     struct share *share = share_stream_add(owners->out, whole);
 
     if (payer) {
         set_payer(owners, share, payer->record);
+        share->returning = share->service && is_returning(payer, sender, &whole->volume);
     } else {
         share->reason = owners->reason;
         share->host = owners->unpaid_host;
@@ -202,12 +213,12 @@ static bool split(struct owners *owners, int sender, const struct share *whole,
 
         passed += holder->moved[weight];
         const struct volume part = splitter_next(&splitter, passed / total);
-        if (!part.bytes && !part.packets && !part.ip_bytes)
+        if (volume_is_empty(&part))
             continue;
         if (holders == peers)
-            give(owners, whole, payer, holder)->volume = part;
+            give(owners, sender, whole, payer, holder)->volume = part;
         else
-            give(owners, whole, holder, likeliest_peer(peers, holder))->volume = part;
+            give(owners, sender, whole, holder, likeliest_peer(peers, holder))->volume = part;
     }
     return weight >= 0;
 }
@@ -219,7 +230,7 @@ void owners_charge(struct owners *owners, int sender, const struct share *share)
 
     if (payers && payers->count > 1) {
         if (!split(owners, sender, share, payers, NULL)) {
-            struct share *unpaid = give(owners, share, NULL, likeliest_peer(peers, NULL));
+            struct share *unpaid = give(owners, sender, share, NULL, likeliest_peer(peers, NULL));
 
             unpaid->reason = REASON_AMBIGUOUS;
             unpaid->host = payers->items[0].record->host;
@@ -229,5 +240,5 @@ void owners_charge(struct owners *owners, int sender, const struct share *share)
 
     const struct holder *payer = payers ? &payers->items[0] : NULL;
     if (peers->count < 2 || peers->clash || !split(owners, sender, share, peers, payer))
-        give(owners, share, payer, likeliest_peer(peers, payer));
+        give(owners, sender, share, payer, likeliest_peer(peers, payer));
 }
