@@ -72,6 +72,19 @@ void *map_obtain(struct map *map, const void *key)
     return item;
 }
 
+void map_sort(struct map *map, int (*compare)(const void *, const void *, void *), void *context)
+{
+    if (!map->count)
+        return;
+    qsort_r(map->items, map->count, map->item_size, compare, context);
+    memset(map->slots, 0, map->slot_count * sizeof *map->slots);
+    for (size_t i = 0; i < map->count; i++) {
+        const uint32_t hash = hash_key(map, map_item(map, i));
+
+        *probe(map, map_item(map, i), hash) = (uint64_t)hash << 32 | (i + 1);
+    }
+}
+
 void map_clear(struct map *map)
 {
     if (map->count)

@@ -51,6 +51,9 @@ static inline size_t map_index(const struct map *map, const void *item)
     return (size_t)((const char *)item - map->items) / map->item_size;
 }
 
+/* Puts the items in that order, in which map_item then gives them. */
+void map_sort(struct map *map, int (*compare)(const void *, const void *, void *), void *context);
+
 /* Both leave an empty map; map_clear keeps its memory. */
 void map_clear(struct map *map);
 void map_release(struct map *map);

@@ -40,6 +40,11 @@ char *memory_printf(const char *format, ...)
     return memory_checked(length < 0 ? NULL : text);
 }
 
+FILE *memory_stream(char **text, size_t *size)
+{
+    return memory_checked(open_memstream(text, size));
+}
+
 void *memory_reserve(void *items, size_t *capacity, size_t needed, size_t size)
 {
     if (items && needed <= *capacity)

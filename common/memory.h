@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdio.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 #define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
@@ -24,6 +25,9 @@ void *memory_alloc(size_t count, size_t size) RETURNS_NONNULL;
 void *memory_resize(void *old, size_t count, size_t size) RETURNS_NONNULL;
 char *memory_strdup(const char *text) RETURNS_NONNULL;
 char *memory_printf(const char *format, ...) __attribute__((format(printf, 1, 2))) RETURNS_NONNULL;
+
+/* open_memstream: after fclose, `text` holds what was written. */
+FILE *memory_stream(char **text, size_t *size) RETURNS_NONNULL;
 
 /*
  * Room for `needed` items in a growing array, which it returns:

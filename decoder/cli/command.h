@@ -19,6 +19,8 @@ struct invocation {
     struct config *config;
     struct names *names;
     struct warnings warnings; /* main shows them; a JSON answer must also hold them */
+    bool warnings_shown;      /* the command did so itself */
+    int64_t written_since_ns; /* batch files in folders that are older are left out */
     struct catalog *catalog;  /* of the operands, if the command has READS_INPUTS */
 };
 
@@ -26,7 +28,8 @@ struct invocation {
 enum command_trait {
     TAKES_INPUTS = 1 << 0,                /* INPUT..., --link, --where, --since, --until */
     READS_INPUTS = 1 << 1 | TAKES_INPUTS, /* and at least one, which main puts in the catalog */
-    GROUPS_ROWS = 1 << 2,                 /* --by, --step, --top */
+    LIMITS_ROWS = 1 << 2,                 /* --top */
+    GROUPS_ROWS = 1 << 3 | LIMITS_ROWS,   /* and --by, --step */
 };
 
 struct command {
@@ -41,7 +44,8 @@ struct command {
     enum exit_status (*run)(struct invocation *invocation, struct error *err);
 };
 
-extern const struct command report_command, ledger_command, dump_command;
+extern const struct command report_command, ledger_command, why_command, top_command,
+    chargeback_command, dump_command;
 
 enum options_result invocation_parse(struct invocation *invocation, const struct command *command,
                                      int argc, char **argv, struct error *err);

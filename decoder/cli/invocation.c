@@ -39,6 +39,10 @@ static const struct option_spec grouping_options[] = {
     {"by", "DIM,...", parse_dimensions, AT(query), "what each row is; default: user,program"},
     {"step", "T", option_duration, AT(query.step_ns),
      "the length of each `time`; default: the probes' interval"},
+    {0},
+};
+
+static const struct option_spec limit_options[] = {
     {"top", "N", option_number, AT(query.top), "the N largest rows, 0 for all; default: 20"},
     {0},
 };
@@ -61,7 +65,7 @@ static const struct option_spec general_options[] = {
     {0},
 };
 
-enum { GROUPS_MAX = 4 };
+enum { GROUPS_MAX = 5 };
 
 static size_t list_groups(struct invocation *invocation, const struct command *command,
                           struct option_group groups[GROUPS_MAX])
@@ -70,8 +74,10 @@ static size_t list_groups(struct invocation *invocation, const struct command *c
 
     if (command->options)
         groups[count++] = (struct option_group){command->options, invocation->options};
-    if (command->traits & GROUPS_ROWS)
+    if ((command->traits & GROUPS_ROWS) == GROUPS_ROWS)
         groups[count++] = (struct option_group){grouping_options, invocation};
+    if (command->traits & LIMITS_ROWS)
+        groups[count++] = (struct option_group){limit_options, invocation};
     if (command->traits & TAKES_INPUTS)
         groups[count++] = (struct option_group){input_options, invocation};
     groups[count++] = (struct option_group){general_options, invocation};
@@ -197,6 +203,7 @@ int invocation_read_inputs(struct invocation *invocation, struct error *err)
         .count = invocation->operands.count,
         .link = invocation->link,
         .interval_ns = capture_interval(invocation),
+        .written_since_ns = invocation->written_since_ns,
     };
 
     catalog_free(invocation->catalog);

@@ -8,10 +8,8 @@
 #include "decoder/cli/command.h"
 
 static const struct command *const commands[] = {
-    &report_command,
-    &ledger_command,
-    &dump_command,
-    NULL,
+    &report_command,     &ledger_command, &why_command, &top_command,
+    &chargeback_command, &dump_command,   NULL,
 };
 
 /* Where the first operand is, if only options with values come before it; else argc or more. */
@@ -113,7 +111,8 @@ int main(int argc, char **argv)
         error_format(&err, "cannot write the answer: %s", strerror(errno));
         status = EXIT_FAILED;
     }
-    show_warnings(&invocation);
+    if (!invocation.warnings_shown)
+        show_warnings(&invocation);
     if (status != EXIT_DONE)
         log_error("%s", err.message);
     if (status == EXIT_USAGE)

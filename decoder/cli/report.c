@@ -7,10 +7,7 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     struct query *query = &invocation->query;
     struct report report;
 
-    if (!query->by_count &&
-        query_add_dimensions(query, query->step_ns ? "time,user,program" : "user,program", err) < 0)
-        return EXIT_FAILED;
-
+    query_default_dimensions(query);
     report_init(&report, query, invocation->names);
     if (report_from_catalog(&report, invocation->catalog, err) < 0) {
         report_release(&report);

@@ -24,6 +24,7 @@ struct gatherer {
     name_id link;     /* of the current operand */
     const char *path; /* of the current file */
     bool in_folder;
+    int64_t written_since_ns;
 };
 
 static void warn_of_damage(void *context, const char *message)
@@ -186,6 +187,9 @@ static int gather_folder(struct gatherer *gatherer, const char *folder, struct e
         gatherer->path = entry->fts_path;
         if (entry->fts_level > 0 && entry->fts_name[0] == '.')
             fts_set(walk, entry, FTS_SKIP); /* a spool's and rsync's unfinished files */
+        else if (entry->fts_info == FTS_F && is_named_as_batches(entry->fts_name) &&
+                 entry->fts_statp->st_mtime < gatherer->written_since_ns / NS_PER_SECOND)
+            continue;
         else if (entry->fts_info == FTS_F && gather_file(gatherer, entry->fts_path, &cause) < 0)
             warn_of_damage(gatherer, cause.message);
         else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
@@ -260,7 +264,11 @@ static int meter_captures(struct catalog *catalog, const struct link_captures *c
 
 int gather_inputs(struct catalog *catalog, const struct inputs *inputs, struct error *err)
 {
-    struct gatherer gatherer = {.catalog = catalog, .captures = MAP_OF(struct link_captures, link)};
+    struct gatherer gatherer = {
+        .catalog = catalog,
+        .captures = MAP_OF(struct link_captures, link),
+        .written_since_ns = inputs->written_since_ns,
+    };
     int result = 0;
 
     for (size_t i = 0; i < inputs->count && result == 0; i++)

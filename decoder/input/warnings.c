@@ -29,6 +29,7 @@ static const struct {
     [WARNING_COUNTER_RESET] = {"counter-reset", false},
     [WARNING_NO_COMMON_TIME] = {"no-common-time", false},
     [WARNING_UNUSED_USAGE] = {"unused-usage", false},
+    [WARNING_NO_SPEED] = {"no-speed", false},
     [WARNING_CLOCK_OFFSET] = {"clock-offset", false},
 };
 

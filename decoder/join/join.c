@@ -87,7 +87,7 @@ static void join_flow(struct join *join, const struct flow *flow, uint32_t hash,
 
         share_set_flow(share, flow, path, end);
         share->port = flow->port[!join->owners.client];
-        share->src_unexplained = end == join->owners.unexplained;
+        share->src_is_own = end == join->owners.own_end;
         owners_charge(&join->owners, end, share);
     }
 }
@@ -241,8 +241,9 @@ int join_run(struct catalog *catalog, const struct join_request *request, struct
     if (span_length(usage_span) && catalog->slot_ns)
         prepare_services(join, usage_span);
     walk(join);
-    losses_warn(catalog, request);
-    if (join->observers)
+    if (!request->quiet)
+        losses_warn(catalog, request);
+    if (!request->quiet && join->observers)
         observers_warn(join->observers);
     join_free(join);
     return scratch_check(&catalog->scratch, err);

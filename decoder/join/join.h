@@ -17,6 +17,7 @@ enum join_scope {
 struct join_request {
     struct span range; /* of the intervals' starts */
     enum join_scope scope;
+    bool quiet; /* a second pass, over time that has been warned of */
     void (*shares)(void *context, const struct share *shares, size_t count);
 
     /* The rest may be NULL. */

@@ -81,7 +81,7 @@ void owners_judge(struct owners *owners, const struct flow_match *match)
     holders_find(owners->ends, &owners->index, match);
     owners->client = find_client(owners, flow);
     owners->payer = -1;
-    owners->unexplained = owners->client;
+    owners->own_end = owners->client;
     owners->unpaid_host = NAME_NONE;
 
     /* The socket that carries ESP in UDP is a key daemon's, not that of whoever is inside. */
@@ -104,7 +104,7 @@ void owners_judge(struct owners *owners, const struct flow_match *match)
             owners->reason = explain_silence(owners, match, end);
         }
         if (owners->reason != REASON_NO_AGENT)
-            owners->unexplained = end;
+            owners->own_end = end;
     }
     if (!has_ports(flow) &&
         (owners->reason == REASON_NO_AGENT || owners->reason == REASON_NO_SOCKET))

@@ -16,7 +16,7 @@ struct owners {
     int client;
     int payer; /* an end, or -1 */
     enum reason reason;
-    int unexplained;     /* the end that the reason is about */
+    int own_end;         /* the payer, or the end that the reason is about */
     name_id unpaid_host; /* whose agent should have known */
 };
 

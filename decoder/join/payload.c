@@ -131,23 +131,20 @@ void payload_add_estimate(struct payload *payload, struct service_route route, s
         spread(payload, timeline, span, bytes);
 }
 
-static int compare_changes(const void *left, const void *right)
+static int compare_changes(const void *left, const void *right, void *unused)
 {
     const struct rate_change_key *a = left, *b = right;
 
+    (void)unused;
     return a->timeline != b->timeline ? COMPARE(a->timeline, b->timeline)
                                       : COMPARE(a->second, b->second);
 }
 
 void payload_finish(struct payload *payload)
 {
-    struct rate_change *changes = (struct rate_change *)payload->changes.items;
-
-    /* Nothing looks a change up by its key from here on. */
-    if (payload->changes.count)
-        qsort(changes, payload->changes.count, sizeof *changes, compare_changes);
+    map_sort(&payload->changes, compare_changes, NULL);
     for (size_t i = 0; i < payload->changes.count; i++) {
-        struct rate_change *change = &changes[i];
+        struct rate_change *change = map_item(&payload->changes, i);
         struct timeline *timeline = map_item(&payload->timelines, change->key.timeline);
 
         if (!timeline->count++) {

@@ -47,10 +47,10 @@ struct share {
     name_id peer_user, peer_program, peer_host;
 
     uint8_t tcp_flags;
-    bool returning; /* with a service: acknowledgements and requests for data that goes the other
-                       way */
-    bool src_unexplained; /* with a reason: it is the source whose owner is missing */
-    bool counted;         /* this link is where the traffic is counted once */
+    bool returning;  /* with a service: acknowledgements and requests for data that goes the other
+                        way */
+    bool src_is_own; /* the source is the end that pays, or that the reason is about */
+    bool counted;    /* this link is where the traffic is counted once */
 };
 
 /* One with no flow and no owner. */

@@ -92,7 +92,7 @@ static void add_volume(struct ledger *ledger, enum ledger_part part, const struc
 static void note_suspect(struct ledger *ledger, const struct share *share)
 {
     struct map *suspects = &ledger->current->suspects;
-    bool is_src = share->src_unexplained;
+    bool is_src = share->src_is_own;
 
     /* Nobody can install an agent outside the sites. */
     if (share->reason == REASON_NO_AGENT) {

@@ -25,6 +25,14 @@ int query_add_dimensions(struct query *query, const char *list, struct error *er
     return result;
 }
 
+void query_default_dimensions(struct query *query)
+{
+    struct error none;
+
+    if (!query->by_count)
+        query_add_dimensions(query, query->step_ns ? "time,user,program" : "user,program", &none);
+}
+
 static int parse_word(const struct dimension *dimension, const char *text, uint32_t *value,
                       struct error *err)
 {
@@ -206,7 +214,12 @@ bool query_matches(const struct query *query, const struct share *share)
     return matches(query, share, NULL);
 }
 
+bool query_matches_on(const struct query *query, const struct share *share, size_t offset)
+{
+    return matches(query, share, &offset);
+}
+
 bool query_matches_link(const struct query *query, name_id link)
 {
-    return matches(query, &(struct share){.link = link}, &(size_t){offsetof(struct share, link)});
+    return query_matches_on(query, &(struct share){.link = link}, offsetof(struct share, link));
 }

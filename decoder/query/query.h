@@ -32,6 +32,9 @@ struct query {
 /* "user,program". */
 int query_add_dimensions(struct query *query, const char *list, struct error *err);
 
+/* If there are none: user and program, after time where there is a step. */
+void query_default_dimensions(struct query *query);
+
 /* An empty value, or "null", stands for null; an address may be a prefix. */
 int query_add_condition(struct query *query, const char *text, struct names *names,
                         struct error *err);
@@ -49,7 +52,15 @@ enum join_scope query_scope(const struct query *query);
 
 /* For each dimension, one of its `=` conditions must hold, and every `!=`. */
 bool query_matches(const struct query *query, const struct share *share);
+
+/* By the conditions on one member of struct share alone. */
+bool query_matches_on(const struct query *query, const struct share *share, size_t offset);
 bool query_matches_link(const struct query *query, name_id link);
+
+static inline size_t query_rows_kept(const struct query *query, size_t rows)
+{
+    return query->top ? MIN_OF(query->top, rows) : rows;
+}
 
 /* The share's time, rounded down to the step. */
 static inline int64_t query_time(const struct query *query, const struct share *share)

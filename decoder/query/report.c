@@ -106,7 +106,7 @@ void report_finish(struct report *report)
         report->rows[i] = map_item(&report->groups, i);
     qsort_r(report->rows, count, sizeof(void *), compare_by_size, report);
 
-    report->row_count = query->top ? MIN_OF(query->top, count) : count;
+    report->row_count = query_rows_kept(query, count);
     report->rest_rows = count - report->row_count;
     for (size_t i = report->row_count; i < count; i++)
         volume_add(&report->rest, report_volume(report, report->rows[i]));

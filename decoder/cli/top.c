@@ -1,0 +1,127 @@
+/* probe-decode top: the report of the latest data, again and again. */
+#include <stdlib.h>
+
+#include "common/daemon.h"
+#include "decoder/cli/command.h"
+#include "decoder/cli/prose.h"
+#include "decoder/cli/report_output.h"
+#include "decoder/cli/screen.h"
+
+#define WINDOW_DEFAULT_NS (30 * NS_PER_SECOND)
+#define REFRESH_DEFAULT_NS (2 * NS_PER_SECOND)
+
+/* Older files are still read for this long, so that an agent that fell silent is remembered. */
+#define MEMORY_NS (15 * NS_PER_MINUTE)
+
+/* Around the rows: headings, sums, reasons and warnings. */
+enum { OTHER_LINES = 12 };
+
+struct top_options {
+    int64_t window_ns, refresh_ns;
+    uint64_t count;
+};
+
+static void print_for_people(const struct invocation *invocation, const struct report *report,
+                             FILE *out)
+{
+    const struct catalog *catalog = invocation->catalog;
+    const int64_t age_ns = MAX_OF(time_now() - catalog->probed.end_ns, 0);
+    char age[TIME_TEXT_SIZE];
+
+    if (!catalog->slot_ns) {
+        fputs("Waiting for a probe's first batch.\n", out);
+        return;
+    }
+    fprintf(out, "The latest data is %s old.\n",
+            duration_format(time_floor(age_ns, NS_PER_SECOND), age));
+    report_print_table(report, &invocation->warnings, out);
+    for (size_t i = 0; i < invocation->warnings.count; i++)
+        print_line(out, "warning: %s", invocation->warnings.items[i].message);
+}
+
+static int show_latest(struct invocation *invocation, int64_t window_ns, FILE *out,
+                       struct error *err)
+{
+    struct query query = invocation->query;
+    struct report report;
+
+    warnings_release(&invocation->warnings);
+    if (invocation_read_inputs(invocation, err) < 0)
+        return -1;
+
+    const struct catalog *catalog = invocation->catalog;
+    const int64_t end_ns = MIN_OF(catalog->probed.end_ns, query.range.end_ns);
+    if (catalog->slot_ns)
+        query.range.start_ns = MAX_OF(query.range.start_ns,
+                                      time_floor(MAX_OF(end_ns - window_ns, 0), catalog->slot_ns));
+    invocation->written_since_ns = MIN_OF(query.range.start_ns, time_now()) - MEMORY_NS;
+
+    report_init(&report, &query, invocation->names);
+    const int result = report_from_catalog(&report, invocation->catalog, err);
+    if (result == 0 && invocation->format == FORMAT_JSON)
+        report_write_json(&report, &invocation->warnings, out);
+    else if (result == 0 && invocation->format == FORMAT_CSV)
+        report_print_csv(&report, out);
+    else if (result == 0)
+        print_for_people(invocation, &report, out);
+    report_release(&report);
+    return result;
+}
+
+static enum exit_status run(struct invocation *invocation, struct error *err)
+{
+    const struct top_options *options = invocation->options;
+    const int64_t refresh_ns = options->refresh_ns ? options->refresh_ns : REFRESH_DEFAULT_NS;
+    struct query *query = &invocation->query;
+    const uint64_t top = query->top;
+    int result = 0;
+
+    if (!invocation->operands.count) {
+        error_format(err, "no INPUT: give the spool folders to follow");
+        return EXIT_USAGE;
+    }
+    query_default_dimensions(query);
+    daemon_catch_signals();
+
+    struct screen *screen = screen_open(invocation->format == FORMAT_TABLE && !options->count);
+    for (uint64_t shown = 1; result == 0; shown++) {
+        if (screen_lines(screen) > OTHER_LINES && top)
+            query->top = MIN_OF(top, screen_lines(screen) - OTHER_LINES);
+        result =
+            show_latest(invocation, options->window_ns ? options->window_ns : WINDOW_DEFAULT_NS,
+                        screen_begin(screen), err);
+        if (!screen_show(screen) || shown == options->count ||
+            (result == 0 && !screen_wait(screen, refresh_ns)))
+            break;
+    }
+    screen_close(screen);
+    if (invocation->format == FORMAT_TABLE)
+        invocation->warnings_shown = true;
+    return result < 0 ? EXIT_FAILED : EXIT_DONE;
+}
+
+static const struct option_spec options[] = {
+    {"window", "T", option_duration, offsetof(struct top_options, window_ns),
+     "how much of the latest data to sum; default: 30s"},
+    {"refresh", "T", option_duration, offsetof(struct top_options, refresh_ns),
+     "how often to look; default: 2s"},
+    {"count", "N", option_number, offsetof(struct top_options, count), "print N reports and stop"},
+    {0},
+};
+
+const struct command top_command = {
+    .name = "top",
+    .brief = "the report, live, following a spool",
+    .usage =
+        {
+            .synopsis = "probe-decode top INPUT... [OPTION]...",
+            .summary =
+                "Shows the report of the latest data, and follows the spools as they grow. On a\n"
+                "terminal it takes the whole screen; q ends it.",
+            .examples = "probe-decode top /var/spool/wanprobe --by user,job --where direction=out",
+        },
+    .traits = TAKES_INPUTS | GROUPS_ROWS,
+    .options = options,
+    .options_size = sizeof(struct top_options),
+    .run = run,
+};

@@ -1,0 +1,58 @@
+/* How much crossed each link in each direction, step by step. */
+#pragma once
+
+#include "decoder/join/join.h"
+
+struct load_point {
+    int64_t start_ns;
+    struct volume seen;
+    double unseen_bytes; /* what the switch counted beyond that */
+    int64_t switch_ns;   /* of the step, the time that the switch's counters cover */
+};
+
+struct load_series {
+    struct load_key {
+        name_id link;
+        uint32_t direction;
+    } key;
+    int64_t step_ns;
+    uint64_t speed_bps;      /* 0: unknown */
+    struct span_set covered; /* by the link's probes */
+    struct map points;       /* only steps with traffic; once finished, in order of time */
+};
+
+struct loads {
+    const struct catalog *catalog;
+    int64_t step_ns;
+    struct map series;
+};
+
+void loads_init(struct loads *loads, const struct catalog *catalog, int64_t step_ns);
+void loads_release(struct loads *loads);
+
+/* The context is the loads. */
+void loads_add(void *context, const struct share *shares, size_t count);
+
+/* After all shares: fills in from the link's counters what the mirror or the probe lost. */
+void loads_add_switch(struct loads *loads, name_id link, struct span range);
+
+/* Orders the series by link and direction, and their points by time. */
+void loads_finish(struct loads *loads);
+
+static inline const struct load_point *load_point_at(const struct load_series *series, size_t index)
+{
+    return map_item(&series->points, index);
+}
+
+/* The index of the first point that starts at that time or later. */
+size_t load_seek(const struct load_series *series, int64_t time_ns);
+
+/* Averages over the time within `span` for which there is data. `span` is of whole steps. */
+struct load_average {
+    double seconds;  /* 0: there is none */
+    double seen_bps; /* of frames, as in every other answer */
+    double unseen_bps;
+    double occupied_bps; /* both, with the checksums, preambles and gaps that also fill a line */
+};
+
+struct load_average load_average(const struct load_series *series, struct span span);

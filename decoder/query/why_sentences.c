@@ -1,0 +1,247 @@
+/* An episode in the words that the person on call would use. */
+#include <stdlib.h>
+
+#include "common/units.h"
+#include "decoder/query/counters.h"
+#include "decoder/query/why.h"
+
+/* Growth or a squeeze is named if it is this part of the largest, and there is room. */
+#define NAMED_PART_MIN 0.25
+enum { NAMED_MAX = 3, ENDS_NAMED_MAX = 3 };
+
+struct teller {
+    const struct names *names;
+    const struct episode *episode;
+    json_t *sentences;
+    FILE *out; /* the current sentence */
+    char *text;
+    size_t size;
+};
+
+static FILE *begin(struct teller *teller)
+{
+    return teller->out = memory_stream(&teller->text, &teller->size);
+}
+
+static void end(struct teller *teller)
+{
+    fputc('.', teller->out);
+    fclose(teller->out);
+    json_array_append_new(teller->sentences, json_string(teller->text));
+    free(teller->text);
+}
+
+static void tell_rate(const struct teller *teller, const char *before, double bps)
+{
+    char text[UNIT_TEXT_SIZE];
+
+    fprintf(teller->out, "%s%s", before, bps > 0 ? rate_format(bps, text) : "nothing");
+}
+
+static void tell_owner(const struct teller *teller, name_id user, name_id program)
+{
+    fprintf(teller->out, "%s%s%s", user ? names_text(teller->names, user) : "an unnamed user",
+            program ? "'s " : "", program ? names_text(teller->names, program) : "");
+}
+
+static void tell_mover(const struct teller *teller, const struct mover_key *key)
+{
+    if (key->reason) {
+        fprintf(teller->out, "traffic without an owner (%s)", reason_meaning(key->reason));
+    } else if (key->service) {
+        fprintf(teller->out, "the service %s, for ", names_text(teller->names, key->service));
+        tell_owner(teller, key->user, NAME_NONE);
+        fputc(',', teller->out);
+    } else {
+        tell_owner(teller, key->user, key->program);
+        if (key->job)
+            fprintf(teller->out, " (job %s)", names_text(teller->names, key->job));
+    }
+}
+
+static void tell_ends(const struct teller *teller, const char *before, const struct why_ends *ends)
+{
+    const size_t named = MIN_OF(ends->count, ENDS_NAMED_MAX);
+    char address[ADDR_TEXT_SIZE];
+
+    fputs(before, teller->out);
+    for (size_t i = 0; i < named; i++) {
+        const struct why_end_key *key = &ends->busiest[i]->key;
+
+        fputs(i == 0 ? "" : i + 1 == ends->count ? " and " : ", ", teller->out);
+        fputs(key->host ? names_text(teller->names, key->host) : addr_format(&key->addr, address),
+              teller->out);
+        if (key->user) {
+            fputs(" (", teller->out);
+            tell_owner(teller, key->user, key->program);
+            fputc(')', teller->out);
+        }
+    }
+    if (ends->count > named)
+        fprintf(teller->out, " and %zu more", ends->count - named);
+}
+
+static void tell_load(struct teller *teller)
+{
+    static const char *const ways[DIRECTION_COUNT] = {"", " inbound", " outbound", " in transit"};
+    const struct episode *episode = teller->episode;
+    const struct load_series *series = episode->series;
+    const double speed_bps = (double)series->speed_bps;
+    char length[TIME_TEXT_SIZE];
+
+    fprintf(begin(teller), "%s ", link_label(teller->names, series->key.link));
+    if (series->speed_bps) {
+        fprintf(teller->out, "was full%s for %s, at %.0f%%", ways[series->key.direction],
+                duration_format(span_length(episode->span), length),
+                100 * episode->load.occupied_bps / speed_bps);
+        tell_rate(teller, " of ", speed_bps);
+        if (span_length(episode->before))
+            fprintf(teller->out, "; before, it was at %.0f%%",
+                    100 * episode->load_before.occupied_bps / speed_bps);
+    } else {
+        tell_rate(teller, "carried ", episode->load.seen_bps + episode->load.unseen_bps);
+        fputs(ways[series->key.direction], teller->out);
+        if (span_length(episode->before))
+            tell_rate(teller, "; before, it carried ",
+                      episode->load_before.seen_bps + episode->load_before.unseen_bps);
+    }
+    end(teller);
+}
+
+static size_t count_named(const struct mover **movers, size_t count)
+{
+    size_t named = 0;
+
+    while (named < MIN_OF(count, NAMED_MAX) &&
+           mover_change_bps(movers[named]) / mover_change_bps(movers[0]) >= NAMED_PART_MIN)
+        named++;
+    return named;
+}
+
+static void tell_cause(struct teller *teller, const struct mover *mover, const char *opening)
+{
+    const struct episode *episode = teller->episode;
+
+    fputs(opening, begin(teller));
+    tell_mover(teller, &mover->key);
+    if (span_length(episode->before)) {
+        tell_rate(teller, " grew from ", mover->before_bps);
+        tell_rate(teller, " to ", mover->during_bps);
+        fprintf(teller->out, ", which is %.0f%% of all growth",
+                100 * mover_change_bps(mover) / episode->growth_bps);
+    } else {
+        tell_rate(teller, " moved ", mover->during_bps);
+    }
+    end(teller);
+    if (!mover->hosts.count)
+        return;
+
+    begin(teller);
+    if (mover->hosts.count > 1)
+        fprintf(teller->out, "It came from %zu hosts, ", mover->hosts.count);
+    tell_ends(teller, mover->hosts.count > 1 ? "" : "It came from ", &mover->hosts);
+    tell_ends(teller, ", talking to ", &mover->peers);
+    end(teller);
+}
+
+static void tell_causes(struct teller *teller)
+{
+    const struct episode *episode = teller->episode;
+    const size_t named = count_named(episode->grew, episode->grew_count);
+
+    if (!episode->load.seen_bps)
+        fputs("No probe saw this traffic, so nothing says whose it was", begin(teller));
+    else if (!span_length(episode->before))
+        fputs(
+            "No probe covers the time before, so these are the largest owners, not those who grew",
+            begin(teller));
+    else if (!named)
+        fputs("No single owner grew against the time before", begin(teller));
+    if (!named || !span_length(episode->before))
+        end(teller);
+
+    for (size_t i = 0; i < named; i++)
+        tell_cause(teller, episode->grew[i],
+                   i > 0                           ? "Also: "
+                   : !span_length(episode->before) ? "The largest: "
+                   : named > 1                     ? "The main cause: "
+                                                   : "The cause: ");
+}
+
+/* A service's users are rows of their own, so it is weighed as a whole here. */
+static void tell_service(struct teller *teller)
+{
+    const struct episode *episode = teller->episode;
+    name_id largest = NAME_NONE;
+    double largest_bps = 0;
+
+    for (size_t i = 0; i < episode->grew_count; i++) {
+        const name_id service = episode->grew[i]->key.service;
+        double bps = 0;
+
+        for (size_t k = 0; service && k < episode->grew_count; k++)
+            bps +=
+                episode->grew[k]->key.service == service ? mover_change_bps(episode->grew[k]) : 0;
+        if (bps > largest_bps) {
+            largest = service;
+            largest_bps = bps;
+        }
+    }
+
+    const double part = largest_bps / episode->growth_bps;
+    if (part < 0.1)
+        fputs("No known service was responsible", begin(teller));
+    else
+        fprintf(begin(teller), "The known service %s was %sresponsible, with %.0f%% of the %s",
+                names_text(teller->names, largest), part > 0.5 ? "" : "partly ", 100 * part,
+                span_length(episode->before) ? "growth" : "traffic");
+    end(teller);
+}
+
+static void tell_squeezed(struct teller *teller)
+{
+    const struct episode *episode = teller->episode;
+
+    for (size_t i = 0; i < count_named(episode->shrank, episode->shrank_count); i++) {
+        fputs("Squeezed: ", begin(teller));
+        tell_mover(teller, &episode->shrank[i]->key);
+        tell_rate(teller, " fell from ", episode->shrank[i]->before_bps);
+        tell_rate(teller, " to ", episode->shrank[i]->during_bps);
+        end(teller);
+    }
+}
+
+static void tell_unexplained(struct teller *teller)
+{
+    const struct episode *episode = teller->episode;
+    const double unseen_bps = episode->load.unseen_bps;
+
+    if (episode->unattributed_bps + unseen_bps <= 0) {
+        fputs("Nothing is unexplained", begin(teller));
+    } else {
+        fprintf(begin(teller), "Unexplained: %.1f%% of the traffic",
+                100 * (episode->unattributed_bps + unseen_bps) /
+                    (episode->load.seen_bps + unseen_bps));
+        if (episode->unattributed_bps > 0) {
+            tell_rate(teller, "; ", episode->unattributed_bps);
+            fputs(" has no owner", teller->out);
+        }
+        if (unseen_bps > 0)
+            tell_rate(teller, "; the probe missed, of what the switch counted, ", unseen_bps);
+    }
+    end(teller);
+}
+
+json_t *episode_sentences(const struct why *why, const struct episode *episode)
+{
+    struct teller teller = {
+        .names = why->catalog->names, .episode = episode, .sentences = json_array()};
+
+    tell_load(&teller);
+    tell_causes(&teller);
+    if (episode->grew_count)
+        tell_service(&teller);
+    tell_squeezed(&teller);
+    tell_unexplained(&teller);
+    return teller.sentences;
+}
