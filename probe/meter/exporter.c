@@ -7,6 +7,7 @@
 #include "common/timestamp.h"
 #include "probe/meter/interval.h"
 #include "probe/meter/meter.h"
+#include "probe/meter/outbox.h"
 
 enum {
     WAITING_MAX = 8,        /* intervals */
@@ -18,6 +19,7 @@ struct exporter {
     struct interval_context context;
     struct openings *openings;
     struct batch_writer *writer;
+    struct outbox *outbox; /* live only: a replay can wait for the disk */
     struct batch_header blank_header;
     bool live, finishing;
 
@@ -64,10 +66,19 @@ struct exporter *exporter_new(const struct meter_settings *settings, enum meter_
     struct exporter *exporter = memory_alloc(1, sizeof *exporter);
 
     exporter->openings = openings;
-    exporter->writer = batch_writer_new(sink);
     exporter->live = clock == CLOCK_OF_WALL;
-    exporter->row_limit = MAX_OF(flow_limit, LINGERING_ROWS);
+    exporter->row_limit = MAX_OF(flow_limit + reserve_size((uint32_t)flow_limit), LINGERING_ROWS);
     name_things(exporter, settings);
+    if (exporter->live) {
+        exporter->outbox =
+            outbox_start(sink, settings->max_unwritten_bytes ?: METER_UNWRITTEN_BYTES_DEFAULT, err);
+        if (!exporter->outbox) {
+            exporter_free(exporter);
+            return NULL;
+        }
+        sink = outbox_sink(exporter->outbox);
+    }
+    exporter->writer = batch_writer_new(sink);
     return exporter;
 }
 
@@ -78,6 +89,8 @@ void exporter_free(struct exporter *exporter)
     for (size_t i = 0; i < exporter->waiting_count; i++)
         interval_free(exporter->waiting[i]);
     free(exporter->waiting);
+    if (exporter->outbox)
+        outbox_finish(exporter->outbox, &(struct error){0});
     batch_writer_free(exporter->writer);
     openings_free(exporter->openings);
     names_free(exporter->context.names);
@@ -118,8 +131,8 @@ void exporter_add_sheet(struct exporter *exporter, const struct sheet *sheet)
     char text[TIME_TEXT_SIZE];
 
     if (sheet->overran)
-        log_warning("writing fell behind, so the interval at %s also holds later frames; "
-                    "use a faster disk or a longer interval",
+        log_warning("encoding fell behind, so the interval at %s also holds later frames; "
+                    "leave it a core, or use a longer interval",
                     time_format(sheet->start_ns, text));
     interval_add_sheet(find_interval(exporter, sheet->start_ns), sheet);
 }
@@ -130,7 +143,7 @@ static void write_batch(struct exporter *exporter, const struct batch_header *he
     if (exporter->failed || !batch_writer_write(exporter->writer, exporter->context.names, header,
                                                 rows, &exporter->failure))
         return;
-    if (exporter->live && !exporter->finishing)
+    if (exporter->live && !header->last)
         log_warning("an interval is lost: %s", exporter->failure.message);
     else
         exporter->failed = true;
@@ -189,6 +202,7 @@ static void write_interval(struct exporter *exporter, size_t at)
     header.loss.nic_frames = atomic_exchange(&exporter->nic_frames, 0);
     header.loss.mbuf_frames = atomic_exchange(&exporter->mbuf_frames, 0);
     header.loss.kernel_frames = atomic_exchange(&exporter->kernel_frames, 0);
+    header.loss.batches = exporter->outbox ? outbox_take_lost(exporter->outbox) : 0;
 
     const struct batch_rows rows = interval_finish(interval, exporter->openings);
 
@@ -245,6 +259,9 @@ int exporter_finish(struct exporter *exporter, struct error *err)
     exporter->finishing = true;
     while (exporter->waiting_count)
         write_interval(exporter, 0);
+    if (exporter->outbox && outbox_finish(exporter->outbox, &exporter->failure) < 0)
+        exporter->failed = true;
+    exporter->outbox = NULL;
     if (!exporter->failed)
         return 0;
     *err = exporter->failure;

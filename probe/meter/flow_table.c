@@ -2,10 +2,12 @@
 
 #include "common/memory.h"
 #include "probe/meter/pages.h"
+#include "probe/meter/reserve.h"
 
 enum {
-    FLOWS_PER_BUCKET = 4, /* at most, on average: 2% of the buckets then run over into the next */
-    BUCKETS_MIN = 64,
+    FLOWS_PER_BUCKET =
+        4,             /* on average at the limit: 2% of the buckets then run over into the next */
+    BUCKETS_MIN = 256, /* so that the least reserve fits beside any limit */
     GROWTH = 8,
 };
 
@@ -26,7 +28,7 @@ static size_t buckets_size(const struct flow_table *table)
 /* Every flow may be wide. */
 static size_t lines_max(const struct flow_table *table)
 {
-    return 1 + 2 * (size_t)table->flow_limit;
+    return 1 + 2 * (size_t)table->capacity;
 }
 
 int flow_table_init(struct flow_table *table, uint32_t flow_limit, bool grows, struct error *err)
@@ -35,6 +37,7 @@ int flow_table_init(struct flow_table *table, uint32_t flow_limit, bool grows, s
         .bucket_mask = buckets_for(grows ? 0 : flow_limit) - 1,
         .line_count = 1,
         .flow_limit = flow_limit,
+        .capacity = flow_limit + reserve_size(flow_limit),
         .grows = grows,
     };
     key_hasher_init(&table->hasher);
@@ -113,9 +116,10 @@ uint32_t flow_table_add(struct flow_table *table, uint32_t hash, const struct ke
 {
     const uint32_t line = table->line_count;
 
-    if (table->flow_count == table->flow_limit)
+    if (table->flow_count == table->capacity)
         return 0;
-    if (table->flow_count == (table->bucket_mask + 1) * FLOWS_PER_BUCKET)
+    if (table->flow_count == (table->bucket_mask + 1) * FLOWS_PER_BUCKET &&
+        table->flow_count < table->flow_limit)
         grow(table);
 
     table->lines[table->line_count++].entry = (struct entry){

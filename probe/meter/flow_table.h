@@ -74,7 +74,9 @@ struct flow_table {
     struct volume (*spills)[2]; /* by line and end: sampled packets, and emptied counters */
     uint32_t bucket_mask;
     uint32_t line_count;
-    uint32_t flow_count, flow_limit;
+    uint32_t flow_count;
+    uint32_t flow_limit; /* for any flow */
+    uint32_t capacity;   /* with the reserve for large ones */
     bool grows;
     struct key_hasher hasher;
 };

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "common/hash.h"
 #include "common/memory.h"
 #include "common/timestamp.h"
 #include "probe/meter/pages.h"
@@ -17,6 +18,7 @@ struct meter *meter_new(const struct meter_plan *plan, struct error *err)
         return NULL;
     meter->plan = *plan;
     meter->position_ns = POSITION_UNKNOWN;
+    meter->governor = GOVERNOR_EXACT;
     sampler_init(&meter->sampler, plan->seed, plan->sample == SAMPLE_AUTO ? 1 : plan->sample);
 
     while (meter->sheet_count < (replay ? SHEETS_MAX : SHEETS_LIVE)) {
@@ -24,6 +26,8 @@ struct meter *meter_new(const struct meter_plan *plan, struct error *err)
 
         sheet->site_map = plan->config->site_map;
         sheet->interval_ns = plan->interval_ns;
+        sampler_init(&sheet->newcomers, hash_mix(plan->seed, meter->sheet_count), 1);
+        reserve_init(&sheet->reserve, plan->flow_limit);
         tally_table_init(&sheet->tallies, plan->config->site_count);
         if (flow_table_init(&sheet->flows, plan->flow_limit, replay, err)) {
             meter_free(meter);
@@ -39,6 +43,7 @@ void meter_free(struct meter *meter)
         return;
     for (unsigned i = 0; i < meter->sheet_count; i++) {
         flow_table_destroy(&meter->sheets[i].flows);
+        reserve_destroy(&meter->sheets[i].reserve);
         tally_table_destroy(&meter->sheets[i].tallies);
     }
     pages_unmap(meter, sizeof *meter);
@@ -49,6 +54,7 @@ void meter_return_sheet(struct meter *meter, struct sheet *sheet)
     struct doorbell *doorbell = meter->plan.doorbell;
 
     flow_table_clear(&sheet->flows);
+    reserve_clear(&sheet->reserve);
     tally_table_clear(&sheet->tallies);
 
     pthread_mutex_lock(&doorbell->lock);
@@ -74,14 +80,23 @@ static void hand_over(struct sheet *sheet)
         atomic_store_explicit(&sheet->handed_over, true, memory_order_release);
 }
 
+static void note_sampling(struct meter *meter)
+{
+    struct sheet *sheet = meter->current;
+    const uint32_t one_in =
+        meter->sampler.one_in[FRAME_SHORT] * sheet->newcomers.one_in[FRAME_SHORT];
+
+    sheet->totals.sample_max = MAX_OF(sheet->totals.sample_max, one_in);
+}
+
 static void start_sheet(struct meter *meter, struct sheet *sheet, int64_t time_ns)
 {
     sheet->start_ns = sheet->from_ns = time_floor(time_ns, sheet->interval_ns);
     sheet->until_ns = sheet->start_ns + sheet->interval_ns;
     sheet->totals = TOTALS_EMPTY;
-    sheet->totals.sample_max = meter->sampler.one_in;
     sheet->overran = false;
     meter->current = sheet;
+    note_sampling(meter);
 }
 
 static bool sheet_covers(const struct sheet *sheet, int64_t time_ns)
@@ -92,8 +107,10 @@ static bool sheet_covers(const struct sheet *sheet, int64_t time_ns)
 void meter_tick(struct meter *meter, int64_t now_ns, unsigned backlog_percent)
 {
     struct sheet *ended = meter->current;
+    const bool automatic = meter->plan.sample == SAMPLE_AUTO;
 
-    (void)backlog_percent;
+    if (automatic && governor_watch_queue(&meter->governor, now_ns, backlog_percent))
+        sampler_set_rate(&meter->sampler, meter->governor.one_in);
     meter->now_ns = now_ns;
     if (sheet_covers(ended, now_ns))
         return;
@@ -104,6 +121,10 @@ void meter_tick(struct meter *meter, int64_t now_ns, unsigned backlog_percent)
         ended->overran = true;
         return;
     }
+    if (ended && automatic)
+        sampler_set_rate(&blank->newcomers,
+                         governor_rate_for_table(ended->newcomers.one_in[FRAME_SHORT],
+                                                 ended->flows.flow_count, ended->flows.flow_limit));
     start_sheet(meter, blank, now_ns);
     if (!ended)
         blank->from_ns = now_ns;
@@ -159,16 +180,18 @@ static uint32_t add_totals(struct sheet *sheet, const struct packet *packets, ui
 static void count_on_sheet(struct meter *meter, uint32_t link_type, const struct packet *packets,
                            uint32_t count)
 {
-    struct sheet *sheet = meter->current;
-    const uint32_t one_in = meter->sampler.one_in;
-    struct packet picked[BURST_MAX];
+    const uint32_t *one_in = meter->sampler.one_in;
+    struct picks picks;
 
-    if (one_in > 1) {
-        sheet->totals.sample_max = MAX_OF(sheet->totals.sample_max, one_in);
-        count = sampler_pick(&meter->sampler, packets, count, picked);
-        packets = picked;
+    if (one_in[FRAME_SHORT] == 1) {
+        sheet_count(meter->current, link_type, packets, count, 1);
+        return;
     }
-    sheet_count(sheet, link_type, packets, count, one_in);
+    note_sampling(meter);
+    sampler_pick(&meter->sampler, packets, count, &picks);
+    for (unsigned kind = 0; kind < FRAME_CLASSES; kind++)
+        sheet_count(meter->current, link_type, picks.packets[kind], picks.count[kind],
+                    one_in[kind]);
 }
 
 /* Frames that a filter leaves out still show that the link was watched at their time. */

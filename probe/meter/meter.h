@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "probe/meter/filter.h"
+#include "probe/meter/governor.h"
 #include "probe/meter/recorder.h"
 #include "probe/meter/sampler.h"
 #include "probe/meter/sheet.h"
@@ -41,6 +42,7 @@ struct meter {
     int64_t now_ns;         /* of the last tick */
     struct meter_plan plan;
     struct sampler sampler;
+    struct governor governor;
 
     /* The start of the earliest open interval. Stored after the hand-over that it implies. */
     _Atomic int64_t position_ns;

@@ -1,7 +1,6 @@
 /* The recorder's thread: it collects the meters' sheets and drives the exporter. */
 #include "probe/meter/recorder.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -10,6 +9,7 @@
 #include "common/timestamp.h"
 #include "probe/meter/exporter.h"
 #include "probe/meter/meter.h"
+#include "probe/meter/thread.h"
 
 /* A live meter makes no system call, so nothing wakes the thread: it looks this often. */
 #define POLL_MAX_NS (20 * NS_PER_MS)
@@ -92,23 +92,6 @@ static void *export_loop(void *context)
     return NULL;
 }
 
-/* With signals blocked, so that they interrupt the threads that wait for packets. */
-static int start_thread(struct recorder *recorder, struct error *err)
-{
-    sigset_t all, before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-
-    const int failure = pthread_create(&recorder->thread, NULL, export_loop, recorder);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failure)
-        return error_set(err, "cannot start the export thread: %s", strerror(failure));
-    pthread_setname_np(recorder->thread, "export");
-    return 0;
-}
-
 static void recorder_free(struct recorder *recorder)
 {
     for (unsigned i = 0; i < recorder->meter_count; i++)
@@ -165,7 +148,8 @@ struct recorder *recorder_start(const struct meter_settings *settings, enum mete
     if (settings->filter && !(recorder->plan.filter = filter_new(settings->filter, err)))
         goto fail;
     recorder->exporter = exporter_new(settings, clock, flow_limit, sink, err);
-    if (recorder->exporter && !start_thread(recorder, err))
+    if (recorder->exporter &&
+        !thread_start(&recorder->thread, "export", export_loop, recorder, err))
         return recorder;
 fail:
     recorder_free(recorder);

@@ -12,6 +12,8 @@
 
 enum { SAMPLE_AUTO = 0, METER_FLOWS_DEFAULT = 1 << 20, METER_FLOWS_MAX = 1 << 27 };
 
+enum { METER_UNWRITTEN_BYTES_DEFAULT = 64 << 20 };
+
 /* Flow times are whole milliseconds into the interval, in 32 bits. */
 #define METER_INTERVAL_MIN_NS NS_PER_MS
 #define METER_INTERVAL_MAX_NS (30 * NS_PER_DAY)
@@ -26,7 +28,8 @@ struct meter_settings {
     uint32_t sample; /* 1 in N, or SAMPLE_AUTO */
     bool has_seed;
     uint64_t seed;
-    uint64_t max_flows; /* connections an interval, over all meters; 0: the default */
+    uint64_t max_flows;         /* connections an interval, over all meters; 0: the default */
+    size_t max_unwritten_bytes; /* live: of batches that wait for the disk; 0: the default */
 };
 
 enum meter_clock {

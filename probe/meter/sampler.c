@@ -1,43 +1,63 @@
 #include "probe/meter/sampler.h"
 
-#include <math.h>
+#include "common/memory.h"
 
-/* SplitMix64, scaled into (0, 1]. */
-static double draw_uniform(struct sampler *sampler)
+enum { LONG_FRAME_FAVOUR = 8 };
+
+/* wyrand: one draw does not wait for the multiplication of the one before. */
+static uint64_t draw(uint64_t *state)
 {
-    uint64_t bits = sampler->state += 0x9e3779b97f4a7c15;
+    *state += 0xa0761d6478bd642f;
 
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return (double)(((bits ^ bits >> 31) >> 11) + 1) * 0x1p-53;
+    const __uint128_t product = (__uint128_t)*state * (*state ^ 0xe7037ed1a0b428db);
+
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
 }
 
-static uint64_t draw_gap(struct sampler *sampler)
+static void set_chance(struct sampler *sampler, enum frame_class kind, uint32_t one_in)
 {
-    return (uint64_t)(log(draw_uniform(sampler)) * sampler->gap_scale);
+    sampler->one_in[kind] = one_in;
+    sampler->bar[kind] = UINT64_MAX / one_in;
 }
 
 void sampler_init(struct sampler *sampler, uint64_t seed, uint32_t one_in)
 {
     sampler->state = seed;
-    sampler_set_rate(sampler, one_in);
+    set_chance(sampler, FRAME_SHORT, one_in);
+    set_chance(sampler, FRAME_LONG, one_in);
 }
 
 void sampler_set_rate(struct sampler *sampler, uint32_t one_in)
 {
-    sampler->one_in = one_in;
-    sampler->gap_scale = one_in > 1 ? 1 / log1p(-1.0 / one_in) : 0;
-    sampler->skip = draw_gap(sampler);
+    set_chance(sampler, FRAME_SHORT, one_in);
+    set_chance(sampler, FRAME_LONG, MAX_OF(one_in / LONG_FRAME_FAVOUR, 1));
 }
 
-uint32_t sampler_pick(struct sampler *sampler, const struct packet *packets, uint32_t count,
-                      struct packet *picked)
+void sampler_pick(struct sampler *sampler, const struct packet *packets, uint32_t count,
+                  struct picks *picks)
 {
-    uint32_t picked_count = 0;
-    uint64_t at = sampler->skip;
+    uint64_t state = sampler->state, picked = 0;
 
-    for (; at < count; at += 1 + draw_gap(sampler))
-        picked[picked_count++] = packets[at];
-    sampler->skip = at - count;
-    return picked_count;
+    _Static_assert(BURST_MAX <= 64, "a bit for each packet");
+    /* Into a mask first: a branch on each draw could not be predicted. */
+    for (uint32_t i = 0; i < count; i++)
+        picked |=
+            (uint64_t)(draw(&state) <= sampler->bar[packets[i].wire_bytes >= LONG_FRAME_BYTES])
+            << i;
+    sampler->state = state;
+
+    picks->count[FRAME_SHORT] = picks->count[FRAME_LONG] = 0;
+    for (; picked; picked &= picked - 1) {
+        const struct packet *packet = &packets[__builtin_ctzll(picked)];
+        const enum frame_class kind = packet->wire_bytes >= LONG_FRAME_BYTES;
+
+        picks->packets[kind][picks->count[kind]++] = *packet;
+    }
+}
+
+uint32_t sampler_weigh(struct sampler *sampler, uint32_t wire_bytes)
+{
+    const enum frame_class kind = wire_bytes >= LONG_FRAME_BYTES;
+
+    return draw(&sampler->state) <= sampler->bar[kind] ? sampler->one_in[kind] : 0;
 }

@@ -146,27 +146,15 @@ static bool admit(struct sheet *sheet, const struct item *item, const struct key
         else
             detail = tally_site_pair(sites[item->sender], sites[!item->sender]);
     }
-    if (kind != TALLY_LOCAL && table->flow_count < table->flow_limit)
+    if (kind != TALLY_LOCAL &&
+        (table->flow_count < table->flow_limit ||
+         reserve_grants(&sheet->reserve, item->hash, (uint64_t)weight * item->wire_bytes)))
         return true;
 
     const struct volume volume = item_volume(item, weight);
 
     tally_table_add(&sheet->tallies, kind, detail, &volume);
     return false;
-}
-
-/* After a wrong guess: the flow's line, new if need be, or 0 if the packet went to a tally. */
-NEVER_INLINE uint32_t find_or_add(struct sheet *sheet, const struct item *item,
-                                  const struct key_tail *tail, uint32_t weight)
-{
-    uint32_t line = flow_table_find(&sheet->flows, item->hash, &item->key, tail);
-
-    if (line || !admit(sheet, item, tail, weight))
-        return line;
-    line = flow_table_add(&sheet->flows, item->hash, &item->key, tail);
-    if (sheet->totals.sample_max == 1)
-        sheet->flows.lines[line].entry.side[item->sender].packed = packed_marks(MARK_FIRST);
-    return line;
 }
 
 NEVER_INLINE void add_sample(struct flow_table *table, uint32_t line, const struct item *item,
@@ -177,18 +165,9 @@ NEVER_INLINE void add_sample(struct flow_table *table, uint32_t line, const stru
     volume_add(flow_table_spill(table, line, item->sender), &volume);
 }
 
-ALWAYS_INLINE void update_entry(struct sheet *sheet, const struct item *item,
-                                const struct key_tail *tail, uint32_t weight)
+ALWAYS_INLINE void add_to_entry(struct flow_table *table, uint32_t line, const struct item *item,
+                                uint32_t weight)
 {
-    struct flow_table *table = &sheet->flows;
-    uint32_t line = item->line;
-
-    if (UNLIKELY(!flow_table_holds(table, line, &item->key, tail))) {
-        line = find_or_add(sheet, item, tail, weight);
-        if (!line)
-            return;
-    }
-
     struct entry_side *side = &table->lines[line].entry.side[item->sender];
     const uint32_t time_ms = item->time_ms;
 
@@ -203,6 +182,47 @@ ALWAYS_INLINE void update_entry(struct sheet *sheet, const struct item *item,
     side->bytes += item->wire_bytes;
     if (UNLIKELY(side->packed & PACKED_TOP_BITS))
         flow_table_spill(table, line, item->sender);
+}
+
+/*
+ * A flow's packets are sampled until one is picked, and all count from then on. Each packet's
+ * chance is fixed before it is drawn, so estimate and variance stay unbiased.
+ */
+static void add_newcomer(struct sheet *sheet, const struct item *item, const struct key_tail *tail,
+                         uint32_t weight)
+{
+    struct flow_table *table = &sheet->flows;
+
+    if (sheet->newcomers.one_in[FRAME_SHORT] > 1)
+        weight *= sampler_weigh(&sheet->newcomers, item->wire_bytes);
+    if (!weight || !admit(sheet, item, tail, weight))
+        return;
+
+    const uint32_t line = flow_table_add(table, item->hash, &item->key, tail);
+
+    if (sheet->totals.sample_max == 1 && table->flow_count <= table->flow_limit)
+        table->lines[line].entry.side[item->sender].packed = packed_marks(MARK_FIRST);
+    add_to_entry(table, line, item, weight);
+}
+
+NEVER_INLINE void update_after_wrong_guess(struct sheet *sheet, const struct item *item,
+                                           const struct key_tail *tail, uint32_t weight)
+{
+    const uint32_t line = flow_table_find(&sheet->flows, item->hash, &item->key, tail);
+
+    if (line)
+        add_to_entry(&sheet->flows, line, item, weight);
+    else
+        add_newcomer(sheet, item, tail, weight);
+}
+
+ALWAYS_INLINE void update_entry(struct sheet *sheet, const struct item *item,
+                                const struct key_tail *tail, uint32_t weight)
+{
+    if (UNLIKELY(!flow_table_holds(&sheet->flows, item->line, &item->key, tail)))
+        update_after_wrong_guess(sheet, item, tail, weight);
+    else
+        add_to_entry(&sheet->flows, item->line, item, weight);
 }
 
 ALWAYS_INLINE void count_in_stages(struct sheet *sheet, uint32_t link_type,

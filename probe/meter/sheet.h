@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 
 #include "probe/meter/flow_table.h"
+#include "probe/meter/reserve.h"
+#include "probe/meter/sampler.h"
 #include "probe/meter/tally_table.h"
 
 struct totals {
@@ -18,6 +20,8 @@ struct sheet {
     struct flow_table flows;
     struct tally_table tallies;
     struct totals totals;
+    struct reserve reserve;
+    struct sampler newcomers;        /* picks among the packets of flows that have no entry yet */
     const struct site_map *site_map; /* may be NULL */
 
     int64_t start_ns, interval_ns;

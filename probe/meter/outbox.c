@@ -1,0 +1,146 @@
+#include "probe/meter/outbox.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "probe/meter/thread.h"
+
+struct parcel {
+    struct parcel *next;
+    struct batch_header header;
+    size_t size;
+    uint8_t frames[];
+};
+
+struct outbox {
+    struct batch_sink sink;
+    size_t limit_bytes;
+    pthread_t thread;
+    _Atomic uint64_t lost_batches;
+
+    pthread_mutex_t lock; /* for the rest */
+    pthread_cond_t changed;
+    struct parcel *first, **end; /* the first stays while it is being written */
+    size_t held_bytes;
+    bool finishing, failed;
+    struct error failure;
+};
+
+/* NULL once the outbox is finishing and empty. */
+static struct parcel *await_parcel(struct outbox *outbox)
+{
+    pthread_mutex_lock(&outbox->lock);
+    while (!outbox->first && !outbox->finishing)
+        pthread_cond_wait(&outbox->changed, &outbox->lock);
+
+    struct parcel *parcel = outbox->first;
+
+    pthread_mutex_unlock(&outbox->lock);
+    return parcel;
+}
+
+static void retire_parcel(struct outbox *outbox, struct parcel *parcel, const struct error *failure)
+{
+    pthread_mutex_lock(&outbox->lock);
+    if (!(outbox->first = parcel->next))
+        outbox->end = &outbox->first;
+    outbox->held_bytes -= sizeof *parcel + parcel->size;
+    if (failure && outbox->finishing) {
+        outbox->failed = true;
+        outbox->failure = *failure;
+    }
+    pthread_mutex_unlock(&outbox->lock);
+    free(parcel);
+}
+
+static void *deliver(void *context)
+{
+    struct outbox *outbox = context;
+    struct error err;
+
+    for (struct parcel *parcel; (parcel = await_parcel(outbox));) {
+        const int status = outbox->sink.write(outbox->sink.context, &parcel->header, parcel->frames,
+                                              parcel->size, &err);
+
+        if (status < 0) {
+            outbox->lost_batches += parcel->header.parts + parcel->header.loss.batches;
+            log_warning("an interval is lost: %s", err.message);
+        }
+        retire_parcel(outbox, parcel, status < 0 ? &err : NULL);
+    }
+    return NULL;
+}
+
+static int accept_interval(void *context, const struct batch_header *header, const void *frames,
+                           size_t size, struct error *err)
+{
+    struct outbox *outbox = context;
+    const size_t bytes = sizeof(struct parcel) + size;
+
+    pthread_mutex_lock(&outbox->lock);
+
+    /* The last interval always goes in: it tells readers of those that were lost before it. */
+    const bool fits =
+        !outbox->first || header->last || outbox->held_bytes + bytes <= outbox->limit_bytes;
+
+    if (fits) {
+        struct parcel *parcel = memory_alloc(1, bytes);
+
+        parcel->header = *header;
+        parcel->size = size;
+        memcpy(parcel->frames, frames, size);
+        *outbox->end = parcel;
+        outbox->end = &parcel->next;
+        outbox->held_bytes += bytes;
+        outbox->finishing |= header->last;
+        pthread_cond_signal(&outbox->changed);
+    }
+    pthread_mutex_unlock(&outbox->lock);
+    return fits ? 0 : error_set(err, "the disk has stalled, and the memory for waiting is full");
+}
+
+struct outbox *outbox_start(struct batch_sink sink, size_t limit_bytes, struct error *err)
+{
+    struct outbox *outbox = memory_alloc(1, sizeof *outbox);
+
+    *outbox = (struct outbox){
+        .sink = sink,
+        .limit_bytes = limit_bytes,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .end = &outbox->first,
+    };
+    if (thread_start(&outbox->thread, "write", deliver, outbox, err) == 0)
+        return outbox;
+    free(outbox);
+    return NULL;
+}
+
+struct batch_sink outbox_sink(struct outbox *outbox)
+{
+    return (struct batch_sink){accept_interval, outbox};
+}
+
+uint64_t outbox_take_lost(struct outbox *outbox)
+{
+    return atomic_exchange(&outbox->lost_batches, 0);
+}
+
+int outbox_finish(struct outbox *outbox, struct error *err)
+{
+    pthread_mutex_lock(&outbox->lock);
+    outbox->finishing = true;
+    pthread_cond_signal(&outbox->changed);
+    pthread_mutex_unlock(&outbox->lock);
+    pthread_join(outbox->thread, NULL);
+
+    const bool failed = outbox->failed;
+
+    if (failed)
+        *err = outbox->failure;
+    free(outbox);
+    return failed ? -1 : 0;
+}
