@@ -10,7 +10,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 
-enum hook_kind { HOOK_CGROUP, HOOK_TRACEPOINT, HOOK_TRAMPOLINE, HOOK_ITERATOR };
+enum hook_kind { HOOK_CGROUP, HOOK_TRACEPOINT, HOOK_TRAMPOLINE, HOOK_ITERATOR, HOOK_NFS };
 
 #define NO_SENDERS "TCP bytes go to whoever last connected or read, not to the sender"
 #define NO_READERS "datagrams go to whoever last sent on the socket, not to the reader"
@@ -40,11 +40,22 @@ static const struct hook {
      "a socket older than the agent has only a uid until it is used", false},
     {"packet_out", HOOK_CGROUP, NULL, NULL, NULL, false},
     {"packet_in", HOOK_CGROUP, NULL, NULL, NULL, false},
+    {"nfs_call_begun", HOOK_NFS, "btf_trace_rpc_task_begin", NULL,
+     "NFS traffic has a user but no program or job", false},
+    {"nfs_call_answered", HOOK_NFS, "btf_trace_rpc_stats_latency", NULL,
+     "the traffic of NFS mounts goes to the user `kernel`", false},
+    {"nfs_call_served", HOOK_NFS, "btf_trace_svc_stats_latency", NULL,
+     "the NFS server's traffic goes to the user `kernel`", false},
 };
 
 struct hooks {
     struct bpf_link *links[COUNT_OF(hook_table)];
 };
+
+static enum hook_group group_of(const struct hook *hook)
+{
+    return hook->kind == HOOK_NFS ? HOOKS_NFS : HOOKS_SOCKETS;
+}
 
 static bool is_chosen(struct bpf_object *object, const char *program)
 {
@@ -64,7 +75,7 @@ static void turn_off(struct bpf_object *object, const struct hook *hook)
     bpf_program__set_autoload(bpf_object__find_program_by_name(object, hook->program), false);
 }
 
-int hooks_choose(struct bpf_object *object, struct error *err)
+int hooks_choose(struct bpf_object *object, enum hook_group group, struct error *err)
 {
     struct btf *btf = btf__load_vmlinux_btf();
 
@@ -72,10 +83,15 @@ int hooks_choose(struct bpf_object *object, struct error *err)
         return error_set(err, "cannot read the kernel's BTF from /sys/kernel/btf/vmlinux; mount "
                               "/sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, as "
                               "Debian's are");
+
+    /* A module's BTF extends the kernel's. There is none where the module is built in. */
+    struct btf *module = group == HOOKS_NFS ? btf__load_module_btf("sunrpc", btf) : NULL;
+
     for (const struct hook *hook = hook_table; hook < hook_table + COUNT_OF(hook_table); hook++)
-        if (is_chosen(object, hook->unless) ||
-            (hook->needs && btf__find_by_name(btf, hook->needs) < 0))
+        if (group_of(hook) != group || is_chosen(object, hook->unless) ||
+            (hook->needs && btf__find_by_name(module ? module : btf, hook->needs) < 0))
             turn_off(object, hook);
+    btf__free(module);
     btf__free(btf);
     return 0;
 }
@@ -120,13 +136,16 @@ static struct bpf_link *attach(struct bpf_object *object, const struct hook *hoo
     return link;
 }
 
-struct hooks *hooks_attach(struct bpf_object *object, int cgroup_fd, struct error *err)
+struct hooks *hooks_attach(struct bpf_object *object, enum hook_group group, int cgroup_fd,
+                           struct error *err)
 {
     struct hooks *hooks = memory_alloc(1, sizeof *hooks);
 
     for (size_t i = 0; i < COUNT_OF(hook_table); i++) {
         const struct hook *hook = &hook_table[i];
 
+        if (group_of(hook) != group)
+            continue;
         if (!is_chosen(object, hook->program)) {
             if (!is_chosen(object, hook->unless) && !has_fallback(hook) && !hook->retired)
                 log_warning("this kernel has no usable hook on %s, so %s", hook->needs,

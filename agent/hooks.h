@@ -5,8 +5,11 @@
 
 #include "common/error.h"
 
-/* Before loading: turns off the programs whose hooks the kernel lacks. */
-int hooks_choose(struct bpf_object *object, struct error *err);
+/* NFS has its hooks in a module that may come at any time, so its programs are loaded apart. */
+enum hook_group { HOOKS_SOCKETS, HOOKS_NFS };
+
+/* Before loading: turns off other groups' programs, and those whose hooks the kernel lacks. */
+int hooks_choose(struct bpf_object *object, enum hook_group group, struct error *err);
 
 /*
  * After a failed load: turns off the optional programs on function entry and exit, which a kernel
@@ -17,5 +20,6 @@ void hooks_drop_trampolines(struct bpf_object *object);
 struct hooks;
 
 /* Warns once of each feature that is off, and finds the holders of sockets already open. */
-struct hooks *hooks_attach(struct bpf_object *object, int cgroup_fd, struct error *err);
+struct hooks *hooks_attach(struct bpf_object *object, enum hook_group group, int cgroup_fd,
+                           struct error *err);
 void hooks_detach(struct hooks *hooks);

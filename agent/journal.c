@@ -101,8 +101,10 @@ static bool is_full(const struct journal *journal)
 void journal_add(struct journal *journal, const struct activity_key *key,
                  const struct activity *activity)
 {
-    const struct row row = {key->tuple, key->socket, key->owner.id, *activity};
+    struct row row = {key->tuple, key->socket, key->owner.id, *activity};
     const struct tuple unknown = {0};
+
+    row.tuple.echo_id = 0;
 
     /* A busy socket comes again with each drain. Merging is slow, so it must be worth it. */
     if (is_full(journal) && journal->added > journal->rows_max / 8) {
@@ -167,11 +169,12 @@ static void share_arrivals(struct journal *journal, size_t index)
     }
 }
 
-/* Moving payload beats any other evidence. */
+/* Moving payload beats any other evidence, but for the RPCs that the kernel moved it for. */
 static unsigned standing(const struct row *row)
 {
-    return row->activity.sent || row->activity.received ? EVIDENCE_MOVER + 1
-                                                        : row->activity.evidence;
+    if (row->activity.evidence == EVIDENCE_RPC)
+        return EVIDENCE_RPC + 1;
+    return row->activity.sent || row->activity.received ? EVIDENCE_RPC : row->activity.evidence;
 }
 
 /*
@@ -190,9 +193,12 @@ static size_t drop_guesses(struct row *rows, size_t count)
 
     const unsigned best = standing(heir);
 
-    for (const struct row *row = rows; row < rows + count; row++)
-        if (standing(row) < best)
-            activity_merge(&heir->activity, &row->activity);
+    for (struct row *row = rows; row < rows + count; row++) {
+        if (standing(row) == best)
+            continue;
+        row->activity.sent = row->activity.received = 0;
+        activity_merge(&heir->activity, &row->activity);
+    }
     for (size_t i = 0; i < count; i++)
         if (standing(&rows[i]) == best)
             rows[kept++] = rows[i];
@@ -213,6 +219,8 @@ static struct socket_record record_of(const struct row *row)
         .flags = SOCKET_HAS_SENT | SOCKET_HAS_RECEIVED,
     };
 
+    if (row->activity.evidence == EVIDENCE_RPC)
+        record.flags |= SOCKET_NFS;
     memcpy(&record.local, row->tuple.local, sizeof record.local);
     memcpy(&record.remote, row->tuple.remote, sizeof record.remote);
     return record;

@@ -74,17 +74,16 @@ static int record(const struct options *options, const struct config *config,
     return spool_close(spool, result ? &later : err) ? -1 : result;
 }
 
-static int run(const struct options *options, struct error *err)
+static int run(const struct options *options, const struct config *config, struct error *err)
 {
-    struct config *config = config_load(options->config, err);
     struct cgroup cgroup;
-    int result = -1;
 
-    if (config && !cgroup_open(&cgroup, options->cgroup, err)) {
-        result = record(options, config, &cgroup, err);
-        cgroup_close(&cgroup);
-    }
-    config_free(config);
+    if (cgroup_open(&cgroup, options->cgroup, err))
+        return -1;
+
+    const int result = record(options, config, &cgroup, err);
+
+    cgroup_close(&cgroup);
     return result;
 }
 
@@ -117,8 +116,17 @@ int main(int argc, char **argv)
         return wrong_usage("--out DIR is required: the folder to write batches to; see --help");
     if (options.host && !*options.host)
         return wrong_usage("--host needs a name that is not empty");
+
+    struct config *config = config_load(options.config, &err);
+
+    if (!config)
+        return wrong_usage(err.message);
     daemon_catch_signals();
-    if (run(&options, &err)) {
+
+    const int failed = run(&options, config, &err);
+
+    config_free(config);
+    if (failed) {
         log_error("%s", err.message);
         return EXIT_FAILED;
     }

@@ -1,8 +1,9 @@
 agent_option = get_option('agent')
 libbpf_dep = dependency('libbpf', version: '>= 1.1', required: agent_option)
+conntrack_dep = dependency('libnetfilter_conntrack', required: agent_option)
 bpf_clang = find_program('clang', required: agent_option)
 bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'], required: agent_option)
-have_agent = libbpf_dep.found() and bpf_clang.found() and bpftool.found()
+have_agent = libbpf_dep.found() and conntrack_dep.found() and bpf_clang.found() and bpftool.found()
 if not have_agent
   subdir_done()
 endif
@@ -43,7 +44,7 @@ agent_lib = static_library('agent',
 agent_dep = declare_dependency(link_with: agent_lib, dependencies: proto_dep)
 
 probe_agent = executable('probe-agent',
-  files('hooks.c', 'main.c', 'monitor.c', 'tracer.c'), bpf_skeleton,
-  dependencies: [agent_dep, libbpf_dep],
+  files('hooks.c', 'main.c', 'monitor.c', 'nat.c', 'tracer.c'), bpf_skeleton,
+  dependencies: [agent_dep, libbpf_dep, conntrack_dep],
   install: true,
 )

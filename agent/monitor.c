@@ -10,6 +10,7 @@
 #include "agent/closing.h"
 #include "agent/heartbeat.h"
 #include "agent/journal.h"
+#include "agent/nat.h"
 #include "common/daemon.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -33,8 +34,10 @@ struct monitor {
     struct tracer *tracer;
     struct users *users;
     struct closing *closing;
+    struct nat *nat;
     struct batch_writer *writer;
     int64_t covered_ns; /* batches are written up to here */
+    int64_t drained_ns; /* monotonic time */
     struct open_interval *open;
     size_t open_count, open_capacity;
     bool write_failed; /* the latest batch did */
@@ -100,17 +103,33 @@ static void add_owner(void *monitor, const struct owner_key *key, const struct o
     owners_add(find_interval(monitor, key->interval)->owners, &keyed);
 }
 
-static void add_activity(void *monitor, const struct activity_key *key,
+static void add_activity(void *context, const struct activity_key *key,
                          const struct activity *activity)
 {
-    journal_add(find_interval(monitor, key->owner.interval)->journal, key, activity);
+    struct monitor *monitor = context;
+    struct activity_key outside = *key;
+
+    if (nat_translate(monitor->nat, &outside))
+        journal_add(find_interval(monitor, key->owner.interval)->journal, &outside, activity);
 }
 
 static int drain(struct monitor *monitor, struct error *err)
 {
     const struct tracer_visitor visitor = {add_owner, add_activity, monitor};
 
+    monitor->drained_ns = time_monotonic();
+    nat_refresh(monitor->nat);
     return tracer_drain(monitor->tracer, &visitor, err);
+}
+
+static bool must_drain_early(struct monitor *monitor)
+{
+    if (tracer_is_filling(monitor->tracer))
+        return true;
+    if (time_monotonic() - monitor->drained_ns < NAT_PATIENCE_NS)
+        return false;
+    monitor->drained_ns = time_monotonic();
+    return nat_refresh(monitor->nat);
 }
 
 /* A full disk costs this batch, which readers see as a gap, and not the agent. */
@@ -155,6 +174,7 @@ static void write_batch(struct monitor *monitor, int64_t end_ns, bool last)
     free(addresses);
     free(records);
     forget_interval(monitor, interval);
+    nat_forget(monitor->nat);
     monitor->covered_ns = end_ns;
 }
 
@@ -208,10 +228,11 @@ static int watch(struct monitor *monitor, struct error *err)
             break;
         if (follow_clock(monitor, err))
             return -1;
+        tracer_follow_nfs(monitor->tracer);
 
         const int64_t now_ns = now(monitor);
 
-        if ((next_boundary(monitor) < now_ns || tracer_is_filling(monitor->tracer)) &&
+        if ((next_boundary(monitor) < now_ns || must_drain_early(monitor)) &&
             write_whole_intervals(monitor, now_ns, err))
             return -1;
     }
@@ -223,7 +244,12 @@ static int watch(struct monitor *monitor, struct error *err)
 int monitor_run(struct tracer_settings settings, const char *host, struct batch_sink sink,
                 struct error *err)
 {
-    struct monitor monitor = {.host = host, .settings = settings, .closing = closing_new()};
+    struct monitor monitor = {
+        .host = host,
+        .settings = settings,
+        .closing = closing_new(),
+        .nat = nat_new(settings.config),
+    };
     int result = -1;
 
     monitor.settings.wall_offset_ns = measure_wall_offset();
@@ -241,6 +267,7 @@ int monitor_run(struct tracer_settings settings, const char *host, struct batch_
     free(monitor.open);
     tracer_stop(monitor.tracer);
     closing_free(monitor.closing);
+    nat_free(monitor.nat);
     users_free(monitor.users);
     return result;
 }

@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@
 
 #include "agent/agent.skel.h"
 #include "agent/hooks.h"
+#include "common/log.h"
 #include "common/memory.h"
 
 enum {
@@ -29,6 +31,9 @@ enum {
 struct tracer {
     struct agent_bpf *bpf;
     struct hooks *hooks;
+    struct agent_bpf *nfs_bpf; /* a second copy, with the first one's maps */
+    struct hooks *nfs_hooks;
+    bool nfs_tried;
     uint32_t activities_max, owners_max;
 };
 
@@ -69,13 +74,15 @@ static int open_programs(struct tracer *tracer, const struct tracer_settings *se
         return error_set(err, "cannot open the built-in eBPF programs: %m");
     bpf->rodata->interval_ns = (uint64_t)settings->interval_ns;
     bpf->rodata->confining_cgroup_id = settings->cgroup->id;
+    if (getrandom(&bpf->rodata->same_site_seed, sizeof bpf->rodata->same_site_seed, 0) < 0)
+        return error_set(err, "cannot get random bytes: %m");
     bpf->bss->wall_offset_ns = (uint64_t)settings->wall_offset_ns;
     bpf_map__set_max_entries(bpf->maps.sites, (uint32_t)settings->config->prefix_count + 1);
     bpf_map__set_max_entries(bpf->maps.activities_0, tracer->activities_max);
     bpf_map__set_max_entries(bpf->maps.activities_1, tracer->activities_max);
     bpf_map__set_max_entries(bpf->maps.owners_0, tracer->owners_max);
     bpf_map__set_max_entries(bpf->maps.owners_1, tracer->owners_max);
-    return hooks_choose(bpf->obj, err);
+    return hooks_choose(bpf->obj, HOOKS_SOCKETS, err);
 }
 
 static const char *load_advice(int cause)
@@ -135,6 +142,60 @@ static int load_sites(struct tracer *tracer, const struct config *config, struct
     return 0;
 }
 
+/* A module cannot be hooked until it has finished starting. A built-in one has no such state. */
+static bool kernel_has_nfs(void)
+{
+    if (access("/proc/net/rpc", F_OK))
+        return false;
+
+    FILE *state = fopen("/sys/module/sunrpc/initstate", "re");
+
+    if (!state)
+        return true;
+
+    char word[sizeof "live"];
+    const bool is_live = fgets(word, sizeof word, state) && strcmp(word, "live") == 0;
+
+    fclose(state);
+    return is_live;
+}
+
+static int load_nfs_programs(struct tracer *tracer, struct error *err)
+{
+    struct agent_bpf *bpf = tracer->nfs_bpf = agent_bpf__open();
+    struct bpf_map *first = NULL, *second;
+
+    if (!bpf)
+        return error_set(err, "cannot open the built-in eBPF programs: %m");
+    bpf_object__for_each_map(second, bpf->obj)
+    {
+        first = bpf_object__next_map(tracer->bpf->obj, first);
+        if (bpf_map__reuse_fd(second, bpf_map__fd(first)))
+            return error_set(err, "cannot share the eBPF table %s: %m", bpf_map__name(first));
+    }
+    if (hooks_choose(bpf->obj, HOOKS_NFS, err))
+        return -1;
+    if (bpf_object__load(bpf->obj))
+        return error_set(
+            err, "the kernel refused the eBPF programs for NFS (%m), which take CAP_SYS_ADMIN");
+    return 0;
+}
+
+void tracer_follow_nfs(struct tracer *tracer)
+{
+    struct error err;
+
+    if (tracer->nfs_tried || !kernel_has_nfs())
+        return;
+    tracer->nfs_tried = true;
+    if (!load_nfs_programs(tracer, &err))
+        tracer->nfs_hooks = hooks_attach(tracer->nfs_bpf->obj, HOOKS_NFS, -1, &err);
+    if (tracer->nfs_hooks)
+        log_info("NFS is loaded: watching its calls");
+    else
+        log_warning("%s, so NFS traffic goes to the user `kernel`", err.message);
+}
+
 struct tracer *tracer_start(const struct tracer_settings *settings, struct error *err)
 {
     struct tracer *tracer = memory_alloc(1, sizeof *tracer);
@@ -144,11 +205,12 @@ struct tracer *tracer_start(const struct tracer_settings *settings, struct error
     libbpf_set_print(settings->verbose ? print_libbpf : NULL);
     if (!check_privileges(err) && !load_programs(tracer, settings, err) &&
         !load_sites(tracer, settings->config, err))
-        tracer->hooks = hooks_attach(tracer->bpf->obj, settings->cgroup->fd, err);
+        tracer->hooks = hooks_attach(tracer->bpf->obj, HOOKS_SOCKETS, settings->cgroup->fd, err);
     if (!tracer->hooks) {
         tracer_stop(tracer);
         return NULL;
     }
+    tracer_follow_nfs(tracer);
     return tracer;
 }
 
@@ -156,6 +218,8 @@ void tracer_stop(struct tracer *tracer)
 {
     if (!tracer)
         return;
+    hooks_detach(tracer->nfs_hooks);
+    agent_bpf__destroy(tracer->nfs_bpf);
     hooks_detach(tracer->hooks);
     agent_bpf__destroy(tracer->bpf);
     free(tracer);

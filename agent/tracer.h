@@ -26,6 +26,9 @@ struct tracer;
 struct tracer *tracer_start(const struct tracer_settings *settings, struct error *err);
 void tracer_stop(struct tracer *tracer);
 
+/* Call often: starts to watch NFS once the kernel has it. Warns once if that fails. */
+void tracer_follow_nfs(struct tracer *tracer);
+
 /* Whether the tables should be drained before the interval ends. Makes no system call. */
 bool tracer_is_filling(const struct tracer *tracer);
 

@@ -4,6 +4,7 @@
  * Where kernels differ, a job has several programs, and agent/hooks.c picks among them.
  */
 #include "agent/bpf/datagram.h"
+#include "agent/bpf/nfs.h"
 #include "agent/bpf/old.h"
 #include "agent/bpf/tcp.h"
 
@@ -26,7 +27,9 @@ static __always_inline int packet(struct __sk_buff *skb, bool outgoing)
 {
     struct bpf_sock *sk = skb->sk;
 
-    if (!sk || !(sk = bpf_sk_fullsock(sk)))
+    /* A SYN must be seen wherever it goes: the socket's last connection may have been afar. */
+    if (!sk || (same_site_packet(skb, outgoing) && sk->state != BPF_TCP_SYN_SENT) ||
+        !(sk = bpf_sk_fullsock(sk)))
         return ALLOW;
 
     struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
@@ -35,8 +38,10 @@ static __always_inline int packet(struct __sk_buff *skb, bool outgoing)
         count_loss();
         return ALLOW;
     }
-    if (state->scope == SCOPE_LOCAL && sk->state == BPF_TCP_ESTABLISHED)
+    if (state->scope == SCOPE_LOCAL && sk->state == BPF_TCP_ESTABLISHED) {
+        same_site_remember(&state->tuple);
         return ALLOW;
+    }
     if (state->evidence == EVIDENCE_NONE)
         adopt(state, bare_address(sk));
 
@@ -66,7 +71,7 @@ static __always_inline int stream_call(__u64 *arguments, bool sending)
 {
     struct sock *sk = (struct sock *)arguments[0];
 
-    if (!sk)
+    if (!sk || same_site_connection(sk))
         return 0;
 
     struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, 0);
@@ -137,6 +142,27 @@ SEC("fexit/inet6_recvmsg")
 int datagram_read_exit6(__u64 *arguments)
 {
     return recvmsg_returned(arguments);
+}
+
+SEC("tp_btf/rpc_task_begin")
+int nfs_call_begun(__u64 *arguments)
+{
+    rpc_begun(bare_address((void *)arguments[0]));
+    return 0;
+}
+
+SEC("tp_btf/rpc_stats_latency")
+int nfs_call_answered(__u64 *arguments)
+{
+    rpc_answered(bare_address((void *)arguments[0]));
+    return 0;
+}
+
+SEC("tp_btf/svc_stats_latency")
+int nfs_call_served(__u64 *arguments)
+{
+    rpc_served(bare_address((void *)arguments[0]));
+    return 0;
 }
 
 /* Runs once, at start, over every open file. It may sleep, to read other tasks' arguments. */

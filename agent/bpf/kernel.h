@@ -25,7 +25,11 @@ enum {
     PROTO_SCTP = 132,
     PROTO_UDPLITE = 136,
 };
+enum { ICMP_ECHO_REPLY = 0, ICMP_ECHO = 8, ICMPV6_ECHO = 128, ICMPV6_ECHO_REPLY = 129 };
 enum { SOCK_DONE_FLAG = 1 << 1, SOCK_BINDPORT_LOCK = 8, PF_KTHREAD = 0x00200000, MSG_PEEK = 2 };
+
+/* libbpf puts in the running kernel's values. */
+enum cgroup_subsys_id { cpuset_cgrp_id, freezer_cgrp_id };
 
 typedef struct {
     __u32 val;
@@ -41,14 +45,21 @@ struct kernfs_node {
 struct cgroup_subsys_state {
     struct cgroup *cgroup;
     struct cgroup_subsys_state *parent;
+    __u64 serial_nr;
+};
+
+struct cgroup_root {
+    int hierarchy_id;
 };
 
 struct cgroup {
     struct cgroup_subsys_state self;
     struct kernfs_node *kn;
+    struct cgroup_root *root;
 };
 
 struct css_set {
+    struct cgroup_subsys_state *subsys[1];
     struct cgroup *dfl_cgrp;
 };
 
@@ -79,7 +90,8 @@ struct mm_struct {
 };
 
 struct cred {
-    kuid_t uid;
+    kuid_t uid, fsuid;
+    struct user_namespace *user_ns;
 };
 
 struct task_struct {
@@ -128,6 +140,7 @@ struct sock {
     __u16 sk_protocol, sk_type;
     __u32 sk_max_ack_backlog;
     kuid_t sk_uid;
+    void *sk_user_data;
     struct sock_cgroup_data sk_cgrp_data;
 };
 
@@ -142,8 +155,8 @@ struct inet_connection_sock {
 
 struct tcp_sock {
     struct inet_connection_sock inet_conn;
-    __u32 rcv_nxt, copied_seq, snd_una, write_seq;
-    __u64 bytes_received;
+    __u32 rcv_nxt, copied_seq, snd_una, snd_nxt, write_seq;
+    __u64 bytes_received, bytes_sent, bytes_retrans;
 };
 
 struct bpf_iter__task_file {

@@ -16,6 +16,8 @@ volatile __u32 generation;
 __u64 activity_count[GENERATIONS], owner_count[GENERATIONS];
 __u64 lost[LOSS_SLOTS];
 
+enum { JIFFY_MAX_NS = 10 * 1000 * 1000 };
+
 enum scope { SCOPE_UNKNOWN, SCOPE_LOCAL, SCOPE_WAN };
 
 /*
@@ -23,17 +25,20 @@ enum scope { SCOPE_UNKNOWN, SCOPE_LOCAL, SCOPE_WAN };
  * sockets in the agent's cgroup get one, which is what confines the tracing hooks.
  */
 struct socket_state {
-    __u8 scope;      /* enum scope: of a TCP connection; else WAN once a datagram came from there */
-    __u8 side;       /* enum side, of TCP */
-    __u8 evidence;   /* enum evidence, for `owner` */
-    bool sending;    /* `write_seq` is set */
-    bool old;        /* it was in use before we saw it */
-    bool bound;      /* it is old, and chose its port */
-    __u32 write_seq; /* how far the sent stream is booked */
-    __u32 read_bytes;   /* how much of the received stream is booked, modulo 2^32 */
-    __u64 last_peer;    /* a hash of the last datagram's tuple and our verdict, in one word */
-    struct tuple tuple; /* of a TCP connection */
-    struct owner owner; /* in full, because a socket may outlive its process by any time */
+    __u8 scope;     /* enum scope: of a TCP connection; else WAN once a datagram came from there */
+    __u8 side;      /* enum side, of TCP */
+    __u8 evidence;  /* enum evidence, for `owner` */
+    bool sending;   /* `sent_seq` is set */
+    bool has_turns; /* earlier senders' bytes are still to leave */
+    bool old;       /* it was in use before we saw it */
+    bool bound;     /* it is old, and chose its port */
+    __u32 sent_seq; /* how far the sent stream is booked */
+    __u32 first_sent_bytes; /* the socket's count of payload, less repeats, at its last packet */
+    __u32 read_bytes;       /* how much of the received stream is booked, modulo 2^32 */
+    __u32 booked_jiffy;     /* during this tick, a packet without payload is no news */
+    __u64 last_peer;        /* a hash of the last datagram's tuple and our verdict, in one word */
+    struct tuple tuple;     /* of a TCP connection */
+    struct owner owner;     /* in full, because a socket may outlive its process by any time */
 };
 
 struct {
@@ -138,8 +143,9 @@ struct event {
     __u8 side, evidence;
 };
 
-static __noinline int book(const struct tuple *tuple, const struct owner *owner,
-                           const struct event *event)
+/* Returns whether the entry will stand for the rest of this tick of the kernel's clock. */
+static __noinline bool book(const struct tuple *tuple, const struct owner *owner,
+                            const struct event *event)
 {
     const __u64 now_ns = wall_time_ns();
     const struct activity_key key = {*tuple, {now_ns / interval_ns, owner->id}, event->socket};
@@ -147,7 +153,7 @@ static __noinline int book(const struct tuple *tuple, const struct owner *owner,
     void *table = bpf_map_lookup_elem(&activities, &set);
 
     if (!table)
-        return 0;
+        return false;
 
     struct activity *activity = bpf_map_lookup_elem(table, &key);
 
@@ -161,7 +167,7 @@ static __noinline int book(const struct tuple *tuple, const struct owner *owner,
     }
     if (!activity) {
         count_loss();
-        return 0;
+        return false;
     }
     activity->last_ns = now_ns;
     if (event->sent)
@@ -172,5 +178,5 @@ static __noinline int book(const struct tuple *tuple, const struct owner *owner,
         activity->side = event->side;
     if (event->evidence > activity->evidence)
         activity->evidence = event->evidence;
-    return 0;
+    return now_ns + JIFFY_MAX_NS < (key.owner.interval + 1) * interval_ns;
 }

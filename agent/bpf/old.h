@@ -22,11 +22,11 @@ struct {
 __u64 held_count;
 
 /* The verifier allows no arithmetic on a typed pointer, but does on a copy made by a helper. */
-static __always_inline struct sock *bare_address(void *sk)
+static __always_inline void *bare_address(void *typed)
 {
-    struct sock *address;
+    void *address;
 
-    bpf_probe_read_kernel(&address, sizeof(void *), &sk);
+    bpf_probe_read_kernel(&address, sizeof address, &typed);
     return address;
 }
 
@@ -80,7 +80,8 @@ static __always_inline void note_progress(struct socket_state *state, struct soc
     state->read_bytes = read_bytes(BPF_CORE_READ(tcp, bytes_received),
                                    BPF_CORE_READ(tcp, rcv_nxt) - BPF_CORE_READ(tcp, copied_seq),
                                    BPF_CORE_READ(sk, __sk_common.skc_flags));
-    state->write_seq = BPF_CORE_READ(tcp, write_seq);
+    state->sent_seq = BPF_CORE_READ(tcp, snd_nxt);
+    state->first_sent_bytes = BPF_CORE_READ(tcp, bytes_sent) - BPF_CORE_READ(tcp, bytes_retrans);
     state->sending = tcp_state == BPF_TCP_ESTABLISHED || tcp_state == BPF_TCP_CLOSE_WAIT;
 }
 
@@ -122,10 +123,7 @@ static __noinline int adopt(struct socket_state *state, struct sock *sk)
     } else {
         const bool is_kernel = BPF_CORE_READ_BITFIELD_PROBED(sk, sk_kern_sock);
 
-        state->owner.uid = is_kernel ? UID_NONE : BPF_CORE_READ(sk, sk_uid.val);
-        state->owner.login_uid = UID_NONE;
-        state->owner.id = state->owner.uid;
-        state->evidence = is_kernel ? EVIDENCE_KERNEL : EVIDENCE_UID;
+        hand_over_to_uid(state, is_kernel ? UID_NONE : BPF_CORE_READ(sk, sk_uid.val));
     }
     state->old = true;
     state->bound = BPF_CORE_READ_BITFIELD_PROBED(sk, sk_userlocks) & SOCK_BINDPORT_LOCK;

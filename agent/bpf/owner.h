@@ -5,12 +5,25 @@
 
 enum { CGROUP_NAME_SIZE = 72, CGROUP_LEVELS = 5 };
 
+/* A task's place under one cgroup controller. A kernel may be built without it. */
+#define CONTROLLER_STATE(task, id)                                                 \
+    (bpf_core_enum_value_exists(enum cgroup_subsys_id, id)                         \
+         ? (task)->cgroups->subsys[bpf_core_enum_value(enum cgroup_subsys_id, id)] \
+         : NULL)
+
+static __always_inline __u64 serial_of(const struct cgroup_subsys_state *state)
+{
+    return state ? state->serial_nr : 0;
+}
+
 static __always_inline __u64 owner_id(struct task_struct *task)
 {
     __u64 hash = hash_step((__u64)task->tgid << 32 | task->cred->uid.val, 0);
 
     hash = hash_step(hash, task->group_leader->start_time);
     hash = hash_step(hash, task->group_leader->self_exec_id);
+    hash = hash_step(hash, serial_of(CONTROLLER_STATE(task, freezer_cgrp_id)) << 32 ^
+                               serial_of(CONTROLLER_STATE(task, cpuset_cgrp_id)));
     return hash_step(hash, task->cgroups->dfl_cgrp->kn->id);
 }
 
@@ -51,9 +64,28 @@ static __always_inline void describe_arguments(struct owner *owner, struct task_
         owner->arguments_size = read_arguments(owner, start + skip, end, task, is_current);
 }
 
+/* NULL unless it is in a v1 hierarchy, and below the root. */
+static __always_inline struct cgroup *v1_cgroup(struct cgroup_subsys_state *state)
+{
+    struct cgroup *cgroup = BPF_CORE_READ(state, cgroup);
+
+    return BPF_CORE_READ(state, parent) && BPF_CORE_READ(cgroup, root, hierarchy_id) ? cgroup
+                                                                                     : NULL;
+}
+
+/* systemd leaves v1's freezer and cpuset alone, so a place there was given by a job's manager. */
+static __always_inline struct cgroup *job_cgroup(struct task_struct *task)
+{
+    struct cgroup *cgroup = v1_cgroup(CONTROLLER_STATE(task, freezer_cgrp_id));
+
+    if (!cgroup)
+        cgroup = v1_cgroup(CONTROLLER_STATE(task, cpuset_cgrp_id));
+    return cgroup ? cgroup : BPF_CORE_READ(task, cgroups, dfl_cgrp);
+}
+
 static __always_inline void describe_cgroups(struct owner *owner, struct task_struct *task)
 {
-    struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+    struct cgroup *cgroup = job_cgroup(task);
     __u64 used = 0;
 
     for (int level = 0; level < CGROUP_LEVELS && cgroup; level++) {
@@ -128,7 +160,18 @@ static __always_inline const struct owner *current_owner(const struct socket_sta
 static __always_inline void hand_over(struct socket_state *state, const struct owner *owner,
                                       enum evidence evidence)
 {
-    if (owner->id != state->owner.id)
+    if (owner->id != state->owner.id) {
         bpf_probe_read_kernel(&state->owner, sizeof state->owner, owner);
+        state->booked_jiffy = 0;
+    }
     state->evidence = evidence;
+}
+
+/* For a socket that no process stands behind. `uid` is UID_NONE for the kernel's own. */
+static __always_inline void hand_over_to_uid(struct socket_state *state, __u32 uid)
+{
+    __builtin_memset(&state->owner, 0, sizeof state->owner);
+    state->owner.id = state->owner.uid = uid;
+    state->owner.login_uid = UID_NONE;
+    state->evidence = uid == UID_NONE ? EVIDENCE_KERNEL : EVIDENCE_UID;
 }

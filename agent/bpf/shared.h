@@ -7,7 +7,8 @@
 struct tuple {
     __u64 local[2], remote[2];
     __u16 local_port, remote_port;
-    __u32 proto;
+    __u16 proto;
+    __u16 echo_id; /* of a ping, as on the wire: NAT knows it by this. In no record. */
 };
 
 struct site_key {
@@ -23,6 +24,7 @@ enum evidence {
     EVIDENCE_CREATOR, /* made it, or the listener that it came from */
     EVIDENCE_HOLDER,  /* had it open when the agent started */
     EVIDENCE_MOVER,   /* connected it, or sent or received through it */
+    EVIDENCE_RPC,     /* made NFS calls over it */
 };
 
 /* The values of enum socket_role. */

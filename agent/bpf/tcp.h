@@ -7,6 +7,7 @@
 
 #include "agent/bpf/owner.h"
 #include "agent/bpf/tuple.h"
+#include "agent/bpf/turns.h"
 
 static __always_inline struct sock *sock_of(struct tcp_sock *tcp)
 {
@@ -51,22 +52,36 @@ static __always_inline bool connection_is_wan(struct socket_state *state, struct
     return state->scope == SCOPE_WAN;
 }
 
-static __always_inline void book_for_owner(struct socket_state *state, __u32 sent)
+/*
+ * How far the stream has left, with the packet that is leaving now. TCP moves snd_nxt only
+ * afterwards, but has already counted the packet's payload.
+ */
+static __always_inline __u32 departed_seq(struct socket_state *state, struct tcp_sock *tcp)
 {
-    const struct event event = {.sent = sent, .side = state->side, .evidence = state->evidence};
+    const __u32 first_sent_bytes = tcp->bytes_sent - tcp->bytes_retrans;
+    const __s32 size = first_sent_bytes - state->first_sent_bytes;
+    const __u32 seq = tcp->snd_nxt + (size > 0 ? size : 0), written = written_seq(tcp);
 
-    book(&state->tuple, &state->owner, &event);
+    state->first_sent_bytes = first_sent_bytes;
+    return seq_before(seq, written) ? seq : written;
 }
 
-/* What was queued since the last call. All of it is the present owner's. */
-static __always_inline __u32 take_written(struct socket_state *state, struct tcp_sock *tcp)
+/* The present owner's part of what has left since the last call. */
+static __always_inline __u32 take_departed(struct socket_state *state, struct tcp_sock *tcp)
 {
-    const __s32 size = written_seq(tcp) - state->write_seq;
+    const __u32 seq = departed_seq(state, tcp);
 
-    if (!state->sending || size <= 0)
-        return 0;
-    state->write_seq += size;
-    return size;
+    if (state->has_turns)
+        turns_depart(state, tcp, seq);
+    return take_sent(state, seq);
+}
+
+/* A daemon may open a socket and give it to the kernel, as rpc.nfsd does its listener. */
+static __always_inline void note_kernel_call(struct socket_state *state, struct tcp_sock *tcp)
+{
+    if (state->evidence != EVIDENCE_KERNEL && sock_of(tcp)->sk_socket &&
+        !sock_of(tcp)->sk_socket->file && bpf_get_current_task_btf()->flags & PF_KTHREAD)
+        hand_over_to_uid(state, UID_NONE);
 }
 
 /* A socket may connect again, elsewhere, so each SYN starts its state afresh. */
@@ -74,8 +89,8 @@ static __always_inline void tcp_connecting(struct socket_state *state, struct tc
 {
     state->scope = SCOPE_UNKNOWN;
     state->side = SIDE_CLIENT;
-    state->sending = false;
-    state->read_bytes = 0;
+    state->sending = state->has_turns = false;
+    state->read_bytes = state->booked_jiffy = 0;
     if (connection_is_wan(state, tcp) && in_process_call(tcp))
         hand_over(state, current_owner(state), EVIDENCE_MOVER);
 }
@@ -102,8 +117,16 @@ static __always_inline void tcp_packet(struct socket_state *state, struct tcp_so
     }
     if (outgoing && state_is_among(tcp, 1 << BPF_TCP_SYN_SENT))
         tcp_connecting(state, tcp);
-    if (connection_is_wan(state, tcp))
-        book_for_owner(state, outgoing ? take_written(state, tcp) : 0);
+    if (!connection_is_wan(state, tcp))
+        return;
+
+    const __u32 jiffy = bpf_jiffies64();
+    struct event event = {.side = state->side, .evidence = state->evidence};
+
+    if (outgoing && state->sending)
+        event.sent = take_departed(state, tcp);
+    if (event.sent || state->booked_jiffy != jiffy)
+        state->booked_jiffy = book(&state->tuple, &state->owner, &event) ? jiffy : 0;
 }
 
 /* The running task is about to queue payload. */
@@ -113,20 +136,20 @@ static __always_inline void tcp_sending(struct socket_state *state, struct tcp_s
                                  1 << BPF_TCP_SYN_SENT | 1 << BPF_TCP_SYN_RECV) ||
         !connection_is_wan(state, tcp))
         return;
-    if (!state->sending)
-        state->write_seq = written_seq(tcp);
-    state->sending = true;
-    if (!in_process_call(tcp))
+    if (!state->sending) {
+        state->sent_seq = written_seq(tcp);
+        state->first_sent_bytes = tcp->bytes_sent - tcp->bytes_retrans;
+        state->sending = true;
+    }
+    if (!in_process_call(tcp)) {
+        note_kernel_call(state, tcp);
         return;
+    }
 
     const struct owner *sender = current_owner(state);
 
-    if (sender->id != state->owner.id) {
-        const __u32 sent = take_written(state, tcp);
-
-        if (sent)
-            book_for_owner(state, sent);
-    }
+    if (sender->id != state->owner.id && seq_before(state->sent_seq, written_seq(tcp)))
+        turns_add(state, tcp, written_seq(tcp));
     hand_over(state, sender, EVIDENCE_MOVER);
 }
 
@@ -142,6 +165,7 @@ static __always_inline void tcp_received(struct socket_state *state, struct tcp_
     state->read_bytes += size;
     if (size < 0)
         return;
+    note_kernel_call(state, tcp);
 
     struct event event = {.received = size, .side = state->side, .evidence = state->evidence};
     const struct owner *reader = &state->owner;

@@ -1,15 +1,9 @@
 /* Tuples, from a packet or a socket, and whether they cross the WAN. */
 #pragma once
 
-#include "agent/bpf/maps.h"
+#include "agent/bpf/same_site.h"
 
-enum { ETHERTYPE_IPV4 = 0x0800, ETHERTYPE_IPV6 = 0x86dd, EXTENSION_HEADERS_MAX = 4 };
-
-static __always_inline void map_ipv4(__u64 addr[2], __u32 ipv4)
-{
-    addr[0] = 0;
-    addr[1] = bpf_cpu_to_be64(0xffffULL << 32 | bpf_ntohl(ipv4));
-}
+enum { EXTENSION_HEADERS_MAX = 4 };
 
 /* Loopback or link-local. */
 static __always_inline bool is_unroutable(const __u64 addr[2])
@@ -33,31 +27,42 @@ static __always_inline __u32 site_of(const __u64 addr[2])
 }
 
 /* Two addresses outside every site count as WAN: ours may be a private one behind NAT. */
-static __noinline enum scope scope_of(const struct tuple *tuple)
+static __always_inline bool stays_in_site(const struct tuple *tuple)
 {
     if (is_unroutable(tuple->remote) ||
         (tuple->local[0] == tuple->remote[0] && tuple->local[1] == tuple->remote[1]))
-        return SCOPE_LOCAL;
+        return true;
 
     const __u32 site = site_of(tuple->remote);
 
-    return site && site == site_of(tuple->local) ? SCOPE_LOCAL : SCOPE_WAN;
+    return site && site == site_of(tuple->local);
 }
 
+static __noinline enum scope scope_of(const struct tuple *tuple)
+{
+    if (!stays_in_site(tuple))
+        return SCOPE_WAN;
+    same_site_remember(tuple);
+    return SCOPE_LOCAL;
+}
+
+/* `tcp` may be a bare address. */
 static __always_inline void tuple_from_socket(struct tuple *tuple, struct tcp_sock *tcp)
 {
     struct sock_common *common = &tcp->inet_conn.icsk_inet.sk.__sk_common;
 
-    if (bpf_core_field_exists(common->skc_v6_daddr) && common->skc_family == AF_INET6) {
+    if (bpf_core_field_exists(common->skc_v6_daddr) &&
+        BPF_CORE_READ(common, skc_family) == AF_INET6) {
         bpf_core_read(tuple->local, sizeof tuple->local, &common->skc_v6_rcv_saddr);
         bpf_core_read(tuple->remote, sizeof tuple->remote, &common->skc_v6_daddr);
     } else {
-        map_ipv4(tuple->local, common->skc_rcv_saddr);
-        map_ipv4(tuple->remote, common->skc_daddr);
+        map_ipv4(tuple->local, BPF_CORE_READ(common, skc_rcv_saddr));
+        map_ipv4(tuple->remote, BPF_CORE_READ(common, skc_daddr));
     }
-    tuple->local_port = bpf_ntohs(tcp->inet_conn.icsk_inet.inet_sport);
-    tuple->remote_port = bpf_ntohs(common->skc_dport);
+    tuple->local_port = bpf_ntohs(BPF_CORE_READ(tcp, inet_conn.icsk_inet.inet_sport));
+    tuple->remote_port = bpf_ntohs(BPF_CORE_READ(common, skc_dport));
     tuple->proto = PROTO_TCP;
+    tuple->echo_id = 0;
 }
 
 /* These two return the size of the IP headers, or 0 if the packet is cut. */
@@ -99,6 +104,21 @@ static __always_inline __u32 parse_ipv6(struct __sk_buff *skb, bool outgoing, st
     return size;
 }
 
+static __always_inline __u16 parse_echo_id(struct __sk_buff *skb, __u32 offset)
+{
+    struct {
+        __u8 type, code;
+        __u16 checksum, id;
+    } header;
+
+    if (bpf_skb_load_bytes(skb, offset, &header, sizeof header))
+        return 0;
+    return header.type == ICMP_ECHO || header.type == ICMP_ECHO_REPLY ||
+                   header.type == ICMPV6_ECHO || header.type == ICMPV6_ECHO_REPLY
+               ? header.id
+               : 0;
+}
+
 /*
  * Returns the bytes behind the IP headers and eight more (all of a UDP or ICMP header), or -1.
  * Cgroup hooks run before fragmentation and after reassembly, so the ports are always there.
@@ -120,6 +140,8 @@ static __noinline int tuple_from_packet(struct tuple *tuple, struct __sk_buff *s
 
     if (has_ports && bpf_skb_load_bytes(skb, size, ports, sizeof ports))
         return -1;
+    if (tuple->proto == PROTO_ICMP || tuple->proto == PROTO_ICMPV6)
+        tuple->echo_id = parse_echo_id(skb, size);
     tuple->local_port = bpf_ntohs(outgoing ? ports[0] : ports[1]);
     tuple->remote_port = bpf_ntohs(outgoing ? ports[1] : ports[0]);
     return skb->len > size + 8 ? skb->len - size - 8 : 0;
