@@ -25,6 +25,11 @@ static inline int64_t time_floor(int64_t time_ns, int64_t step_ns)
     return time_ns - time_ns % step_ns;
 }
 
+static inline int64_t time_ceil(int64_t time_ns, int64_t step_ns)
+{
+    return time_floor(time_ns + step_ns - 1, step_ns);
+}
+
 /* RFC 3339 and its usual other spellings, or Unix seconds. A time with no offset is refused. */
 int time_parse(const char *text, int64_t *time_ns, struct error *err);
 

@@ -113,7 +113,7 @@ static void print_table(const struct chargeback *chargeback)
 static enum exit_status run(struct invocation *invocation, struct error *err)
 {
     struct chargeback chargeback;
-    const int result = chargeback_make(&chargeback, invocation->catalog, &invocation->query, err);
+    const int result = chargeback_make(&chargeback, &invocation->traffic, &invocation->query, err);
 
     if (result == 0 && invocation->format == FORMAT_JSON)
         answer_write(chargeback_json(&chargeback), stdout);

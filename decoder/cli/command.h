@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/options.h"
-#include "decoder/query/query.h"
+#include "decoder/query/traffic.h"
 
 enum output_format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON };
 
@@ -22,6 +22,7 @@ struct invocation {
     bool warnings_shown;      /* the command did so itself */
     int64_t written_since_ns; /* batch files in folders that are older are left out */
     struct catalog *catalog;  /* of the operands, if the command has READS_INPUTS */
+    struct traffic traffic;   /* the same, for commands that rollups can serve */
 };
 
 /* The shared options and operands that a command takes. */

@@ -211,6 +211,7 @@ int invocation_read_inputs(struct invocation *invocation, struct error *err)
     if (gather_inputs(invocation->catalog, &inputs, err) < 0 ||
         catalog_settle(invocation->catalog, err) < 0)
         return -1;
+    invocation->traffic = traffic_of_catalog(invocation->catalog);
     if (invocation->catalog->slot_ns)
         warn_of_unaligned_times(&invocation->query, invocation->catalog);
     return 0;

@@ -9,7 +9,7 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
 
     query_default_dimensions(query);
     report_init(&report, query, invocation->names);
-    if (report_from_catalog(&report, invocation->catalog, err) < 0) {
+    if (report_make(&report, &invocation->traffic, err) < 0) {
         report_release(&report);
         return EXIT_FAILED;
     }

@@ -57,7 +57,7 @@ static int show_latest(struct invocation *invocation, int64_t window_ns, FILE *o
     invocation->written_since_ns = MIN_OF(query.range.start_ns, time_now()) - MEMORY_NS;
 
     report_init(&report, &query, invocation->names);
-    const int result = report_from_catalog(&report, invocation->catalog, err);
+    const int result = report_make(&report, &invocation->traffic, err);
     if (result == 0 && invocation->format == FORMAT_JSON)
         report_write_json(&report, &invocation->warnings, out);
     else if (result == 0 && invocation->format == FORMAT_CSV)

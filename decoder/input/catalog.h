@@ -37,7 +37,9 @@ struct feed_key {
 /* The batches from one place, over all its runs, and how well they cover time. */
 struct feed {
     struct feed_key key;
-    uint32_t link; /* probes: an index into the catalog's */
+    uint32_t link;       /* probes: an index into the catalog's */
+    int64_t interval_ns; /* of its latest batch */
+    struct span known;   /* from its first batch to its last, even those that the catalog lacks */
     struct span_set covered;
     struct span_set gaps;  /* batches that should be there are missing or damaged */
     struct span_set lossy; /* the source says that it lost frames or events */

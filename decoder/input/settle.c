@@ -77,8 +77,11 @@ static void note_coverage(struct catalog *catalog, const struct stored_batch *ba
     struct feed *feed = catalog_feed(catalog, batch);
     const struct span span = batch_span(batch);
 
-    if (span.end_ns >= span_set_hull(&feed->covered).end_ns)
+    if (span.end_ns >= feed->known.end_ns)
         feed->stopped = batch->header.last;
+    if (span.end_ns >= span_set_hull(&feed->covered).end_ns)
+        feed->interval_ns = batch->header.interval_ns;
+    feed->known = span_hull(feed->known, span);
     span_set_add(&feed->covered, span);
     if (loss_frames(&batch->header.loss) || batch->header.loss.agent_events)
         span_set_add(&feed->lossy, span);

@@ -253,18 +253,16 @@ struct span link_covered_span(const struct catalog *catalog, name_id link, struc
 {
     struct span covered = {0};
 
-    for (size_t i = 0; i < catalog->batch_count; i++) {
-        const struct stored_batch *batch = &catalog->batches[i];
-        const int64_t interval_ns = batch->header.interval_ns;
+    for (size_t i = 0; i < catalog->feeds.count; i++) {
+        const struct feed *feed = map_item(&catalog->feeds, i);
 
-        if (batch->header.kind != SOURCE_PROBE || batch->header.link != link)
+        if (feed->key.kind != SOURCE_PROBE || feed->key.name != link || !feed->interval_ns)
             continue;
 
-        const struct span whole_intervals = {
-            time_floor(range.start_ns + interval_ns - 1, interval_ns),
-            time_floor(range.end_ns + interval_ns - 1, interval_ns),
-        };
-        covered = span_hull(covered, span_intersect(batch_span(batch), whole_intervals));
+        const struct span whole_intervals = {time_ceil(range.start_ns, feed->interval_ns),
+                                             time_ceil(range.end_ns, feed->interval_ns)};
+        for (size_t k = 0; k < feed->covered.count; k++)
+            covered = span_hull(covered, span_intersect(feed->covered.spans[k], whole_intervals));
     }
     return span_length(covered) ? covered : (struct span){0};
 }

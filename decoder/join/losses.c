@@ -19,8 +19,7 @@ static char *describe_extent(const struct span_set *set, struct span range)
 
     const struct span earliest = set->spans[span_set_seek(set, range.start_ns)];
     return memory_printf(
-        "for %s, first at %s",
-        duration_format(time_floor(length_ns + NS_PER_MS - 1, NS_PER_MS), length),
+        "for %s, first at %s", duration_format(time_ceil(length_ns, NS_PER_MS), length),
         time_format(time_floor(MAX_OF(earliest.start_ns, range.start_ns), NS_PER_MS), first));
 }
 

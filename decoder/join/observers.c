@@ -136,7 +136,7 @@ static void assess_links(struct observers *observers)
         observers->link_fitness[i] = UNFIT_NO_LINK;
     for (size_t i = 0; i < feeds->count; i++) {
         const struct feed *feed = map_item(feeds, i);
-        struct span expected = span_set_hull(&feed->covered);
+        struct span expected = feed->known;
 
         expected.end_ns += ROSTER_HORIZON_NS;
         if (feed->key.kind != SOURCE_PROBE || !span_overlap(expected, slot))

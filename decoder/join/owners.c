@@ -64,7 +64,7 @@ static enum reason explain_silence(struct owners *owners, const struct flow_matc
         return REASON_AGENT_GAP;
     if (span_set_overlap(&agent->covered, active) == span_length(active))
         return REASON_NO_SOCKET;
-    if (!agent->stopped && active.end_ns > span_set_hull(&agent->covered).end_ns)
+    if (!agent->stopped && active.end_ns > agent->known.end_ns)
         return REASON_PENDING;
     return REASON_AGENT_GAP;
 }

@@ -141,40 +141,54 @@ static int compare_charges(const void *left, const void *right, void *context)
     return order ? order : names_compare(chargeback->catalog->names, a->key.user, b->key.user);
 }
 
-int chargeback_make(struct chargeback *chargeback, struct catalog *catalog,
-                    const struct query *query, struct error *err)
+/* Looks again at each link's billed five minutes, this time by user. */
+static int share_out_percentiles(struct chargeback *chargeback, const struct traffic *traffic,
+                                 struct scan scan, struct error *err)
 {
-    struct join_request request = {
-        .range = query->range,
-        .scope = query_scope(query) == JOIN_EACH_LINK ? JOIN_EACH_LINK : JOIN_BOTH,
-        .shares = on_shares,
-        .wants_link = wants_link,
-        .context = chargeback,
-    };
-
-    *chargeback = (struct chargeback){
-        .catalog = catalog, .query = query, .by_user = MAP_OF(struct charge, key)};
-    loads_init(&chargeback->loads, catalog, BILLING_STEP_NS);
-    if (join_run(catalog, &request, err) < 0)
-        return -1;
-    chargeback->covered = join_covered_span(catalog, &request);
-    loads_finish(&chargeback->loads);
-    bill_links(chargeback);
-
-    request.scope = JOIN_EACH_LINK;
-    request.shares = on_sample_shares;
-    request.quiet = true;
+    scan.request.scope = JOIN_EACH_LINK;
+    scan.request.shares = on_sample_shares;
+    scan.request.quiet = true;
     for (size_t i = 0; i < chargeback->link_count; i++) {
         const struct span sample = chargeback->links[i].sample;
+        const int64_t start_ns = time_floor(sample.start_ns, BILLING_STEP_NS);
 
         chargeback->current = &chargeback->links[i];
         chargeback->sample_bytes = 0;
-        request.range =
-            span_intersect(query->range, (struct span){time_floor(sample.start_ns, BILLING_STEP_NS),
-                                                       sample.end_ns});
-        if (span_length(sample) && join_run(catalog, &request, err) < 0)
+        scan.request.range = span_intersect(chargeback->query->range,
+                                            (struct span){start_ns, start_ns + BILLING_STEP_NS});
+        if (span_length(sample) && traffic->scan(traffic, &scan, err) < 0)
             return -1;
     }
+    return 0;
+}
+
+int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic,
+                    const struct query *query, struct error *err)
+{
+    const struct scan scan = {
+        .request =
+            {
+                .range = query->range,
+                .scope = query_scope(query) == JOIN_EACH_LINK ? JOIN_EACH_LINK : JOIN_BOTH,
+                .shares = on_shares,
+                .wants_link = wants_link,
+                .context = chargeback,
+            },
+        .needed = query_dimensions(query) | DIMENSION_BIT(team) | DIMENSION_BIT(user) |
+                  DIMENSION_BIT(reason) | DIMENSION_BIT(link) | DIMENSION_BIT(direction),
+        .step_ns = query_dimensions(query) & DIMENSION_BIT(time_ns) ? 0 : BILLING_STEP_NS,
+    };
+
+    *chargeback = (struct chargeback){
+        .catalog = traffic->catalog, .query = query, .by_user = MAP_OF(struct charge, key)};
+    loads_init(&chargeback->loads, traffic->catalog, BILLING_STEP_NS);
+    if (traffic->scan(traffic, &scan, err) < 0)
+        return -1;
+    chargeback->covered = join_covered_span(traffic->catalog, &scan.request);
+    loads_finish(&chargeback->loads);
+    bill_links(chargeback);
+    if (share_out_percentiles(chargeback, traffic, scan, err) < 0)
+        return -1;
 
     map_sort(&chargeback->by_user, compare_charges, chargeback);
     chargeback->charges = (struct charge *)chargeback->by_user.items;

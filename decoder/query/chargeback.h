@@ -6,7 +6,7 @@
 #pragma once
 
 #include "decoder/query/load.h"
-#include "decoder/query/query.h"
+#include "decoder/query/traffic.h"
 
 #define BILLING_STEP_NS (5 * NS_PER_MINUTE)
 
@@ -45,7 +45,7 @@ struct chargeback {
 };
 
 /* It must be released even if this fails. */
-int chargeback_make(struct chargeback *chargeback, struct catalog *catalog,
+int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic,
                     const struct query *query, struct error *err);
 void chargeback_release(struct chargeback *chargeback);
 

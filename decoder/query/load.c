@@ -34,12 +34,23 @@ static struct load_series *obtain_series(struct loads *loads, name_id link, uint
     if (series->step_ns)
         return series;
     series->step_ns = loads->step_ns;
-    series->speed_bps = link_speed_bps(loads->catalog, link);
     series->points = MAP_OF(struct load_point, start_ns);
-    for (size_t i = 0; i < loads->catalog->feeds.count; i++) {
-        const struct feed *feed = map_item(&loads->catalog->feeds, i);
+    return series;
+}
 
-        if (feed->key.kind == SOURCE_PROBE && feed->key.name == link)
+/* A store's coverage and counters are whole only once its shares are in. */
+static struct load_series *describe(const struct loads *loads, struct load_series *series)
+{
+    const struct map *feeds = &loads->catalog->feeds;
+
+    if (series->described)
+        return series;
+    series->described = true;
+    series->speed_bps = link_speed_bps(loads->catalog, series->key.link);
+    for (size_t i = 0; i < feeds->count; i++) {
+        const struct feed *feed = map_item(feeds, i);
+
+        if (feed->key.kind == SOURCE_PROBE && feed->key.name == series->key.link)
             for (size_t k = 0; k < feed->covered.count; k++)
                 span_set_add(&series->covered, feed->covered.spans[k]);
     }
@@ -137,8 +148,8 @@ void loads_add_switch(struct loads *loads, name_id link, struct span range)
             span_overlap(step->span, range) < span_length(step->span))
             continue;
         for (enum direction way = DIRECTION_IN; way <= DIRECTION_OUT; way++)
-            add_counter_step(obtain_series(loads, link, way), step->span, (double)step->octets[way],
-                             fcs_bytes);
+            add_counter_step(describe(loads, obtain_series(loads, link, way)), step->span,
+                             (double)step->octets[way], fcs_bytes);
     }
     free(steps.items);
 }
@@ -165,8 +176,7 @@ void loads_finish(struct loads *loads)
 {
     map_sort(&loads->series, compare_series, loads->catalog->names);
     for (size_t i = 0; i < loads->series.count; i++)
-        map_sort(&((struct load_series *)map_item(&loads->series, i))->points, compare_points,
-                 NULL);
+        map_sort(&describe(loads, map_item(&loads->series, i))->points, compare_points, NULL);
 }
 
 size_t load_seek(const struct load_series *series, int64_t time_ns)

@@ -16,6 +16,7 @@ struct load_series {
         uint32_t direction;
     } key;
     int64_t step_ns;
+    bool described;          /* the next two are set */
     uint64_t speed_bps;      /* 0: unknown */
     struct span_set covered; /* by the link's probes */
     struct map points;       /* only steps with traffic; once finished, in order of time */

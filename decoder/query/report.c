@@ -46,6 +46,9 @@ void report_add(void *context, const struct share *shares, size_t count)
     struct report *report = context;
     uint64_t key[KEY_WORDS_MAX] = {0};
 
+    report->too_many_groups |= report->groups_max && report->groups.count > report->groups_max;
+    if (report->too_many_groups)
+        return;
     for (const struct share *share = shares; share < shares + count; share++) {
         if (report->query->where_count && !query_matches(report->query, share))
             continue;
@@ -121,20 +124,33 @@ static bool wants_link(void *context, name_id link)
     return query_matches_link(report->query, link);
 }
 
-int report_from_catalog(struct report *report, struct catalog *catalog, struct error *err)
+int report_make(struct report *report, const struct traffic *traffic, struct error *err)
 {
-    const struct join_request request = {
-        .range = report->query->range,
-        .scope = query_scope(report->query),
-        .shares = report_add,
-        .wants_link = wants_link,
-        .context = report,
+    const struct query *query = report->query;
+    const dimension_set asked = query_dimensions(query);
+    const struct scan scan = {
+        .request =
+            {
+                .range = query->range,
+                .scope = query_scope(query),
+                .shares = report_add,
+                .wants_link = wants_link,
+                .context = report,
+            },
+        .needed = asked | DIMENSION_BIT(reason),
+        .step_ns = asked & DIMENSION_BIT(time_ns) ? query->step_ns : STEP_ANY,
+        .filter = query,
     };
 
-    if (join_run(catalog, &request, err) < 0)
+    if (traffic->scan(traffic, &scan, err) < 0)
         return -1;
-    report->covered = join_covered_span(catalog, &request);
-    report->step_ns = MAX_OF(report->step_ns, catalog->slot_ns);
+    if (report->too_many_groups)
+        return error_set(err,
+                         "the answer has more than %zu rows before --top: ask for fewer "
+                         "dimensions, a longer step or less time",
+                         report->groups_max);
+    report->covered = join_covered_span(traffic->catalog, &scan.request);
+    report->step_ns = MAX_OF(report->step_ns, traffic->catalog->slot_ns);
     report_finish(report);
     return 0;
 }

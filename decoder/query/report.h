@@ -3,13 +3,16 @@
 
 #include "common/map.h"
 #include "decoder/query/answer.h"
-#include "decoder/query/query.h"
+#include "decoder/query/traffic.h"
 
 struct report {
     const struct query *query;
     const struct names *names;
     struct span covered; /* what rates are over; the source of the shares sets it */
     int64_t step_ns;     /* the query's, or the source's interval if that is longer */
+
+    size_t groups_max; /* 0: no limit. The caller may set it; with more, report_make fails. */
+    bool too_many_groups;
 
     struct volume total;
     struct volume by_reason[REASON_COUNT]; /* REASON_NONE is what has an owner */
@@ -33,8 +36,8 @@ void report_add(void *context, const struct share *shares, size_t count);
 /* Keeps the largest rows, and orders them by size, or by time where that is a dimension. */
 void report_finish(struct report *report);
 
-/* Joins, adds and finishes. */
-int report_from_catalog(struct report *report, struct catalog *catalog, struct error *err);
+/* Scans, adds and finishes. */
+int report_make(struct report *report, const struct traffic *traffic, struct error *err);
 
 static inline const void *report_value(const struct report *report, const void *row, size_t column)
 {

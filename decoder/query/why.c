@@ -68,9 +68,9 @@ static struct span whole_steps(const struct load_series *series, struct span ran
     const int64_t step_ns = series->step_ns;
     const struct span data = span_set_hull(&series->covered);
 
-    return (struct span){MAX_OF(time_floor(range.start_ns + step_ns - 1, step_ns),
-                                time_floor(data.start_ns, step_ns)),
-                         time_floor(MIN_OF(range.end_ns, data.end_ns) + step_ns - 1, step_ns)};
+    return (struct span){
+        MAX_OF(time_ceil(range.start_ns, step_ns), time_floor(data.start_ns, step_ns)),
+        time_ceil(MIN_OF(range.end_ns, data.end_ns), step_ns)};
 }
 
 /* With no speed nothing can be called full, so the range given is explained, in its busier

@@ -1,0 +1,42 @@
+/*
+ * Keeps a data folder: takes in what arrives, once each; joins it into rollups; merges small files;
+ * and lets old data go. One thread does all of that. Every step can be repeated, so a crash loses
+ * nothing.
+ */
+#pragma once
+
+#include "common/config.h"
+#include "decoder/join/share.h"
+#include "proto/writer.h"
+
+struct collector_settings {
+    const char *folder;
+    const struct config *config;
+    bool rebuild; /* join all stored batches again */
+};
+
+struct collector_status {
+    uint64_t batches_stored, batches_repeated, bytes_stored, files_rejected; /* since the start */
+    uint64_t flows_joined;
+    int64_t pending_ns; /* how much time waits to be joined */
+    bool failing;       /* the disk or the store failed last time; the log says why */
+};
+
+struct collector;
+
+/* Creates the folder if need be. Fails if another collector has it. */
+struct collector *collector_start(const struct collector_settings *settings, struct error *err);
+
+/* Accepts NULL. */
+void collector_stop(struct collector *collector);
+
+/*
+ * From any thread: batches that the caller has verified, or text records. On return they are safely
+ * on disk.
+ */
+int collector_put(struct collector *collector, const void *data, size_t size, struct error *err);
+
+/* The same, for a source within this process. */
+struct batch_sink collector_sink(struct collector *collector);
+
+struct collector_status collector_status(struct collector *collector);

@@ -1,0 +1,45 @@
+/*
+ * One question's view of a collector's data folder. It works in any thread or process, whether or
+ * not the collector runs, and keeps the files that it reads from being merged away.
+ */
+#pragma once
+
+#include "decoder/query/traffic.h"
+
+struct view_request {
+    const char *folder;
+    const struct config *config;
+    struct names *names;
+    struct warnings *warnings;
+    struct span range;
+
+    /* Time that the collector has yet to join is joined now, instead of being warned of. */
+    bool up_to_the_minute;
+
+    /* A question that needs more stored batches than this is refused at once; 0: no limit. */
+    uint64_t batch_bytes_max;
+};
+
+struct view;
+
+/* Whether that is a collector's data folder. */
+bool view_recognise(const char *folder);
+
+/* It borrows what the request points to. */
+struct view *view_open(const struct view_request *request, struct error *err);
+void view_close(struct view *view);
+
+/* From the rollups where they can answer, and from the batches where not. */
+const struct traffic *view_traffic(struct view *view, struct error *err);
+
+/*
+ * The batches of `range`, which may be wider than the view's, as `why` needs. Its feeds also tell
+ * of sources that were silent then. The view owns it; call this once.
+ */
+struct catalog *view_catalog(struct view *view, struct span range, struct error *err);
+
+/* From the first probe batch that the collector has, or has rollups of, to the last. */
+struct span view_extent(const struct view *view);
+
+/* Whether the last failure was the refusal of too costly a question. */
+bool view_refused(const struct view *view);
