@@ -25,6 +25,17 @@ static __always_inline bool in_process_call(struct tcp_sock *tcp)
     return sock_of(tcp)->sk_lock.owned && sock_of(tcp)->sk_socket->file;
 }
 
+/* An NFS mount's socket has a file too, and whoever waits for a call sends everybody's. */
+static __always_inline bool in_owners_call(const struct socket_state *state, struct tcp_sock *tcp)
+{
+    return state->evidence != EVIDENCE_KERNEL && in_process_call(tcp);
+}
+
+static __always_inline bool in_kernel_thread(void)
+{
+    return bpf_get_current_task_btf()->flags & PF_KTHREAD;
+}
+
 /* The payload queued so far, as a sequence number. A FIN takes one too. */
 static __always_inline __u32 written_seq(struct tcp_sock *tcp)
 {
@@ -80,7 +91,7 @@ static __always_inline __u32 take_departed(struct socket_state *state, struct tc
 static __always_inline void note_kernel_call(struct socket_state *state, struct tcp_sock *tcp)
 {
     if (state->evidence != EVIDENCE_KERNEL && sock_of(tcp)->sk_socket &&
-        !sock_of(tcp)->sk_socket->file && bpf_get_current_task_btf()->flags & PF_KTHREAD)
+        !sock_of(tcp)->sk_socket->file && in_kernel_thread())
         hand_over_to_uid(state, UID_NONE);
 }
 
@@ -91,7 +102,7 @@ static __always_inline void tcp_connecting(struct socket_state *state, struct tc
     state->side = SIDE_CLIENT;
     state->sending = state->has_turns = false;
     state->read_bytes = state->booked_jiffy = 0;
-    if (connection_is_wan(state, tcp) && in_process_call(tcp))
+    if (connection_is_wan(state, tcp) && in_process_call(tcp) && !in_kernel_thread())
         hand_over(state, current_owner(state), EVIDENCE_MOVER);
 }
 
@@ -141,7 +152,7 @@ static __always_inline void tcp_sending(struct socket_state *state, struct tcp_s
         state->first_sent_bytes = tcp->bytes_sent - tcp->bytes_retrans;
         state->sending = true;
     }
-    if (!in_process_call(tcp)) {
+    if (!in_owners_call(state, tcp)) {
         note_kernel_call(state, tcp);
         return;
     }
@@ -170,7 +181,7 @@ static __always_inline void tcp_received(struct socket_state *state, struct tcp_
     struct event event = {.received = size, .side = state->side, .evidence = state->evidence};
     const struct owner *reader = &state->owner;
 
-    if (in_process_call(tcp)) {
+    if (in_owners_call(state, tcp)) {
         reader = current_owner(state);
         event.evidence = EVIDENCE_MOVER;
         /* While a sender's bytes wait in the buffer, the packets to come are still theirs. */

@@ -28,3 +28,12 @@ def test_out_is_required(tmp_path):
 def test_a_wrong_cgroup_says_where_to_look(name, complaint, tmp_path):
     done = programs.run("probe-agent", "--out", tmp_path, "--cgroup", tmp_path / name, status=1)
     assert complaint in done.stderr and "findmnt -t cgroup2" in done.stderr
+
+
+@pytest.mark.parametrize("text", [None, "[site ny]\nprefixes = 10.1.0.0/99\n"], ids=["missing", "wrong"])
+def test_a_bad_configuration_is_wrong_usage(text, tmp_path):
+    config = tmp_path / "wanprobe.conf"
+    if text:
+        config.write_text(text)
+    done = programs.run("probe-agent", "--out", tmp_path, "--cgroup", tmp_path, "--config", config, status=2)
+    assert str(config) in done.stderr

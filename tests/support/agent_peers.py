@@ -3,32 +3,39 @@
 Those that start as root take the uids that they hand the socket to.
 """
 import array
+import ctypes
+import mmap
 import os
 import socket
+import struct
 import sys
 import tempfile
-import threading
 import time
 
 SIZE = 1_000_000
+SO_SNDBUFFORCE = 32
+LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 def family(address):
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
-def listener(port, kind=socket.SOCK_STREAM):
+def listener(port, kind=socket.SOCK_STREAM, reuse=socket.SO_REUSEADDR):
     """Dual-stack, so IPv4 peers have v4-mapped addresses."""
     server = socket.socket(socket.AF_INET6, kind)
-    server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    server.setsockopt(socket.SOL_SOCKET, reuse, 1)
     server.bind(("::", int(port)))
     if kind == socket.SOCK_STREAM:
         server.listen(4096)
     return server
 
 
-def connect(address, port):
+def connect(address, port, local_port=0):
     client = socket.socket(family(address))
+    if local_port:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        client.bind(("", int(local_port)))
     client.connect((address, int(port)))
     return client
 
@@ -43,11 +50,15 @@ def finish(connection):
     read_all(connection)
 
 
-def as_user(uid, work):
+def start_as_user(uid, work):
     if os.fork() == 0:
         os.setuid(int(uid))
         work()
         os._exit(0)
+
+
+def as_user(uid, work):
+    start_as_user(uid, work)
     assert os.wait()[1] == 0
 
 
@@ -76,6 +87,24 @@ def forking_source(port, uid):
     while True:
         with server.accept()[0] as connection:
             as_user(uid, lambda: connection.sendall(bytes(SIZE)))
+
+
+def reuseport_source(port, uid):
+    """One of several servers on a port, which they bind as root. It says who it is first."""
+    server = listener(port, reuse=socket.SO_REUSEPORT)
+    os.setuid(int(uid))
+    print("listening", flush=True)
+    while True:
+        with server.accept()[0] as connection:
+            connection.sendall(b"%9d" % os.getuid() + bytes(SIZE // 20))
+
+
+def gated_sink(port):
+    """Reads nothing until it is told to."""
+    server = listener(port)
+    with server.accept()[0] as connection:
+        await_go()
+        read_all(connection)
 
 
 def echo(port):
@@ -111,7 +140,51 @@ def splice_in(client):
         os.read(read_end, size)
 
 
+class Ring:
+    """An io_uring with one call in flight, made by a worker thread. The numbers are from <linux/io_uring.h>."""
+    SETUP, ENTER, SEND, RECV, ASYNC, GETEVENTS, SQES = 425, 426, 26, 27, 16, 1, 0x10000000
+
+    def __init__(self):
+        parameters = (ctypes.c_uint32 * 30)()
+        self.fd = LIBC.syscall(self.SETUP, 1, parameters)
+        assert self.fd >= 0, os.strerror(ctypes.get_errno())
+        self.sq_tail, self.cq_head, self.cqes = (parameters[index] // 4 for index in (11, 20, 25))
+        self.words = memoryview(mmap.mmap(self.fd, parameters[16] + 4)).cast("i")
+        self.entry = mmap.mmap(self.fd, 64, offset=self.SQES)
+
+    def call(self, opcode, client, size):
+        buffer = ctypes.create_string_buffer(size)
+        struct.pack_into("BBHiQQI", self.entry, 0, opcode, self.ASYNC, 0, client.fileno(), 0,
+                         ctypes.addressof(buffer), size)
+        self.words[self.sq_tail] += 1
+        assert LIBC.syscall(self.ENTER, self.fd, 1, 1, self.GETEVENTS, None, None) == 1
+        result = self.words[self.cqes + self.words[self.cq_head] % 2 * 4 + 2]
+        self.words[self.cq_head] += 1
+        assert result >= 0, os.strerror(-result)
+        return result
+
+
+def uring_out(client):
+    ring, left = Ring(), SIZE
+    while left:
+        left -= ring.call(Ring.SEND, client, left)
+
+
+def uring_in(client):
+    ring = Ring()
+    while ring.call(Ring.RECV, client, 65536):
+        pass
+
+
+def exec_out(client):
+    os.dup2(client.fileno(), 1)
+    os.execvp("head", ["head", "-c", str(SIZE), "/dev/zero"])
+
+
 MOVES = {
+    "exec_out": exec_out,
+    "uring_out": uring_out,
+    "uring_in": uring_in,
     "send": lambda client: client.sendall(bytes(SIZE)),
     "sendfile": send_file,
     "splice_out": splice_out,
@@ -154,6 +227,57 @@ def blocked(address, port, uid):
     as_user(uid, lambda: client.send(bytes(100 * SIZE)))
 
 
+def queued(address, port, first_uid, second_uid):
+    """The first user's bytes are still in the send buffer when the second adds a tenth as many."""
+    client = connect(address, port)
+    client.setsockopt(socket.SOL_SOCKET, SO_SNDBUFFORCE, 4 * SIZE)
+    as_user(first_uid, lambda: client.sendall(bytes(SIZE)))
+    await_go()
+    as_user(second_uid, lambda: client.sendall(bytes(SIZE // 10)))
+    print("queued", flush=True)
+    finish(client)
+
+
+def upload(address, port, local_port=0):
+    with connect(address, port, local_port) as client:
+        client.sendall(bytes(SIZE))
+        finish(client)
+
+
+def download(address, port, local_port=0):
+    """The server closes first, so the local port is free again at once."""
+    with connect(address, port, local_port) as client:
+        read_all(client)
+
+
+def ask_who(address, port, count):
+    """Prints the local port and the server's uid of each connection to reuseport_source()."""
+    for _ in range(int(count)):
+        with connect(address, port) as client:
+            print(client.getsockname()[1], int(client.recv(9, socket.MSG_WAITALL)))
+            read_all(client)
+
+
+def brief(address, port, count, *uids):
+    """Processes that connect, send and die. Each user has a thousand ports, from 20000."""
+    def send(local_port):
+        connect(address, port, local_port).send(bytes(1000))
+
+    for number in range(int(count)):
+        for place, uid in enumerate(uids):
+            as_user(uid, lambda: send(20000 + 1000 * place + number))
+
+
+def send_many(address, port, uid):
+    """Root connects a datagram socket, and a user sends 50 datagrams in one sendmmsg()."""
+    client = socket.socket(family(address), socket.SOCK_DGRAM)
+    client.connect((address, int(port)))
+    payload = ctypes.create_string_buffer(1000)
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(payload), len(payload))
+    messages = struct.pack("PIPNPNi0PI0P", 0, 0, ctypes.addressof(vector), 1, 0, 0, 0, 0) * 50
+    as_user(uid, lambda: os._exit(LIBC.sendmmsg(client.fileno(), messages, 50, 0) != 50))
+
+
 def older(address, port, move):
     client = connect(address, port)
     client.sendall(bytes(777))
@@ -178,20 +302,17 @@ def datagrams(port, wait, *addresses):
 
 
 def churn(address, port, count):
-    """Short connections, each from a port of its own, with a byte each."""
-    def run(numbers):
-        for number in numbers:
-            with socket.socket() as client:
-                client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                client.bind(("", 10000 + number))
-                client.connect((address, int(port)))
-                client.send(b"x")
+    """Short connections with a byte each. Each 20,000 go to the next port, so no tuple comes twice."""
+    for number in range(int(count)):
+        with connect(address, int(port) + number // 20000, 10000 + number % 20000) as client:
+            client.send(b"x")
 
-    threads = [threading.Thread(target=run, args=[range(first, int(count), 2)]) for first in range(2)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+
+def together(*commands):
+    """Runs several of these functions, each given as one word, for the price of one interpreter's start."""
+    for name, *arguments in map(str.split, commands):
+        start_as_user(0, lambda: globals()[name](*arguments))
+    assert not any(os.wait()[1] for _ in commands)
 
 
 if __name__ == "__main__":

@@ -85,6 +85,18 @@ static void a_guess_gives_its_time_to_the_mover(void **state)
     assert_int_equal(records->role, ROLE_SERVER);
 }
 
+static void calls_replace_the_connection_that_carried_them(void **state)
+{
+    (void)state;
+    add(2049, 0, ROOT, (struct activity){10, 90, .sent = 1000, .evidence = EVIDENCE_KERNEL});
+    add(2049, 0, QUANT1, (struct activity){30, 40, .sent = 900, .evidence = EVIDENCE_RPC});
+    assert_int_equal(take(), 1);
+    assert_int_equal(records->pid, QUANT1);
+    assert_int_equal(records->sent, 900);
+    assert_int_equal(records->end_ns, 90);
+    assert_true(records->flags & SOCKET_NFS);
+}
+
 static void equal_claims_without_payload_all_stay(void **state)
 {
     (void)state;
@@ -154,9 +166,14 @@ static void a_directory_that_hangs_gives_the_uid(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_guess_gives_its_time_to_the_mover),      TEST(equal_claims_without_payload_all_stay),
-        TEST(arrivals_go_to_their_own_sockets_readers), TEST(repeats_take_no_room),
-        TEST(rows_past_the_limit_are_counted),          TEST(root_is_the_login_user_behind_it),
+        TEST(a_guess_gives_its_time_to_the_mover),
+        TEST(equal_claims_without_payload_all_stay),
+        TEST(calls_replace_the_connection_that_carried_them),
+        TEST(equal_claims_without_payload_all_stay),
+        TEST(arrivals_go_to_their_own_sockets_readers),
+        TEST(repeats_take_no_room),
+        TEST(rows_past_the_limit_are_counted),
+        TEST(root_is_the_login_user_behind_it),
         TEST(a_directory_that_hangs_gives_the_uid),
     };
 
