@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "common/error.h"
+#include "common/mirror_config.h"
 #include "common/sites.h"
 
 struct word_list {
@@ -22,6 +23,7 @@ struct link_config {
     site_id site;
     uint64_t speed_bps; /* 0: unknown */
     bool switch_counts_fcs;
+    struct mirror_config mirror;
 };
 
 /* A service or a team: a name for some accounts. */

@@ -196,11 +196,19 @@ static const struct key_spec site_keys[] = {
     {0},
 };
 
+#define MIRROR(field) offsetof(struct link_config, mirror.field)
+
 static const struct key_spec link_keys[] = {
     {"site", .apply = note_link_site},
     {"speed", .parse = parse_link_speed, .offset = offsetof(struct link_config, speed_bps)},
     {"switch_counts_fcs", .parse = parse_boolean,
      .offset = offsetof(struct link_config, switch_counts_fcs)},
+    {"mirror", .parse = mirror_parse_delivery, .offset = MIRROR(over_erspan)},
+    {"frames_have_fcs", .parse = parse_boolean, .offset = MIRROR(frames_have_fcs)},
+    {"duplicates", .parse = mirror_parse_duplicates, .offset = MIRROR(drops_duplicates)},
+    {"router_mac", .is_list = true, .parse = mac_list_add, .offset = MIRROR(router_macs)},
+    {"vxlan_ports", .is_list = true, .parse = port_list_add, .offset = MIRROR(vxlan_ports)},
+    {"geneve_ports", .is_list = true, .parse = port_list_add, .offset = MIRROR(geneve_ports)},
     {0},
 };
 

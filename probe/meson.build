@@ -8,11 +8,17 @@ meter_deps = [
 ]
 meter_lib = static_library('meter',
   files(
+    'parse/ethernet.c',
+    'parse/fragments.c',
     'parse/ip.c',
     'parse/link.c',
     'parse/parse.c',
     'parse/reason.c',
     'parse/transport.c',
+    'parse/tunnel.c',
+    'mirror/duplicates.c',
+    'mirror/mirror.c',
+    'mirror/watch.c',
     'meter/exporter.c',
     'meter/filter.c',
     'meter/flow_table.c',

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "proto/mirror_signs.h"
 #include "proto/records.h"
 
 enum {
@@ -53,6 +54,7 @@ struct batch_header {
     int64_t first_frame_ns, last_frame_ns; /* 0 with no frames */
     uint64_t frames, bytes;                /* exact, even under sampling */
     uint32_t sample_max;                   /* the largest N of "1 in N"; 1 if exact */
+    struct mirror_signs mirror;            /* in part 0 alone */
 
     /* Agents: the heartbeat. The host's addresses, and every `local` of this interval's records. */
     const struct addr *addresses;

@@ -86,6 +86,9 @@ pb_header *header_encode(const struct batch_header *header, const struct names *
         message->loss = encode_loss(&header->loss, arena);
         message->frames = header->frames;
         message->bytes = header->bytes;
+        message->checked_frames = header->mirror.checked_frames;
+        message->copied_frames = header->mirror.copied_frames;
+        message->stray_frames = header->mirror.stray_frames;
     }
     for (size_t i = 0; i < header->address_count; i++)
         address_set_add(&addresses, &header->addresses[i]);
@@ -134,6 +137,7 @@ int header_decode(pb_header *message, struct names *names, struct arena *arena,
         .frames = message->frames,
         .bytes = message->bytes,
         .sample_max = message->sample_max,
+        .mirror = {message->checked_frames, message->copied_frames, message->stray_frames},
     };
     if (header_check(header, err) < 0 || check_counts(message->counts, err) < 0)
         return -1;

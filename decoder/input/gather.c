@@ -243,6 +243,7 @@ static int meter_captures(struct catalog *catalog, const struct link_captures *c
         .source = "probe-decode",
         .interval_ns = inputs->interval_ns,
         .sample = 1,
+        .quiet = true,
     };
     const struct replay replay = {
         .paths = (const char *const *)captures->paths,

@@ -26,6 +26,8 @@ static const struct {
     [WARNING_UNALIGNED_TIME] = {"unaligned-time", false},
     [WARNING_NO_TRAFFIC_DATA] = {"no-traffic-data", false},
     [WARNING_ONE_WAY_MIRROR] = {"one-way-mirror", false},
+    [WARNING_DUPLICATE_FRAMES] = {"duplicate-frames", false},
+    [WARNING_NOT_ERSPAN] = {"not-erspan", false},
     [WARNING_COUNTER_RESET] = {"counter-reset", false},
     [WARNING_NO_COMMON_TIME] = {"no-common-time", false},
     [WARNING_UNUSED_USAGE] = {"unused-usage", false},

@@ -6,6 +6,8 @@
 struct feed_loss {
     struct loss loss;
     uint64_t frames; /* that were metered */
+    struct mirror_signs mirror;
+    bool copies_in_an_interval;
 };
 
 /* "for 30s, first at TIME", or NULL if none of the set is in range. Free it. */
@@ -50,6 +52,11 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
         warnings_add(catalog->warnings, WARNING_AGENT_LOSS,
                      "%s lost %" PRIu64 " events %s: its maps were full", name, loss->agent_events,
                      lossy);
+    if (sum->copies_in_an_interval || mirror_shows_copies(&sum->mirror))
+        warnings_add(catalog->warnings, WARNING_DUPLICATE_FRAMES, "%s: " MIRROR_COPIES_ADVICE,
+                     name);
+    if (mirror_shows_strays(&sum->mirror, sum->frames))
+        warnings_add(catalog->warnings, WARNING_NOT_ERSPAN, "%s: " MIRROR_STRAYS_ADVICE, name);
     free(gaps);
     free(lossy);
 }
@@ -80,6 +87,8 @@ void losses_warn(const struct catalog *catalog, const struct join_request *reque
         if (!span_holds(request->range, batch_interval_start_ns(header)))
             continue;
         sum->frames += header->frames;
+        mirror_signs_add(&sum->mirror, &header->mirror);
+        sum->copies_in_an_interval |= mirror_shows_copies(&header->mirror);
         sum->loss.nic_frames += header->loss.nic_frames;
         sum->loss.mbuf_frames += header->loss.mbuf_frames;
         sum->loss.kernel_frames += header->loss.kernel_frames;

@@ -18,7 +18,6 @@ enum {
     RING_FRAMES = RING_BYTES / (SNAP_BYTES + 96), /* at least; the kernel adds a header to each */
     BLOCK_WAIT_MS = 20, /* the kernel hands over a block of frames when it is full, or this old */
     BURSTS_PER_DEPTH_READ = 64,
-    LINK_TYPE_RAW_IP = 101,
 };
 
 struct interface {

@@ -5,6 +5,7 @@
 #include "probe/file/replay.h"
 
 #include "common/daemon.h"
+#include "common/memory.h"
 #include "probe/file/playlist.h"
 
 struct run {
@@ -73,7 +74,10 @@ static void play_track(struct run *run, struct track *track)
 /* Rotation can fall between two packets of one clock tick, so an equal time continues. */
 static bool continues(const struct run *run, const struct track *track)
 {
-    return track->first_ns >= run->last_ns && track->first_ns != run->first_ns;
+    /* Several queues can also leave the packets around a rotation a little out of order. */
+    const int64_t slack_ns = MIN_OF(10 * NS_PER_MS, MAX_OF(run->last_ns - run->first_ns, 0) / 2);
+
+    return track->first_ns >= run->last_ns - slack_ns && track->first_ns != run->first_ns;
 }
 
 /* Plays a run that starts with the track at `first`. */

@@ -8,6 +8,7 @@
 #include "probe/meter/interval.h"
 #include "probe/meter/meter.h"
 #include "probe/meter/outbox.h"
+#include "probe/mirror/watch.h"
 
 enum {
     WAITING_MAX = 8,        /* intervals */
@@ -21,7 +22,8 @@ struct exporter {
     struct batch_writer *writer;
     struct outbox *outbox; /* live only: a replay can wait for the disk */
     struct batch_header blank_header;
-    bool live, finishing;
+    struct mirror_watch watch;
+    bool live, quiet, finishing;
 
     struct interval **waiting; /* by start */
     size_t waiting_count, waiting_capacity;
@@ -68,6 +70,8 @@ struct exporter *exporter_new(const struct meter_settings *settings, enum meter_
     exporter->openings = openings;
     exporter->live = clock == CLOCK_OF_WALL;
     exporter->row_limit = MAX_OF(flow_limit + reserve_size((uint32_t)flow_limit), LINGERING_ROWS);
+    exporter->quiet = settings->quiet;
+    exporter->watch.judges_directions = exporter->live && !settings->filter;
     name_things(exporter, settings);
     if (exporter->live) {
         exporter->outbox =
@@ -193,6 +197,7 @@ static void write_interval(struct exporter *exporter, size_t at)
     header.start_ns = interval->from_ns;
     header.end_ns = interval->until_ns;
     header.frames = totals->frames;
+    header.mirror = totals->mirror;
     header.bytes = totals->bytes;
     header.sample_max = totals->sample_max;
     if (totals->frames) {
@@ -206,6 +211,8 @@ static void write_interval(struct exporter *exporter, size_t at)
 
     const struct batch_rows rows = interval_finish(interval, exporter->openings);
 
+    if (!exporter->quiet)
+        mirror_watch_interval(&exporter->watch, &header, &rows);
     bridge_to(exporter, interval->start_ns);
     write_batch(exporter, &header, &rows);
     interval_free(interval);

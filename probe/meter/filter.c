@@ -14,16 +14,19 @@ static const struct {
     int dlt;
 } link_types[] = {
     {LINK_TYPE_ETHERNET, DLT_EN10MB},
-    {0, DLT_NULL},
-    {9, DLT_PPP},
-    {50, DLT_PPP_SERIAL},
-    {101, DLT_RAW},
-    {104, DLT_C_HDLC},
-    {108, DLT_LOOP},
-    {113, DLT_LINUX_SLL},
-    {228, DLT_IPV4},
-    {229, DLT_IPV6},
-    {276, DLT_LINUX_SLL2},
+    {LINK_TYPE_NULL, DLT_NULL},
+    {LINK_TYPE_PPP, DLT_PPP},
+    {LINK_TYPE_OLD_RAW_IP, DLT_RAW},
+    {LINK_TYPE_OPENBSD_RAW_IP, DLT_RAW},
+    {LINK_TYPE_PPP_HDLC, DLT_PPP_SERIAL},
+    {LINK_TYPE_PPPOE, DLT_PPP_ETHER},
+    {LINK_TYPE_RAW_IP, DLT_RAW},
+    {LINK_TYPE_CISCO_HDLC, DLT_C_HDLC},
+    {LINK_TYPE_LOOP, DLT_LOOP},
+    {LINK_TYPE_SLL, DLT_LINUX_SLL},
+    {LINK_TYPE_IPV4, DLT_IPV4},
+    {LINK_TYPE_IPV6, DLT_IPV6},
+    {LINK_TYPE_SLL2, DLT_LINUX_SLL2},
 };
 
 struct filter {

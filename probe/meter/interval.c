@@ -96,9 +96,10 @@ static bool draft_row(struct interval *interval, const struct flow_table *table,
 
         sites_of_flow(context->config->site_map, flow, &path, sites);
         if (sites[0] == sites[1]) {
-            volume_add(&flow->side[0].volume, &flow->side[1].volume);
-            tally_table_add(&interval->tallies, TALLY_LOCAL, TALLY_NO_DETAIL,
-                            &flow->side[0].volume);
+            for (unsigned end = 0; end < 2; end++)
+                if (flow->side[end].volume.packets)
+                    tally_table_add(&interval->tallies, TALLY_LOCAL, path.direction[end],
+                                    TALLY_NO_DETAIL, &flow->side[end].volume);
             return false;
         }
         path.site[0] = context->site_names[sites[0]];
@@ -151,6 +152,7 @@ void interval_add_sheet(struct interval *interval, const struct sheet *sheet)
     interval->from_ns = MIN_OF(interval->from_ns, sheet->from_ns);
     interval->until_ns = MAX_OF(interval->until_ns, sheet->until_ns);
     totals->frames += sheet->totals.frames;
+    mirror_signs_add(&totals->mirror, &sheet->totals.mirror);
     totals->bytes += sheet->totals.bytes;
     totals->first_frame_ns = MIN_OF(totals->first_frame_ns, sheet->totals.first_frame_ns);
     totals->last_frame_ns = MAX_OF(totals->last_frame_ns, sheet->totals.last_frame_ns);
@@ -159,7 +161,8 @@ void interval_add_sheet(struct interval *interval, const struct sheet *sheet)
     for (uint32_t i = 0; i < sheet->tallies.count; i++) {
         const struct tally_entry *entry = &sheet->tallies.entries[i];
 
-        tally_table_add(&interval->tallies, entry->kind, entry->detail, &entry->volume);
+        tally_table_add(&interval->tallies, entry->kind, entry->direction, entry->detail,
+                        &entry->volume);
     }
     if (sheet->flows.flow_count)
         add_flows(interval, &sheet->flows);
@@ -192,7 +195,8 @@ static void put_clients_first(struct interval *interval, struct openings *openin
 static struct tally name_tally(const struct interval_context *context,
                                const struct tally_entry *entry)
 {
-    struct tally tally = {.volume = entry->volume, .kind = entry->kind};
+    struct tally tally = {
+        .volume = entry->volume, .kind = entry->kind, .direction = entry->direction};
     char text[REASON_TEXT_SIZE];
 
     if (entry->detail == TALLY_NO_DETAIL)

@@ -35,6 +35,7 @@ void key_unpack(const struct key *key, const struct key_tail *tail, struct flow 
     for (unsigned end = 0; end < 2; end++) {
         const uint32_t ipv4 = (uint32_t)key->words[end];
 
+        path->direction[end] = key_direction(key, end);
         flow->port[end] = be16toh((uint16_t)(key->words[end] >> KEY_PORT_SHIFT));
         flow->addr[end] = key_is_wide(key) ? tail->addr[end] : addr_from_ipv4(&ipv4);
     }

@@ -28,7 +28,24 @@ struct key_tail {
 #define KEY_WIDE (UINT64_C(1) << 57)
 #define KEY_ENCRYPTED (UINT64_C(1) << 58)
 
-enum { KEY_PORT_SHIFT = 32, KEY_TOP_SHIFT = 48 };
+enum { KEY_PORT_SHIFT = 32, KEY_TOP_SHIFT = 48, KEY_DIRECTION_SHIFT = 59 };
+
+/* For DIRECTION_NONE, DIRECTION_IN and DIRECTION_OUT: the way that the other end's packets go. */
+static inline unsigned direction_from_end(unsigned direction, unsigned end)
+{
+    return direction && end ? DIRECTION_IN + DIRECTION_OUT - direction : direction;
+}
+
+/* Two of the flags say which way end 0's packets go, where the router's MAC tells. */
+static inline void key_set_direction(struct key *key, unsigned sender, enum direction direction)
+{
+    key->words[1] |= (uint64_t)direction_from_end(direction, sender) << KEY_DIRECTION_SHIFT;
+}
+
+static inline enum direction key_direction(const struct key *key, unsigned sender)
+{
+    return direction_from_end(key->words[1] >> KEY_DIRECTION_SHIFT & 3, sender);
+}
 
 static inline bool key_is_wide(const struct key *key)
 {

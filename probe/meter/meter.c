@@ -17,6 +17,7 @@ struct meter *meter_new(const struct meter_plan *plan, struct error *err)
     if (!meter)
         return NULL;
     meter->plan = *plan;
+    mirror_init(&meter->mirror, plan->link);
     meter->position_ns = POSITION_UNKNOWN;
     meter->governor = GOVERNOR_EXACT;
     sampler_init(&meter->sampler, plan->seed, plan->sample == SAMPLE_AUTO ? 1 : plan->sample);
@@ -24,6 +25,7 @@ struct meter *meter_new(const struct meter_plan *plan, struct error *err)
     while (meter->sheet_count < (replay ? SHEETS_MAX : SHEETS_LIVE)) {
         struct sheet *sheet = &meter->sheets[meter->sheet_count++];
 
+        sheet->mirror = &meter->mirror;
         sheet->site_map = plan->config->site_map;
         sheet->interval_ns = plan->interval_ns;
         sampler_init(&sheet->newcomers, hash_mix(plan->seed, meter->sheet_count), 1);
@@ -46,6 +48,7 @@ void meter_free(struct meter *meter)
         reserve_destroy(&meter->sheets[i].reserve);
         tally_table_destroy(&meter->sheets[i].tallies);
     }
+    mirror_destroy(&meter->mirror);
     pages_unmap(meter, sizeof *meter);
 }
 
@@ -194,6 +197,21 @@ static void count_on_sheet(struct meter *meter, uint32_t link_type, const struct
                     one_in[kind]);
 }
 
+/* Before sampling, which would part a copy from its original. */
+static void count_originals(struct meter *meter, uint32_t link_type, const struct packet *packets,
+                            uint32_t count)
+{
+    struct packet originals[BURST_MAX];
+    struct volume copies[DIRECTION_COUNT] = {0};
+
+    count = mirror_drop_copies(&meter->mirror, link_type, packets, count, originals, copies);
+    for (unsigned direction = 0; direction < DIRECTION_COUNT; direction++)
+        if (copies[direction].packets)
+            tally_table_add(&meter->current->tallies, TALLY_DUPLICATE, direction, TALLY_NO_DETAIL,
+                            &copies[direction]);
+    count_on_sheet(meter, link_type, originals, count);
+}
+
 /* Frames that a filter leaves out still show that the link was watched at their time. */
 static void follow_clock(struct meter *meter, int64_t time_ns)
 {
@@ -203,7 +221,7 @@ static void follow_clock(struct meter *meter, int64_t time_ns)
         meter_tick(meter, time_ns, 0);
 }
 
-void meter_count(struct meter *meter, const struct burst *burst)
+static void count_burst(struct meter *meter, const struct burst *burst)
 {
     const struct packet *packets = burst->packets;
     uint32_t count = burst->count;
@@ -222,12 +240,31 @@ void meter_count(struct meter *meter, const struct burst *burst)
         const uint32_t taken =
             add_totals(meter->current, packets, count, meter->plan.clock == CLOCK_OF_WALL);
 
-        count_on_sheet(meter, burst->link_type, packets, taken);
+        if (meter->mirror.config.drops_duplicates) {
+            count_originals(meter, burst->link_type, packets, taken);
+        } else {
+            mirror_spot_check(&meter->mirror, burst->link_type, packets, taken,
+                              &meter->current->totals.mirror);
+            count_on_sheet(meter, burst->link_type, packets, taken);
+        }
         packets += taken;
         count -= taken;
     }
     if (meter->plan.filter)
         follow_clock(meter, burst->packets[burst->count - 1].time_ns);
+}
+
+void meter_count(struct meter *meter, const struct burst *burst)
+{
+    struct burst restored;
+
+    if (burst->count && mirror_alters_frames(&meter->mirror)) {
+        follow_clock(meter, burst->packets->time_ns);
+        meter->current->totals.mirror.stray_frames +=
+            mirror_restore(&meter->mirror, burst, &restored);
+        burst = &restored;
+    }
+    count_burst(meter, burst);
 }
 
 void meter_close(struct meter *meter)

@@ -25,7 +25,8 @@ struct doorbell {
 
 struct meter_plan {
     const struct config *config;
-    struct filter *filter; /* may be NULL */
+    const struct link_config *link; /* may be NULL */
+    struct filter *filter;          /* may be NULL */
     struct doorbell *doorbell;
     enum meter_clock clock;
     int64_t interval_ns;
@@ -41,6 +42,7 @@ struct meter {
     struct sheet *previous; /* of a replay: still open */
     int64_t now_ns;         /* of the last tick */
     struct meter_plan plan;
+    struct mirror mirror;
     struct sampler sampler;
     struct governor governor;
 

@@ -135,6 +135,7 @@ struct recorder *recorder_start(const struct meter_settings *settings, enum mete
     };
     recorder->plan = (struct meter_plan){
         .config = settings->config,
+        .link = config_find_link(settings->config, settings->link),
         .doorbell = &recorder->doorbell,
         .clock = clock,
         .interval_ns = settings->interval_ns,

@@ -26,6 +26,7 @@ struct meter_settings {
     const char *filter; /* in pcap's syntax, or NULL: other frames are not counted at all */
     int64_t interval_ns;
     uint32_t sample; /* 1 in N, or SAMPLE_AUTO */
+    bool quiet;      /* the mirror's faults are not logged: the caller reads them in the batches */
     bool has_seed;
     uint64_t seed;
     uint64_t max_flows;         /* connections an interval, over all meters; 0: the default */

@@ -73,12 +73,13 @@ ALWAYS_INLINE void stage_item(const struct flow_table *table, struct item *item,
 
 ALWAYS_INLINE void stage_plain(const struct flow_table *table, bool hardware, struct item *item,
                                struct key_tail *tail, uint32_t wire_bytes,
-                               const struct plain *plain)
+                               const struct plain *plain, enum direction direction)
 {
     item->sender = tail ? key_make_wide(&item->key, tail, plain->addresses, plain->ports,
                                         plain->proto, plain->vlan)
                         : key_make_narrow(&item->key, plain->addresses, plain->addresses + 4,
                                           plain->ports, plain->proto, plain->vlan);
+    key_set_direction(&item->key, item->sender, direction);
     stage_item(table, item, key_hash(&table->hasher, hardware, &item->key, tail), wire_bytes,
                plain->ip_bytes, plain->tcp_flags, tcp_greeting(plain->tcp_flags));
 }
@@ -89,16 +90,19 @@ NEVER_INLINE bool stage_general(struct sheet *sheet, struct item *item, struct k
 {
     struct parsed parsed;
 
-    parse_packet(link_type, packet, &parsed);
+    const enum direction direction = mirror_direction(sheet->mirror, link_type, packet);
+
+    parse_packet(&sheet->mirror->parser, link_type, packet, &parsed);
     if (parsed.verdict != VERDICT_FLOW) {
         const struct volume volume = estimate(packet->wire_bytes, 0, weight);
 
         tally_table_add(&sheet->tallies,
                         parsed.verdict == VERDICT_NON_IP ? TALLY_NON_IP : TALLY_MALFORMED,
-                        parsed.reason, &volume);
+                        direction, parsed.reason, &volume);
         return false;
     }
     item->sender = key_make(&item->key, tail, &parsed);
+    key_set_direction(&item->key, item->sender, direction);
 
     const struct key_hasher *hasher = &sheet->flows.hasher;
     const uint32_t hash =
@@ -153,7 +157,8 @@ static bool admit(struct sheet *sheet, const struct item *item, const struct key
 
     const struct volume volume = item_volume(item, weight);
 
-    tally_table_add(&sheet->tallies, kind, detail, &volume);
+    tally_table_add(&sheet->tallies, kind, key_direction(&item->key, item->sender), detail,
+                    &volume);
     return false;
 }
 
@@ -227,8 +232,9 @@ ALWAYS_INLINE void update_entry(struct sheet *sheet, const struct item *item,
 
 ALWAYS_INLINE void count_in_stages(struct sheet *sheet, uint32_t link_type,
                                    const struct packet *packets, uint32_t count, uint32_t weight,
-                                   bool hardware)
+                                   bool hardware, bool by_mac)
 {
+    const struct parser *parser = &sheet->mirror->parser;
     const struct flow_table *table = &sheet->flows;
     struct millisecond now = {sheet->start_ns, 0};
     struct stage stage;
@@ -243,13 +249,15 @@ ALWAYS_INLINE void count_in_stages(struct sheet *sheet, uint32_t link_type,
         narrow->time_ms = now.number;
 
         const enum plain_kind kind =
-            link_type == LINK_TYPE_ETHERNET ? parse_plain(packet, &plain) : PLAIN_DECLINED;
+            link_type == LINK_TYPE_ETHERNET ? parse_plain(parser, packet, &plain) : PLAIN_DECLINED;
+        const enum direction direction =
+            by_mac ? mirror_direction(sheet->mirror, link_type, packet) : DIRECTION_NONE;
 
         if (kind == PLAIN_IPV4) {
-            stage_plain(table, hardware, narrow++, NULL, packet->wire_bytes, &plain);
+            stage_plain(table, hardware, narrow++, NULL, packet->wire_bytes, &plain, direction);
         } else if (kind == PLAIN_IPV6) {
             wide->time_ms = now.number;
-            stage_plain(table, hardware, wide++, tail++, packet->wire_bytes, &plain);
+            stage_plain(table, hardware, wide++, tail++, packet->wire_bytes, &plain, direction);
         } else if (stage_general(sheet, narrow, tail, link_type, packet, weight)) {
             if (key_is_wide(&narrow->key)) {
                 *wide++ = *narrow;
@@ -274,10 +282,11 @@ void sheet_count(struct sheet *sheet, uint32_t link_type, const struct packet *p
                  uint32_t count, uint32_t weight)
 {
     const bool hardware = sheet->flows.hasher.hardware;
+    const bool by_mac = sheet->mirror->config.router_macs.count;
 
     /* The usual case gets a copy of the loop in which these are constants. */
-    if (link_type == LINK_TYPE_ETHERNET && weight == 1 && hardware)
-        count_in_stages(sheet, LINK_TYPE_ETHERNET, packets, count, 1, true);
+    if (link_type == LINK_TYPE_ETHERNET && weight == 1 && hardware && !by_mac)
+        count_in_stages(sheet, LINK_TYPE_ETHERNET, packets, count, 1, true, false);
     else
-        count_in_stages(sheet, link_type, packets, count, weight, hardware);
+        count_in_stages(sheet, link_type, packets, count, weight, hardware, by_mac);
 }

@@ -7,11 +7,13 @@
 #include "probe/meter/reserve.h"
 #include "probe/meter/sampler.h"
 #include "probe/meter/tally_table.h"
+#include "probe/mirror/mirror.h"
 
 struct totals {
     uint64_t frames, bytes;
     int64_t first_frame_ns, last_frame_ns; /* only with frames */
     uint32_t sample_max;
+    struct mirror_signs mirror;
 };
 
 #define TOTALS_EMPTY ((struct totals){.first_frame_ns = INT64_MAX, .sample_max = 1})
@@ -22,6 +24,7 @@ struct sheet {
     struct totals totals;
     struct reserve reserve;
     struct sampler newcomers;        /* picks among the packets of flows that have no entry yet */
+    struct mirror *mirror;           /* the meter's */
     const struct site_map *site_map; /* may be NULL */
 
     int64_t start_ns, interval_ns;

@@ -6,11 +6,12 @@
 #include "common/memory.h"
 
 /* Separate limits, so that a flood of odd EtherTypes cannot cost overflow its sites. */
-enum { LABELS_MAX = 240, PAIRS_MAX = 65536, KINDS_MAX = 8 };
+enum { LABELS_MAX = 240, PAIRS_MAX = 65536, KINDS_MAX = 8 * DIRECTION_COUNT };
 
 void tally_table_init(struct tally_table *table, size_t site_count)
 {
-    const uint32_t pair_limit = (uint32_t)MIN_OF(site_count * site_count, PAIRS_MAX);
+    const uint32_t pair_limit =
+        (uint32_t)MIN_OF(site_count * site_count * DIRECTION_COUNT, PAIRS_MAX);
     const uint32_t capacity = LABELS_MAX + pair_limit + KINDS_MAX;
     uint32_t slot_count = 1;
 
@@ -37,13 +38,15 @@ void tally_table_clear(struct tally_table *table)
     table->count = table->label_count = table->pair_count = 0;
 }
 
-static uint32_t *find_slot(const struct tally_table *table, enum tally_kind kind, uint32_t detail)
+static uint32_t *find_slot(const struct tally_table *table, enum tally_kind kind,
+                           enum direction direction, uint32_t detail)
 {
     for (uint64_t at = hash_mix(kind, detail);; at++) {
         uint32_t *slot = &table->slots[at & table->slot_mask];
 
-        if (!*slot ||
-            (table->entries[*slot - 1].kind == kind && table->entries[*slot - 1].detail == detail))
+        if (!*slot || (table->entries[*slot - 1].kind == kind &&
+                       table->entries[*slot - 1].direction == direction &&
+                       table->entries[*slot - 1].detail == detail))
             return slot;
     }
 }
@@ -58,18 +61,18 @@ static bool take_room(struct tally_table *table, enum tally_kind kind)
     return true;
 }
 
-void tally_table_add(struct tally_table *table, enum tally_kind kind, uint32_t detail,
-                     const struct volume *volume)
+void tally_table_add(struct tally_table *table, enum tally_kind kind, enum direction direction,
+                     uint32_t detail, const struct volume *volume)
 {
-    uint32_t *slot = find_slot(table, kind, detail);
+    uint32_t *slot = find_slot(table, kind, direction, detail);
 
     if (!*slot && detail != TALLY_NO_DETAIL && !take_room(table, kind)) {
         detail = TALLY_NO_DETAIL;
-        slot = find_slot(table, kind, detail);
+        slot = find_slot(table, kind, direction, detail);
     }
     if (!*slot) {
-        table->entries[table->count] =
-            (struct tally_entry){.kind = (uint8_t)kind, .detail = detail};
+        table->entries[table->count] = (struct tally_entry){
+            .kind = (uint8_t)kind, .direction = (uint8_t)direction, .detail = detail};
         *slot = ++table->count;
     }
     volume_add(&table->entries[*slot - 1].volume, volume);

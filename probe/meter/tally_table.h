@@ -8,8 +8,9 @@
 
 struct tally_entry {
     struct volume volume;
-    uint32_t detail; /* the parser's reason, tally_site_pair(), or TALLY_NO_DETAIL */
-    uint8_t kind;    /* enum tally_kind */
+    uint32_t detail;   /* the parser's reason, tally_site_pair(), or TALLY_NO_DETAIL */
+    uint8_t kind;      /* enum tally_kind */
+    uint8_t direction; /* by the router's MAC */
 };
 
 struct tally_table {
@@ -23,8 +24,8 @@ struct tally_table {
 void tally_table_init(struct tally_table *table, size_t site_count);
 void tally_table_destroy(struct tally_table *table);
 void tally_table_clear(struct tally_table *table);
-void tally_table_add(struct tally_table *table, enum tally_kind kind, uint32_t detail,
-                     const struct volume *volume);
+void tally_table_add(struct tally_table *table, enum tally_kind kind, enum direction direction,
+                     uint32_t detail, const struct volume *volume);
 
 static inline uint32_t tally_site_pair(site_id source, site_id destination)
 {

@@ -4,26 +4,60 @@
  */
 #pragma once
 
+#include "probe/parse/fragments.h"
 #include "probe/parse/wire.h"
 
 enum layer {
     LAYER_END,
     LAYER_ETHERNET,
     LAYER_VLAN,
+    LAYER_FABRIC_TAG,
+    LAYER_BACKBONE,
+    LAYER_MACSEC,
+    LAYER_LLC,
+    LAYER_MPLS,
+    LAYER_PPPOE,
+    LAYER_PPP,
+    LAYER_CISCO_HDLC,
+    LAYER_SLL,
+    LAYER_SLL2,
+    LAYER_LOOPBACK,
+    LAYER_RAW_IP,
     LAYER_IPV4,
     LAYER_IPV6,
+    LAYER_EXTENSION,
+    LAYER_IPV6_FRAGMENT,
+    LAYER_GRE,
+    LAYER_ERSPAN,
+    LAYER_ETHERIP,
+    LAYER_VXLAN,
+    LAYER_GENEVE,
     LAYER_TCP,
     LAYER_UDP,
+    LAYER_SCTP,
     LAYER_ICMP,
     LAYER_ICMPV6,
     LAYER_COUNT,
 };
 
-/* The rest of a frame. */
+/* A fragmented packet in a tunnel whose own packets are fragmented too. */
+enum { FIRST_FRAGMENTS_MAX = 2 };
+
+/* The rest of a frame, and what the layers so far leave for the later ones. */
 struct cursor {
     const uint8_t *at;
     uint32_t captured_bytes; /* readable at `at` */
     uint32_t wire_bytes;     /* on the link; never fewer than are captured */
+
+    struct parser *parser;
+    int64_t time_ns;
+
+    /* The tunnel that was entered last. It counts only once an IP header is found inside. */
+    uint8_t tunnel;
+    uint32_t tunnel_id;
+
+    struct fragment_key first_fragments[FIRST_FRAGMENTS_MAX];
+    unsigned first_fragment_count;
 };
 
 static inline void cursor_skip(struct cursor *cursor, uint32_t captured_bytes)
@@ -31,6 +65,17 @@ static inline void cursor_skip(struct cursor *cursor, uint32_t captured_bytes)
     cursor->at += captured_bytes;
     cursor->captured_bytes -= captured_bytes;
     cursor->wire_bytes -= captured_bytes;
+}
+
+/* Steps over a header and returns it, or NULL if it was not captured whole. */
+static inline const uint8_t *cursor_take(struct cursor *cursor, uint32_t bytes)
+{
+    const uint8_t *header = cursor->at;
+
+    if (cursor->captured_bytes < bytes)
+        return NULL;
+    cursor_skip(cursor, bytes);
+    return header;
 }
 
 /* Leaves out what follows a packet of this length, such as padding. */
@@ -42,30 +87,43 @@ static inline void cursor_limit(struct cursor *cursor, uint32_t bytes)
         cursor->captured_bytes = bytes;
 }
 
+/* What is wrong inside a tunnel rejects nothing: the frame stays in the tunnel's own flow. */
+static inline enum layer reject(struct parsed *parsed, enum verdict verdict, uint32_t reason)
+{
+    if (!parsed->ip_header) {
+        parsed->verdict = verdict;
+        parsed->reason = reason;
+    }
+    return LAYER_END;
+}
+
 static inline enum layer reject_malformed(struct parsed *parsed, enum reason reason)
 {
-    parsed->verdict = VERDICT_MALFORMED;
-    parsed->reason = reason;
-    return LAYER_END;
+    return reject(parsed, VERDICT_MALFORMED, reason);
 }
 
 static inline enum layer reject_non_ip(struct parsed *parsed, uint32_t reason)
 {
-    parsed->verdict = VERDICT_NON_IP;
-    parsed->reason = reason;
-    return LAYER_END;
+    return reject(parsed, VERDICT_NON_IP, reason);
 }
 
 typedef enum layer decoder(struct cursor *cursor, struct parsed *parsed);
 
 /* link.c */
 enum layer layer_of_link_type(uint32_t link_type, struct parsed *parsed);
+decoder decode_pppoe, decode_ppp, decode_cisco_hdlc, decode_sll, decode_sll2, decode_loopback,
+    decode_raw_ip;
+
+/* ethernet.c */
 enum layer layer_of_ethertype(uint16_t type, struct parsed *parsed);
-decoder decode_ethernet, decode_vlan;
+decoder decode_ethernet, decode_vlan, decode_fabric_tag, decode_backbone, decode_macsec, decode_llc,
+    decode_mpls;
 
 /* ip.c */
-decoder decode_ipv4, decode_ipv6;
+decoder decode_ipv4, decode_ipv6, decode_extension, decode_ipv6_fragment;
+
+/* tunnel.c */
+decoder decode_gre, decode_erspan, decode_etherip, decode_vxlan, decode_geneve;
 
 /* transport.c */
-enum layer layer_of_protocol(uint8_t proto);
-decoder decode_tcp, decode_udp, decode_icmp, decode_icmpv6;
+decoder decode_tcp, decode_udp, decode_sctp, decode_icmp, decode_icmpv6;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/burst.h"
+#include "common/config.h"
 #include "proto/records.h"
 
 enum verdict { VERDICT_FLOW, VERDICT_NON_IP, VERDICT_MALFORMED };
@@ -25,14 +26,23 @@ enum reason {
     REASON_IPV6_VERSION,
     REASON_SHORT_TCP,
     REASON_SHORT_UDP,
+    REASON_SHORT_SCTP,
+    REASON_SHORT_LINK,
+    REASON_SHORT_TAG,
+    REASON_SHORT_MPLS,
+    REASON_SHORT_PPP,
+    REASON_PPP_CONTROL,
+    REASON_PPP_OTHER,
+    REASON_SLARP,
+    REASON_OTHER_FAMILY,
     REASON_END,
 };
 
 /* What a packet says about its sender's role. */
 enum greeting {
     GREETING_NONE = 0,
-    GREETING_REQUEST = 1 << 0, /* a SYN or an echo request */
-    GREETING_ANSWER = 1 << 1,  /* a SYN-ACK or an echo reply */
+    GREETING_REQUEST = 1 << 0, /* a SYN, an SCTP INIT or an echo request */
+    GREETING_ANSWER = 1 << 1,  /* a SYN-ACK, an INIT ACK or an echo reply */
 };
 
 enum { PARSE_LAYERS_MAX = 32, REASON_TEXT_SIZE = 24 };
@@ -54,9 +64,33 @@ struct parsed {
     uint8_t tunnel; /* enum tunnel_kind; without one, its id and ends are zero */
     uint32_t tunnel_id;
     struct addr outer[2];
+
+    /* In the frame: the innermost IP header, and what follows its extensions, or NULL. */
+    const uint8_t *ip_header, *payload;
+    uint32_t payload_bytes, payload_captured_bytes;
+    bool later_fragment;
 };
 
-void parse_packet(uint32_t link_type, const struct packet *packet, struct parsed *parsed);
+/* A link's tunnel ports and recent fragments. It belongs to one thread. */
+struct parser {
+    uint8_t suspect_ports[UINT8_MAX + 1]; /* by a UDP port's low byte: 1 if it may be a tunnel's */
+    struct port_list vxlan_ports, geneve_ports;
+    struct fragments *fragments;
+};
+
+/* A NULL `config` gives the usual ports. */
+void parser_init(struct parser *parser, const struct mirror_config *config);
+void parser_destroy(struct parser *parser);
+
+void parse_packet(struct parser *parser, uint32_t link_type, const struct packet *packet,
+                  struct parsed *parsed);
+
+/* Finds the Ethernet frame in an ERSPAN packet, or as much of it as a first fragment holds. */
+bool parse_erspan(struct parser *parser, uint32_t link_type, const struct packet *packet,
+                  struct packet *mirrored);
+
+/* An Ethernet frame's length by its outermost IP header, or 0 without one. */
+uint32_t parse_stated_bytes(struct parser *parser, const struct packet *frame);
 
 /* A tally's label: "ARP", "EtherType 0x88b5", "short IPv4 header". */
 const char *reason_label(uint32_t reason, char text[REASON_TEXT_SIZE]);

@@ -19,16 +19,23 @@ struct plain {
     uint8_t tcp_flags;
 };
 
+ALWAYS_INLINE bool plain_may_be_tunnel(const struct parser *parser, const uint8_t *ports)
+{
+    return load_be16(ports) == PORT_IPSEC || load_be16(ports + 2) == PORT_IPSEC ||
+           port_list_has(&parser->vxlan_ports, load_be16(ports + 2)) ||
+           port_list_has(&parser->geneve_ports, load_be16(ports + 2));
+}
+
 /* TCP and UDP take one path, since their order on a link cannot be predicted. */
-ALWAYS_INLINE bool plain_transport(const struct packet *packet, uint32_t ip_at, uint32_t ip_header,
-                                   struct plain *plain)
+ALWAYS_INLINE bool plain_transport(const struct parser *parser, const struct packet *packet,
+                                   uint32_t ip_at, uint32_t ip_header, struct plain *plain)
 {
     static const struct {
         _Alignas(4) uint8_t header_bytes;
-        uint8_t flags_at, flags_mask;
+        uint8_t flags_at, flags_mask, has_tunnels;
     } transports[256] = {
-        [IPPROTO_TCP] = {TCP_BYTES, TCP_FLAGS_AT, 0xff},
-        [IPPROTO_UDP] = {UDP_BYTES, 0, 0},
+        [IPPROTO_TCP] = {TCP_BYTES, TCP_FLAGS_AT, 0xff, 0},
+        [IPPROTO_UDP] = {UDP_BYTES, 0, 0, 1},
     };
     const uint32_t header_bytes = transports[plain->proto].header_bytes;
 
@@ -39,11 +46,16 @@ ALWAYS_INLINE bool plain_transport(const struct packet *packet, uint32_t ip_at, 
     plain->ports = packet->data + ip_at + ip_header;
     plain->tcp_flags =
         plain->ports[transports[plain->proto].flags_at] & transports[plain->proto].flags_mask;
-    return true;
+
+    const uint8_t suspect =
+        parser->suspect_ports[plain->ports[1]] | parser->suspect_ports[plain->ports[3]];
+
+    return !UNLIKELY(suspect & transports[plain->proto].has_tunnels) ||
+           !plain_may_be_tunnel(parser, plain->ports);
 }
 
-ALWAYS_INLINE enum plain_kind plain_ip(const struct packet *packet, uint32_t ip_at,
-                                       struct plain *plain)
+ALWAYS_INLINE enum plain_kind plain_ip(const struct parser *parser, const struct packet *packet,
+                                       uint32_t ip_at, struct plain *plain)
 {
     const uint8_t *ip = packet->data + ip_at;
     const uint16_t type = load16(ip - 2);
@@ -55,25 +67,28 @@ ALWAYS_INLINE enum plain_kind plain_ip(const struct packet *packet, uint32_t ip_
         plain->ip_bytes = load_be16(ip + 2);
         plain->proto = ip[9];
         plain->addresses = ip + 12;
-        return plain_transport(packet, ip_at, IPV4_BYTES, plain) ? PLAIN_IPV4 : PLAIN_DECLINED;
+        return plain_transport(parser, packet, ip_at, IPV4_BYTES, plain) ? PLAIN_IPV4
+                                                                         : PLAIN_DECLINED;
     }
     if (type == htobe16(TYPE_IPV6) && ip[0] >> 4 == 6) {
         plain->ip_bytes = IPV6_BYTES + load_be16(ip + 4);
         plain->proto = ip[6];
         plain->addresses = ip + 8;
-        return plain_transport(packet, ip_at, IPV6_BYTES, plain) ? PLAIN_IPV6 : PLAIN_DECLINED;
+        return plain_transport(parser, packet, ip_at, IPV6_BYTES, plain) ? PLAIN_IPV6
+                                                                         : PLAIN_DECLINED;
     }
     return PLAIN_DECLINED;
 }
 
-ALWAYS_INLINE enum plain_kind parse_plain(const struct packet *packet, struct plain *plain)
+ALWAYS_INLINE enum plain_kind parse_plain(const struct parser *parser, const struct packet *packet,
+                                          struct plain *plain)
 {
     if (UNLIKELY(packet->captured_bytes < ETHERNET_BYTES + IPV4_BYTES + UDP_BYTES))
         return PLAIN_DECLINED;
     if (load16(packet->data + ETHERNET_BYTES - 2) != htobe16(TYPE_VLAN)) {
         plain->vlan = VLAN_NONE;
-        return plain_ip(packet, ETHERNET_BYTES, plain);
+        return plain_ip(parser, packet, ETHERNET_BYTES, plain);
     }
     plain->vlan = load_be16(packet->data + ETHERNET_BYTES) & VLAN_ID_MASK;
-    return plain_ip(packet, ETHERNET_BYTES + VLAN_BYTES, plain);
+    return plain_ip(parser, packet, ETHERNET_BYTES + VLAN_BYTES, plain);
 }

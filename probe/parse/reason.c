@@ -13,9 +13,7 @@ static const struct {
     {0x8808, "Ethernet flow control"},
     {0x8809, "LACP and slow protocols"},
     {0x8847, "MPLS"},
-    {0x8848, "MPLS multicast"},
     {0x8863, "PPPoE discovery"},
-    {0x8864, "PPPoE session"},
     {0x888e, "EAPOL"},
     {0x88cc, "LLDP"},
     {0x88e5, "MACsec"},
@@ -35,6 +33,15 @@ static const struct {
     {REASON_IPV6_VERSION, "wrong IPv6 version"},
     {REASON_SHORT_TCP, "short TCP header"},
     {REASON_SHORT_UDP, "short UDP header"},
+    {REASON_SHORT_SCTP, "short SCTP header"},
+    {REASON_SHORT_LINK, "short link header"},
+    {REASON_SHORT_TAG, "short tag"},
+    {REASON_SHORT_MPLS, "short MPLS stack"},
+    {REASON_SHORT_PPP, "short PPP header"},
+    {REASON_PPP_CONTROL, "PPP control"},
+    {REASON_PPP_OTHER, "PPP other than IP"},
+    {REASON_SLARP, "SLARP"},
+    {REASON_OTHER_FAMILY, "other address family"},
 };
 
 const char *reason_label(uint32_t reason, char text[REASON_TEXT_SIZE])

@@ -6,20 +6,12 @@
 
 enum { PORTS_BYTES = 4 };
 
-enum layer layer_of_protocol(uint8_t proto)
+/* Unlike a fault in what a tunnel carries, this one is in the flow's own packet. */
+static enum layer reject_transport(struct parsed *parsed, enum reason reason)
 {
-    switch (proto) {
-    case IPPROTO_TCP:
-        return LAYER_TCP;
-    case IPPROTO_UDP:
-        return LAYER_UDP;
-    case IPPROTO_ICMP:
-        return LAYER_ICMP;
-    case IPPROTO_ICMPV6:
-        return LAYER_ICMPV6;
-    default:
-        return LAYER_END;
-    }
+    parsed->verdict = VERDICT_MALFORMED;
+    parsed->reason = reason;
+    return LAYER_END;
 }
 
 static void read_ports(const struct cursor *cursor, struct parsed *parsed)
@@ -34,7 +26,7 @@ enum layer decode_tcp(struct cursor *cursor, struct parsed *parsed)
 {
     /* A first fragment may end after the ports. */
     if (cursor->wire_bytes < PORTS_BYTES)
-        return reject_malformed(parsed, REASON_SHORT_TCP);
+        return reject_transport(parsed, REASON_SHORT_TCP);
     read_ports(cursor, parsed);
     if (cursor->captured_bytes > TCP_FLAGS_AT) {
         parsed->tcp_flags = cursor->at[TCP_FLAGS_AT];
@@ -43,30 +35,56 @@ enum layer decode_tcp(struct cursor *cursor, struct parsed *parsed)
     return LAYER_END;
 }
 
+/* Beside ESP, the port carries IKE, which starts with four zero bytes, and one-byte keepalives. */
+static bool is_esp(const struct cursor *cursor)
+{
+    enum { ESP_BYTES = 8 };
+
+    return cursor->wire_bytes >= ESP_BYTES && (cursor->captured_bytes < 4 || load32(cursor->at));
+}
+
 enum layer decode_udp(struct cursor *cursor, struct parsed *parsed)
 {
     if (cursor->wire_bytes < UDP_BYTES)
-        return reject_malformed(parsed, REASON_SHORT_UDP);
+        return reject_transport(parsed, REASON_SHORT_UDP);
     read_ports(cursor, parsed);
+    if (!cursor_take(cursor, UDP_BYTES))
+        return LAYER_END;
+    if (port_list_has(&cursor->parser->vxlan_ports, parsed->port[1]))
+        return LAYER_VXLAN;
+    if (port_list_has(&cursor->parser->geneve_ports, parsed->port[1]))
+        return LAYER_GENEVE;
+    if (parsed->port[0] == PORT_IPSEC || parsed->port[1] == PORT_IPSEC)
+        parsed->encrypted = is_esp(cursor);
     return LAYER_END;
 }
 
-static enum layer read_echo(const struct cursor *cursor, struct parsed *parsed,
-                            uint8_t request_type, uint8_t reply_type)
+static enum layer read_greeting(const struct cursor *cursor, struct parsed *parsed,
+                                uint32_t type_at, uint8_t request_type, uint8_t reply_type)
 {
-    if (cursor->captured_bytes && cursor->at[0] == request_type)
+    if (cursor->captured_bytes > type_at && cursor->at[type_at] == request_type)
         parsed->greeting = GREETING_REQUEST;
-    else if (cursor->captured_bytes && cursor->at[0] == reply_type)
+    else if (cursor->captured_bytes > type_at && cursor->at[type_at] == reply_type)
         parsed->greeting = GREETING_ANSWER;
     return LAYER_END;
 }
 
+enum layer decode_sctp(struct cursor *cursor, struct parsed *parsed)
+{
+    enum { FIRST_CHUNK_AT = 12, CHUNK_INIT = 1, CHUNK_INIT_ACK = 2 };
+
+    if (cursor->wire_bytes < PORTS_BYTES)
+        return reject_transport(parsed, REASON_SHORT_SCTP);
+    read_ports(cursor, parsed);
+    return read_greeting(cursor, parsed, FIRST_CHUNK_AT, CHUNK_INIT, CHUNK_INIT_ACK);
+}
+
 enum layer decode_icmp(struct cursor *cursor, struct parsed *parsed)
 {
-    return read_echo(cursor, parsed, ICMP_ECHO, ICMP_ECHOREPLY);
+    return read_greeting(cursor, parsed, 0, ICMP_ECHO, ICMP_ECHOREPLY);
 }
 
 enum layer decode_icmpv6(struct cursor *cursor, struct parsed *parsed)
 {
-    return read_echo(cursor, parsed, ICMP6_ECHO_REQUEST, ICMP6_ECHO_REPLY);
+    return read_greeting(cursor, parsed, 0, ICMP6_ECHO_REQUEST, ICMP6_ECHO_REPLY);
 }

@@ -15,10 +15,15 @@ enum {
     UDP_BYTES = 8,
 
     TYPE_IPV4 = 0x0800,
+    TYPE_BRIDGED = 0x6558, /* an Ethernet frame */
     TYPE_VLAN = 0x8100,
     TYPE_IPV6 = 0x86dd,
     TYPE_SERVICE_VLAN = 0x88a8,
     TYPE_OLD_QINQ = 0x9100,
+
+    PPP_IPV4 = 0x0021,
+    PPP_IPV6 = 0x0057,
+    PORT_IPSEC = 4500,
 
     VLAN_ID_MASK = 0x0fff,
     IPV4_OFFSET_MASK = 0x1fff,
@@ -28,6 +33,12 @@ enum {
     TCP_FLAG_SYN = 0x02,
     TCP_FLAG_ACK = 0x10,
 };
+
+/* The length that an IPv4 or IPv6 header gives its packet. */
+static inline uint32_t ip_stated_bytes(const uint8_t *header)
+{
+    return header[0] >> 4 == 6 ? IPV6_BYTES + load_be16(header + 4) : load_be16(header + 2);
+}
 
 /* A table, because a branch on SYN is one that the processor often gets wrong. */
 static inline uint8_t tcp_greeting(uint8_t flags)

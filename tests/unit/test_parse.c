@@ -19,6 +19,8 @@ static const struct frame_plan plans[] = {
     {"[fd00:1::1]:9", "[fd00:1::1]:7", IPPROTO_UDP, 0, 0, 0},
 };
 
+static struct parser parser;
+
 static void reads_a_tagged_ipv6_answer(void **state)
 {
     uint8_t data[FRAME_HEADERS_MAX];
@@ -27,7 +29,7 @@ static void reads_a_tagged_ipv6_answer(void **state)
     struct parsed parsed;
 
     (void)state;
-    parse_packet(LINK_TYPE_ETHERNET, &packet, &parsed);
+    parse_packet(&parser, LINK_TYPE_ETHERNET, &packet, &parsed);
     assert_int_equal(parsed.verdict, VERDICT_FLOW);
     assert_string_equal(endpoint_format(&parsed.addr[0], parsed.port[0], text), plans[2].from);
     assert_string_equal(endpoint_format(&parsed.addr[1], parsed.port[1], text), plans[2].to);
@@ -66,7 +68,7 @@ static void names_each_rejection(void **state)
 
         data[cases[i].at] = cases[i].value;
         packet.captured_bytes = cases[i].captured_bytes;
-        parse_packet(LINK_TYPE_ETHERNET, &packet, &parsed);
+        parse_packet(&parser, LINK_TYPE_ETHERNET, &packet, &parsed);
         assert_int_equal(parsed.verdict, cases[i].verdict);
         assert_string_equal(reason_label(parsed.reason, text), cases[i].label);
     }
@@ -77,10 +79,10 @@ static bool assert_parsers_agree(const struct packet *packet)
 {
     struct plain plain;
     struct parsed parsed;
-    const enum plain_kind kind = parse_plain(packet, &plain);
+    const enum plain_kind kind = parse_plain(&parser, packet, &plain);
     const size_t size = kind == PLAIN_IPV4 ? 4 : 16;
 
-    parse_packet(LINK_TYPE_ETHERNET, packet, &parsed);
+    parse_packet(&parser, LINK_TYPE_ETHERNET, packet, &parsed);
     assert_true(parsed.ip_bytes <= packet->wire_bytes);
     if (kind == PLAIN_DECLINED)
         return false;
@@ -200,5 +202,6 @@ int main(void)
         cmocka_unit_test(keys_that_collide_under_any_crc_seed_do_not_here),
     };
 
+    parser_init(&parser, NULL);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

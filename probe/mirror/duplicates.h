@@ -1,0 +1,26 @@
+/*
+ * Tells a mirror's copies from packets that were really sent again. A packet's fingerprint leaves
+ * out what a switch or router rewrites; that part is its path. docs/mirrors.md has the rules.
+ */
+#pragma once
+
+#include "probe/parse/parse.h"
+
+enum likeness {
+    LIKENESS_ORIGINAL,
+    LIKENESS_COPY,
+    LIKENESS_PROOF, /* a packet's first copy, and one that no sender would have made */
+};
+
+struct duplicates {
+    struct sighting *sightings;
+    uint32_t set_mask;
+    int64_t exact_copies_until_ns; /* the mirror has lately made copies that differ in nothing */
+};
+
+/* `capacity` is how many packets to remember: a power of two. */
+void duplicates_init(struct duplicates *duplicates, uint32_t capacity);
+void duplicates_destroy(struct duplicates *duplicates);
+
+enum likeness duplicates_judge(struct duplicates *duplicates, const struct packet *packet,
+                               const struct parsed *parsed);

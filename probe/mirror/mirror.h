@@ -1,0 +1,40 @@
+/*
+ * Undoes what a mirror did to a link's frames, before they are metered. Each meter has its own.
+ * A link with no quirks pays for a branch a burst, and for a rare spot check for duplicates.
+ */
+#pragma once
+
+#include "probe/mirror/duplicates.h"
+#include "proto/batch.h"
+
+struct mirror {
+    struct mirror_config config;
+    struct parser parser;
+    struct duplicates duplicates;
+    uint32_t frames_since_check; /* since a spot check began */
+};
+
+/* `link` may be NULL. */
+void mirror_init(struct mirror *mirror, const struct link_config *link);
+void mirror_destroy(struct mirror *mirror);
+
+static inline bool mirror_alters_frames(const struct mirror *mirror)
+{
+    return mirror->config.over_erspan || mirror->config.frames_have_fcs;
+}
+
+/* Gives the frames as they were on the link, and returns how many were not the link's at all. */
+uint32_t mirror_restore(struct mirror *mirror, const struct burst *burst, struct burst *restored);
+
+/* Which way an Ethernet frame went, by the router's MAC; or DIRECTION_NONE. */
+enum direction mirror_direction(const struct mirror *mirror, uint32_t link_type,
+                                const struct packet *packet);
+
+/* Keeps the originals and returns their number. The copies are added up by direction. */
+uint32_t mirror_drop_copies(struct mirror *mirror, uint32_t link_type, const struct packet *packets,
+                            uint32_t count, struct packet *originals,
+                            struct volume copies[DIRECTION_COUNT]);
+
+/* Where copies are kept: looks for them in a run of frames now and then. */
+void mirror_spot_check(struct mirror *mirror, uint32_t link_type, const struct packet *packets,
+                       uint32_t count, struct mirror_signs *signs);

@@ -1,0 +1,132 @@
+/* Tunnels with a header of their own. One that cannot be read leaves the frame in its own flow. */
+#include "probe/parse/decode.h"
+
+enum {
+    GRE_CHECKSUM = 0x8000,
+    GRE_ROUTING = 0x4000,
+    GRE_KEY = 0x2000,
+    GRE_SEQUENCE = 0x1000,
+    GRE_ACKNOWLEDGEMENT = 0x0080, /* in PPTP's version 1 */
+    GRE_VERSION_MASK = 0x0007,
+
+    TYPE_ERSPAN_III = 0x22eb,
+    TYPE_PPP = 0x880b,
+    TYPE_WCCP = 0x883e,
+    TYPE_ERSPAN = 0x88be,
+};
+
+static enum layer layer_of_tunnel_type(uint16_t type, struct parsed *parsed)
+{
+    const enum layer next =
+        type == TYPE_BRIDGED ? LAYER_ETHERNET : layer_of_ethertype(type, parsed);
+
+    /* Here a small type is no length. */
+    return next == LAYER_LLC ? LAYER_END : next;
+}
+
+/* RFC 1701's list of source routes ends with an empty entry. */
+static bool skip_gre_routes(struct cursor *cursor)
+{
+    for (const uint8_t *entry; (entry = cursor_take(cursor, 4)) && cursor_take(cursor, entry[3]);)
+        if (!entry[3])
+            return true;
+    return false;
+}
+
+static enum layer layer_of_gre_type(struct cursor *cursor, struct parsed *parsed, uint16_t flags,
+                                    uint16_t type)
+{
+    switch (type) {
+    case TYPE_ERSPAN:
+    case TYPE_ERSPAN_III:
+        cursor->tunnel = TUNNEL_ERSPAN;
+        /* Type I has neither a sequence number nor a header. */
+        return type == TYPE_ERSPAN && !(flags & GRE_SEQUENCE) ? LAYER_ETHERNET : LAYER_ERSPAN;
+    case TYPE_PPP:
+        return LAYER_PPP;
+    case TYPE_WCCP:
+        /* Version 2 puts four bytes before the packet. */
+        if (cursor->captured_bytes && cursor->at[0] >> 4 != 4 && !cursor_take(cursor, 4))
+            return LAYER_END;
+        return LAYER_RAW_IP;
+    default:
+        return layer_of_tunnel_type(type, parsed);
+    }
+}
+
+enum layer decode_gre(struct cursor *cursor, struct parsed *parsed)
+{
+    if (cursor->captured_bytes < 4)
+        return LAYER_END;
+
+    const uint16_t flags = load_be16(cursor->at);
+    const unsigned version = flags & GRE_VERSION_MASK;
+    const uint32_t key_at = flags & (GRE_CHECKSUM | GRE_ROUTING) ? 8 : 4;
+    const uint32_t words =
+        !!(flags & GRE_KEY) + !!(flags & GRE_SEQUENCE) + (version && flags & GRE_ACKNOWLEDGEMENT);
+    const uint8_t *header = cursor_take(cursor, key_at + 4 * words);
+
+    if (!header || version > 1 || (flags & GRE_ROUTING && !skip_gre_routes(cursor)))
+        return LAYER_END;
+    cursor->tunnel = TUNNEL_GRE;
+    /* PPTP's key is a length, and a number that differs between the directions. */
+    cursor->tunnel_id = flags & GRE_KEY && !version ? load_be32(header + key_at) : 0;
+    return layer_of_gre_type(cursor, parsed, flags, load_be16(header + 2));
+}
+
+/* Types II and III, whose headers call them versions 1 and 2. */
+enum layer decode_erspan(struct cursor *cursor, struct parsed *parsed)
+{
+    enum { SESSION_MASK = 0x03ff, HAS_SUBHEADER = 0x01, FRAME_ETHERNET = 0, FRAME_IP = 2 };
+    const uint8_t *header = cursor_take(cursor, 8);
+
+    (void)parsed;
+    if (!header)
+        return LAYER_END;
+    cursor->tunnel_id = load_be16(header + 2) & SESSION_MASK;
+    if (header[0] >> 4 == 1)
+        return LAYER_ETHERNET;
+    if (header[0] >> 4 != 2 || !cursor_take(cursor, 4) ||
+        (header[11] & HAS_SUBHEADER && !cursor_take(cursor, 8)))
+        return LAYER_END;
+
+    const unsigned frame_type = header[10] >> 2 & 0x1f;
+
+    if (frame_type == FRAME_IP)
+        return LAYER_RAW_IP;
+    return frame_type == FRAME_ETHERNET ? LAYER_ETHERNET : LAYER_END;
+}
+
+enum layer decode_etherip(struct cursor *cursor, struct parsed *parsed)
+{
+    (void)parsed;
+    return cursor_take(cursor, 2) ? LAYER_ETHERNET : LAYER_END;
+}
+
+/* With the generic protocol extension, the header names what follows. */
+enum layer decode_vxlan(struct cursor *cursor, struct parsed *parsed)
+{
+    enum { NAMES_PROTOCOL = 0x04 };
+    static const uint8_t layers[UINT8_MAX + 1] = {
+        [1] = LAYER_IPV4, [2] = LAYER_IPV6, [3] = LAYER_ETHERNET, [5] = LAYER_MPLS};
+    const uint8_t *header = cursor_take(cursor, 8);
+
+    (void)parsed;
+    if (!header)
+        return LAYER_END;
+    cursor->tunnel = TUNNEL_VXLAN;
+    cursor->tunnel_id = load_be32(header + 4) >> 8;
+    return header[0] & NAMES_PROTOCOL ? layers[header[3]] : LAYER_ETHERNET;
+}
+
+enum layer decode_geneve(struct cursor *cursor, struct parsed *parsed)
+{
+    enum { VERSION_MASK = 0xc0 };
+    const uint8_t *header = cursor_take(cursor, 8);
+
+    if (!header || header[0] & VERSION_MASK || !cursor_take(cursor, header[0] * 4U))
+        return LAYER_END;
+    cursor->tunnel = TUNNEL_GENEVE;
+    cursor->tunnel_id = load_be32(header + 4) >> 8;
+    return layer_of_tunnel_type(load_be16(header + 2), parsed);
+}
