@@ -39,6 +39,7 @@ static const struct {
     {"Cannot create lock",
      "another DPDK program is running; add --file-prefix NAME or --in-memory"},
     {"runtime directory", "run as root, or set XDG_RUNTIME_DIR to a folder that you can write"},
+    {"DMA mask", "the IOMMU cannot address DPDK's memory; add --iova-mode=pa"},
     {"hugepage", "reserve and mount hugepages with scripts/hugepages and run as root, "
                  "or " WITHOUT_HUGEPAGES},
     {"IOVA", "turn the IOMMU on (intel_iommu=on iommu=pt) and run as root"},
