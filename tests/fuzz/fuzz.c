@@ -1,0 +1,42 @@
+#include "tests/fuzz/fuzz.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+void fuzz_fail(const char *file, int line, const char *condition)
+{
+    fprintf(stderr, "%s:%d: this does not hold: %s\n", file, line, condition);
+    abort();
+}
+
+struct config *fuzz_load_config(const void *text, size_t size, struct error *err)
+{
+    const int fd = memfd_create("config", MFD_CLOEXEC);
+    char path[32];
+
+    REQUIRE(fd >= 0 && write(fd, text, size) == (ssize_t)size);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+
+    struct config *config = config_load(path, err);
+    close(fd);
+    return config;
+}
+
+const struct config *fuzz_network(void)
+{
+    static const char text[] = "[site ny]\nprefixes = 10.1.0.0/16, fd00:1::/32\n"
+                               "[site chi]\nprefixes = 10.2.0.0/16, fd00:2::/32\n"
+                               "[link ny-wan]\nsite = ny\nspeed = 100G\n"
+                               "[link chi-wan]\nsite = chi\n"
+                               "[service replicator]\nusers = svc-replica\n"
+                               "[team research]\nusers = quant1\n";
+    static struct config *config;
+    struct error err;
+
+    if (!config)
+        config = fuzz_load_config(text, sizeof text - 1, &err);
+    REQUIRE(config);
+    return config;
+}

@@ -1,0 +1,121 @@
+"""Writes a few well-formed inputs for a fuzz target to start from: seeds.py TARGET FOLDER."""
+import gzip
+import json
+import re
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+from support.packets import EPOCH, SYN, Layer, arp, ethernet, icmp, icmpv6, ip, tcp, udp
+
+ROOT = Path(__file__).resolve().parents[2]
+NY, CHI, NY6, CHI6 = "10.1.0.9", "10.2.0.7", "fd00:1::9", "fd00:2::7"
+
+
+def pipe(data, *command):
+    return subprocess.run(command, input=data, stdout=subprocess.PIPE, check=True, cwd=ROOT / "proto").stdout
+
+
+def frames():
+    """Pairs of a link type and a frame."""
+    v4, v6 = ip(NY, CHI, tcp(40112, 873, flags=SYN)), ip(CHI6, NY6, udp(53, 53))
+    inner, hexed = ethernet(v4), bytes.fromhex
+    for payload in (
+        icmp(), Layer(4, v4), Layer(41, v6), Layer(50, bytes(16)), Layer(132, bytes(16)),
+        Layer(47, hexed("2000 0800 00000007") + v4),
+        Layer(47, hexed("1000 88be 00000001 1001000100000000") + inner),
+        Layer(47, hexed("1000 22eb 00000001 200100010000000000000000") + inner),
+        udp(1, 4789, hexed("0800000000000700") + inner), udp(1, 6081, hexed("0000655800000700") + inner),
+    ):
+        yield 1, ethernet(ip(NY, CHI, payload))
+    for payload in (
+        icmpv6(), Layer(0, hexed("1100010400000000") + udp(1, 2)), Layer(44, hexed("1100000100000007") + udp(1, 2)),
+        Layer(43, hexed("0402040000000000") + bytes(16) + v4),
+    ):
+        yield 1, ethernet(ip(NY6, CHI6, payload))
+    for frame in (
+        inner, ethernet(v6, vlans=[7, 8]), arp(), ethernet(ip(NY, CHI, udp(1, 2), fragment=0x2000)),
+        ethernet(hexed("00001140") + v4, 0x8847), ethernet(hexed("00001140 00000000") + inner, 0x8847),
+        ethernet(hexed("11000001002a0021") + v4, 0x8864), ethernet(hexed("aaaa030000000800") + v4, 48),
+    ):
+        yield 1, frame
+    for link_type, head in (
+        (0, "02000000"), (9, "ff030021"), (50, "ff030021"), (101, ""), (104, "0f000800"), (108, "00000002"),
+        (113, "000000010006" + "00" * 8 + "0800"), (228, ""), (276, "0800000000000001" "00010006" + "00" * 8),
+    ):
+        yield link_type, hexed(head) + v4
+    yield 229, v6
+
+
+def packets():
+    for number, (link_type, frame) in enumerate(frames()):
+        yield struct.pack("!HB", link_type, number) + (struct.pack("!HHb", len(frame), 0, 1) + frame) * 2
+
+
+def captures():
+    _, frame = next(frames())
+    padded, size = frame + bytes(-len(frame) % 4), len(frame)
+    for order in "<>":
+        def block(kind, layout, *values, tail=b""):
+            body = struct.pack(order + layout, *values) + tail
+            length = struct.pack(order + "I", len(body) + 12)
+            return struct.pack(order + "I", kind) + length + body + length
+
+        pcap = struct.pack(order + "IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1)
+        pcap += (struct.pack(order + "IIII", EPOCH, 0, size, size) + frame) * 2
+        pcapng = block(0x0A0D0D0A, "IHHq", 0x1A2B3C4D, 1, 0, -1)
+        pcapng += block(1, "HHI HHB3x HHq HH", 1, 0, 0, 9, 1, 3, 14, 8, EPOCH, 0, 0)
+        pcapng += block(6, "5I", 0, 0, 5, size, size, tail=padded) + block(3, "I", size, tail=padded)
+        yield from (pcap, pcapng, gzip.compress(pcap, mtime=0), pipe(pcapng, "zstd", "-c"))
+
+
+def batches():
+    first = (ROOT / "tests/samples/version1.txtpb").read_text()
+    later = first.replace("run: 42", "run: 42 sequence: 2").replace("17724600", "17724601")
+    far_end = first.replace('link: "ny-wan" site: "ny"', 'link: "chi-wan" site: "chi"')
+    agent, service = first.replace("KIND_PROBE", "KIND_AGENT"), first.replace("quant1", "svc-replica")
+    rerun = first.replace("run: 42", "run: 43")
+    for text in (first, service, first + later, first + far_end, first + agent, first + rerun):
+        yield pipe(text.encode(), "protoc", "--encode=wanprobe.v1.Segment", "wanprobe.proto")
+    yield (ROOT / "tests/samples/version1.pb.zst").read_bytes() * 2
+
+
+def records():
+    span = {"start": "2026-03-02T14:00:00.25+01:00", "end": EPOCH + 0.5}
+    examples = [
+        {"type": "socket", "host": "h", "proto": "tcp", "local": f"{NY}:1", "remote": f"[{CHI6}]:2", **span,
+         "role": "client", "uid": 7, "user": "quant1", "sent": 1, "nfs": True, "job": None},
+        {"type": "usage", "id": 1, "service": "s", **span, "src_site": "a", "dst_site": "b", "user": "é", "bytes": 1},
+        {"type": "counter", "link": "l", "time": EPOCH, "in_octets": 2**64 - 1, "out_octets": 0, "speed": "100G"},
+    ]
+    yield from (json.dumps(record, separators=(",", ":")).encode() for record in examples)
+    yield json.dumps(examples, indent=1).encode()
+    yield "# note\r\n".encode("utf-16") + json.dumps(examples[0]).encode("utf-16-le")
+    yield b"time,link,in_octets,out_octets\n2026-03-02T14:00:00Z,ny-wan,1,2\n"
+    yield b'sep=;\r\nTitle\r\nTime;Link;In_Octets;Out_Octets\r\n1772460000;"a""b";"1 234 567";1.234.567\r\n'
+
+
+def config():
+    """The manual's examples, so that new keys come here by themselves."""
+    for page in sorted(ROOT.glob("docs/*.md")):
+        for example in re.findall(r"```ini\n(.*?)```", page.read_text(), re.DOTALL):
+            yield from (example.encode(), example.encode("utf-16"))
+    yield b'[attribution]\r\nclock_skew = 2s ; note\r\n[team a]\r\nusers = "b c",\r\nd\r\n'
+
+
+def values():
+    return (text.encode() for text in (
+        "2026-03-02T14:00:00.25+01:00", "Mon, 02 Mar 2026 14:00:00 GMT", "1772460000.5", "now-15m", "1h30m",
+        "100 Gbit/s", "2GiB", "[fd00::7%eth0]:873", "10.1.0.0/16", "user,program", "src!=fd00::/8", "proto=tcp",
+        "time=1772460000", "python3\0-u\0-m\0http.server\0", "java\0-jar\0a.jar\0", "bash\0-e\0/a/b.sh\0",
+        "step_0\0job_88123\0slurmstepd.scope\0system.slice\0", f"docker-{'ab' * 32}.scope\0a.service\0",
+        "kubepods-burstable-pod01234567_89ab_cdef_0123_456789abcdef.slice\0kubepods.slice\0",
+    ))
+
+
+if __name__ == "__main__":
+    target, folder = sys.argv[1:]
+    makers = {maker.__name__: maker for maker in (batches, captures, config, packets, records, values)}
+    for index, seed in enumerate(makers[target]()):
+        Path(folder, f"seed-{index}").write_bytes(seed)
