@@ -1,11 +1,14 @@
 #include "proto/spool.h"
 
 #include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -17,10 +20,13 @@
 enum { FILE_MODE = 0640, FOLDER_MODE = 0750 };
 enum { LABEL_SIZE = 65, NAME_SIZE = LABEL_SIZE + 96, REPLAY_FILE_BYTES = 4 << 20 };
 
+#define STALE_AFTER_NS NS_PER_HOUR
+
 struct spool {
     char *folder;
     char label[LABEL_SIZE];
     enum spool_mode mode;
+    int64_t next_sweep_ns;
 
     /* The file that is gathering, which is named after its first batch. */
     char name[NAME_SIZE];
@@ -88,7 +94,30 @@ static int open_folder(const struct spool *spool, struct error *err)
     return folder < 0 ? error_set(err, "cannot open the folder %s: %m", spool->folder) : folder;
 }
 
-static int publish(const struct spool *spool, const void *data, size_t size, struct error *err)
+/*
+ * Removes what crashed writers left. A writer shares the folder's lock while it has a temporary
+ * file, so even one that hangs keeps it. The age protects writers that the lock does not reach, as
+ * on other machines over NFS.
+ */
+static void sweep(struct spool *spool)
+{
+    DIR *folder = time_monotonic() < spool->next_sweep_ns ? NULL : opendir(spool->folder);
+    const time_t stale_before = (time_now() - STALE_AFTER_NS) / NS_PER_SECOND;
+    struct stat status;
+
+    if (!folder)
+        return;
+    spool->next_sweep_ns = time_monotonic() + STALE_AFTER_NS;
+    if (flock(dirfd(folder), LOCK_EX | LOCK_NB) == 0)
+        for (const struct dirent *entry; (entry = readdir(folder));)
+            if (fnmatch(".*.pb.zst.tmp", entry->d_name, 0) == 0 &&
+                fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+                status.st_mtime < stale_before)
+                unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+}
+
+static int publish(struct spool *spool, const void *data, size_t size, struct error *err)
 {
     const bool synced = spool->mode == SPOOL_LIVE;
     const int folder = open_folder(spool, err);
@@ -97,6 +126,8 @@ static int publish(const struct spool *spool, const void *data, size_t size, str
 
     if (folder < 0)
         return -1;
+    sweep(spool);
+    flock(folder, LOCK_SH | LOCK_NB); /* never waits: a batch matters more than the lock */
     snprintf(hidden, sizeof hidden, ".%s.tmp", spool->name);
     if (create_file(folder, hidden, data, size, synced) < 0 ||
         renameat(folder, hidden, folder, spool->name) < 0) {

@@ -1,5 +1,8 @@
+#include <fcntl.h>
 #include <glob.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "proto/spool.h"
@@ -63,12 +66,45 @@ TEST(a_folder_that_cannot_be_made_fails_at_once)
     assert_contains(err.message, "/dev/null/spool");
 }
 
+/* Whether a file of that name and age is still there after a spool has written beside it. */
+static bool survives(const char *name, time_t age_seconds, bool writer_runs)
+{
+    char top[] = "/tmp/wanprobe-spool-XXXXXX";
+    const int folder = open(mkdtemp(top), O_RDONLY | O_DIRECTORY);
+    const struct timespec then = {.tv_sec = time(NULL) - age_seconds};
+    struct error err;
+
+    close(openat(folder, name, O_WRONLY | O_CREAT, 0600));
+    assert_int_equal(utimensat(folder, name, (struct timespec[]){then, then}, 0), 0);
+    assert_int_equal(flock(folder, writer_runs ? LOCK_SH : LOCK_UN), 0);
+
+    struct spool *spool = spool_open(top, "a", SPOOL_LIVE, &err);
+    assert_int_equal(spool_sink(spool).write(spool, &(struct batch_header){0}, "abc", 3, &err), 0);
+    assert_int_equal(spool_close(spool, &err), 0);
+
+    const bool survived = unlinkat(folder, name, 0) == 0;
+    unlinkat(folder, "a-19700101T000000Z-0000000000000000-0000000000.pb.zst", 0);
+    close(folder);
+    assert_int_equal(rmdir(top), 0);
+    return survived;
+}
+
+TEST(only_a_crashed_writers_file_is_removed)
+{
+    assert_false(survives(".b.pb.zst.tmp", 7200, false));
+    assert_true(survives(".b.pb.zst.tmp", 7200, true));
+    assert_true(survives(".b.pb.zst.tmp", 60, false));
+    assert_true(survives("b.pb.zst", 7200, false));
+    assert_true(survives(".notes.tmp", 7200, false));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(live_intervals_get_a_file_each),
         cmocka_unit_test(replayed_intervals_gather),
         cmocka_unit_test(a_folder_that_cannot_be_made_fails_at_once),
+        cmocka_unit_test(only_a_crashed_writers_file_is_removed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
