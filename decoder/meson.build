@@ -4,6 +4,8 @@ decoder_deps = [meter_dep, proto_dep, dependency('jansson'), cc.find_library('cs
 decoder_lib = static_library('decoder',
   files(
     'input/catalog.c',
+    'input/compressed_text.c',
+    'input/folder.c',
     'input/gather.c',
     'input/overlaps.c',
     'input/roster.c',
@@ -26,6 +28,7 @@ decoder_lib = static_library('decoder',
 
     'query/answer.c',
     'query/chargeback.c',
+    'query/checkup.c',
     'query/clocks.c',
     'query/counters.c',
     'query/dimension.c',
@@ -48,6 +51,7 @@ decoder_dep = declare_dependency(link_with: decoder_lib, dependencies: decoder_d
 probe_decode = executable('probe-decode',
   files(
     'cli/chargeback.c',
+    'cli/check.c',
     'cli/csv.c',
     'cli/dump.c',
     'cli/invocation.c',

@@ -30,7 +30,8 @@ enum command_trait {
     TAKES_INPUTS = 1 << 0,                /* INPUT..., --link, --where, --since, --until */
     READS_INPUTS = 1 << 1 | TAKES_INPUTS, /* and at least one, which main puts in the catalog */
     LIMITS_ROWS = 1 << 2,                 /* --top */
-    GROUPS_ROWS = 1 << 3 | LIMITS_ROWS,   /* and --by, --step */
+    JUDGES_FILES = 1 << 7, /* INPUT... alone; it loads them and the configuration itself */
+    GROUPS_ROWS = 1 << 3 | LIMITS_ROWS, /* and --by, --step */
 };
 
 struct command {
@@ -46,7 +47,7 @@ struct command {
 };
 
 extern const struct command report_command, ledger_command, why_command, top_command,
-    chargeback_command, dump_command;
+    chargeback_command, dump_command, check_command;
 
 enum options_result invocation_parse(struct invocation *invocation, const struct command *command,
                                      int argc, char **argv, struct error *err);

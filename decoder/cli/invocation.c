@@ -94,8 +94,9 @@ enum options_result invocation_parse(struct invocation *invocation, const struct
         .options = memory_alloc(1, command->options_size),
         .names = names_new(),
     };
-    return options_parse(argc, argv, groups, list_groups(invocation, command, groups),
-                         command->traits & TAKES_INPUTS ? &invocation->operands : NULL, err);
+    return options_parse(
+        argc, argv, groups, list_groups(invocation, command, groups),
+        command->traits & (TAKES_INPUTS | JUDGES_FILES) ? &invocation->operands : NULL, err);
 }
 
 static void print_dimensions(void)
@@ -143,6 +144,8 @@ enum exit_status invocation_prepare(struct invocation *invocation, const struct 
 {
     const char *link;
 
+    if (command->traits & JUDGES_FILES)
+        return EXIT_DONE;
     if (check_usage(invocation, command, err) < 0 ||
         !(invocation->config = config_load(invocation->config_path, err)))
         return EXIT_USAGE;

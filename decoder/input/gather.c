@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "decoder/input/compressed_text.h"
+#include "decoder/input/folder.h"
 #include "probe/file/replay.h"
 
 /* The captures of one link are metered together, as `probe-capture --read` would. */
@@ -24,7 +25,8 @@ struct gatherer {
     name_id link;     /* of the current operand */
     const char *path; /* of the current file */
     bool in_folder;
-    int64_t written_since_ns;
+    const struct inputs *inputs;
+    struct input_content content;
 };
 
 static void warn_of_damage(void *context, const char *message)
@@ -35,31 +37,52 @@ static void warn_of_damage(void *context, const char *message)
                  message);
 }
 
+/* A socket that is still open has no end to show. */
+static struct span stated_span(const struct text_record *record)
+{
+    if (record->type == RECORD_COUNTER)
+        return span_of_record(record->counter.time_ns, 0);
+    if (record->type == RECORD_USAGE)
+        return span_of_record(record->usage.start_ns, record->usage.end_ns);
+    return span_of_record(record->socket.start_ns,
+                          record->socket.end_ns == TIME_MAX ? 0 : record->socket.end_ns);
+}
+
 static void on_record(void *context, const struct text_record *record)
 {
-    const struct gatherer *gatherer = context;
+    struct gatherer *gatherer = context;
 
+    gatherer->content.records++;
+    gatherer->content.record_span = span_hull(gatherer->content.record_span, stated_span(record));
     catalog_add_record(gatherer->catalog, record);
 }
 
-static void gather_text(struct gatherer *gatherer, int fd)
+/* Says whether the bytes, which `fd` also gives, are text records. */
+static bool gather_text(struct gatherer *gatherer, int fd, const void *data, size_t size)
 {
-    FILE *in = fdopen(dup(fd), "r");
+    const struct text_visitor visitor = {on_record, warn_of_damage, gatherer};
 
+    if (compressed_text_read(data, size, gatherer->catalog->names, &visitor))
+        return true;
+    if (!text_records_recognise(data, size))
+        return false;
+
+    FILE *in = fdopen(dup(fd), "r");
     if (!in) {
         warn_of_damage(gatherer, strerror(errno));
-        return;
+        return true;
     }
     rewind(in);
-    text_records_read(in, gatherer->catalog->names,
-                      &(struct text_visitor){on_record, warn_of_damage, gatherer});
+    text_records_read(in, gatherer->catalog->names, &visitor);
     fclose(in);
+    return true;
 }
 
 static void note_capture(struct gatherer *gatherer, const char *path)
 {
     struct link_captures *captures = map_obtain(&gatherer->captures, &gatherer->link);
 
+    gatherer->content.kind = INPUT_CAPTURE;
     captures->paths = memory_reserve(captures->paths, &captures->capacity, captures->count + 1,
                                      sizeof *captures->paths);
     captures->paths[captures->count++] = memory_strdup(path);
@@ -79,10 +102,11 @@ static void gather_bytes(struct gatherer *gatherer, int fd, const char *lasting,
     struct catalog *catalog = gatherer->catalog;
     const bool batches = batch_file_recognise(data, size);
 
+    gatherer->content.kind = batches ? INPUT_BATCHES : INPUT_UNKNOWN;
     if (!batches && lasting && replay_recognise(data, size))
         note_capture(gatherer, lasting);
-    else if (!batches && text_records_recognise(data, size))
-        gather_text(gatherer, fd);
+    else if (!batches && gather_text(gatherer, fd, data, size))
+        gatherer->content.kind = INPUT_RECORDS;
     else if ((batches || is_named_as_batches(gatherer->path)) && lasting &&
              strcmp(lasting, "-") != 0)
         catalog_add_batch_file(catalog, lasting, data, size);
@@ -170,33 +194,25 @@ static int gather_file(struct gatherer *gatherer, const char *path, struct error
     return result;
 }
 
-static int compare_entries(const FTSENT **a, const FTSENT **b)
+static bool is_too_old(const struct gatherer *gatherer, const char *path)
 {
-    return strcmp((*a)->fts_name, (*b)->fts_name);
+    const time_t since = gatherer->inputs->written_since_ns / NS_PER_SECOND;
+    struct stat status;
+
+    return since && is_named_as_batches(path) && stat(path, &status) == 0 &&
+           status.st_mtime < since;
 }
 
-static int gather_folder(struct gatherer *gatherer, const char *folder, struct error *err)
+static void gather_entry(void *context, const char *path, int cause)
 {
-    char *roots[] = {(char *)folder, NULL};
-    FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, compare_entries);
-    struct error cause;
+    struct gatherer *gatherer = context;
+    struct error err;
 
-    if (!walk)
-        return error_set(err, "cannot be listed: %m");
-    for (FTSENT *entry; (entry = fts_read(walk));) {
-        gatherer->path = entry->fts_path;
-        if (entry->fts_level > 0 && entry->fts_name[0] == '.')
-            fts_set(walk, entry, FTS_SKIP); /* a spool's and rsync's unfinished files */
-        else if (entry->fts_info == FTS_F && is_named_as_batches(entry->fts_name) &&
-                 entry->fts_statp->st_mtime < gatherer->written_since_ns / NS_PER_SECOND)
-            continue;
-        else if (entry->fts_info == FTS_F && gather_file(gatherer, entry->fts_path, &cause) < 0)
-            warn_of_damage(gatherer, cause.message);
-        else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
-            warn_of_damage(gatherer, strerror(entry->fts_errno));
-    }
-    fts_close(walk);
-    return 0;
+    gatherer->path = path;
+    if (cause)
+        warn_of_damage(gatherer, strerror(cause));
+    else if (!is_too_old(gatherer, path) && gather_file(gatherer, path, &err) < 0)
+        warn_of_damage(gatherer, err.message);
 }
 
 static int gather_operand(struct gatherer *gatherer, const char *operand, struct error *err)
@@ -211,8 +227,11 @@ static int gather_operand(struct gatherer *gatherer, const char *operand, struct
             names_add_sized(gatherer->catalog->names, operand, (size_t)(equals - operand));
         path = equals + 1;
     }
-    gatherer->in_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    if ((gatherer->in_folder ? gather_folder : gather_file)(gatherer, path, err) < 0)
+
+    const bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    gatherer->in_folder = is_folder || gatherer->inputs->in_folder;
+    if ((is_folder ? folder_walk(path, gather_entry, gatherer, err)
+                   : gather_file(gatherer, path, err)) < 0)
         return error_wrap(err, "%s", path);
     return 0;
 }
@@ -268,7 +287,7 @@ int gather_inputs(struct catalog *catalog, const struct inputs *inputs, struct e
     struct gatherer gatherer = {
         .catalog = catalog,
         .captures = MAP_OF(struct link_captures, link),
-        .written_since_ns = inputs->written_since_ns,
+        .inputs = inputs,
     };
     int result = 0;
 
@@ -285,5 +304,7 @@ int gather_inputs(struct catalog *catalog, const struct inputs *inputs, struct e
         free(captures->paths);
     }
     map_release(&gatherer.captures);
+    if (inputs->content)
+        *inputs->content = gatherer.content;
     return result;
 }
