@@ -30,6 +30,7 @@ static void make_report(struct catalog *catalog, const char *by)
 {
     static FILE *nowhere;
     struct query query = QUERY_DEFAULTS;
+    const struct traffic traffic = traffic_of_catalog(catalog);
     struct report report;
     struct error err;
 
@@ -37,7 +38,7 @@ static void make_report(struct catalog *catalog, const char *by)
         nowhere = memory_checked(fopen("/dev/null", "we"));
     REQUIRE(query_add_dimensions(&query, by, &err) == 0);
     report_init(&report, &query, catalog->names);
-    if (report_from_catalog(&report, catalog, &err) == 0)
+    if (report_make(&report, &traffic, &err) == 0)
         report_write_json(&report, catalog->warnings, nowhere);
     report_release(&report);
     query_release(&query);

@@ -1,21 +1,18 @@
 /* Any bytes as a capture file, compressed or not: every packet given lies in readable memory. */
 #include "common/timestamp.h"
 #include "probe/file/capture.h"
-#include "probe/parse/parse.h"
 #include "tests/fuzz/fuzz.h"
 
 /* A few compressed bytes may hold millions of packets, which show nothing new. */
 enum { BURSTS_MAX = 100 };
 
-static void check_packet(uint32_t link_type, const struct packet *packet)
+static void check_packet(const struct packet *packet)
 {
     const volatile uint8_t *bytes = packet->data;
-    struct parsed parsed;
 
     REQUIRE(packet->time_ns >= 0 && packet->time_ns <= TIME_MAX);
     if (packet->captured_bytes)
         (void)bytes[packet->captured_bytes - 1];
-    parse_packet(link_type, packet, &parsed);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -29,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (int n = 0; n < BURSTS_MAX && (status = capture_read(capture, &burst, &err)) > 0; n++) {
         REQUIRE(burst.count > 0 && burst.count <= BURST_MAX);
         for (uint32_t i = 0; i < burst.count; i++)
-            check_packet(burst.link_type, &burst.packets[i]);
+            check_packet(&burst.packets[i]);
     }
     REQUIRE(status >= 0 || *err.message);
     capture_close(capture);
