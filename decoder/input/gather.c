@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,6 +12,8 @@
 #include "decoder/input/compressed_text.h"
 #include "decoder/input/folder.h"
 #include "probe/file/replay.h"
+
+enum { PIPE_BYTES = 1 << 20 }; /* room for REPLAY_RECOGNISE_BYTES, even from small writes */
 
 /* The captures of one link are metered together, as `probe-capture --read` would. */
 struct link_captures {
@@ -139,21 +142,51 @@ static int gather_regular(struct gatherer *gatherer, int fd, const char *lasting
     return 0;
 }
 
-/* A capture in a pipe may be endless, so it is looked at without being taken out. */
-static bool pipe_holds_capture(int fd)
+/* Copies the start of a pipe without taking it out. */
+static size_t peek(int fd, char *start, size_t wanted)
 {
-    char start[4096];
     int copy[2];
 
     if (pipe2(copy, O_CLOEXEC) < 0)
-        return false;
-    ssize_t size = tee(fd, copy[1], sizeof start, 0);
+        return 0;
+    fcntl(copy[1], F_SETPIPE_SZ, PIPE_BYTES);
+
+    ssize_t size = tee(fd, copy[1], wanted, 0);
+
     if (size > 0)
         size = read(copy[0], start, (size_t)size);
     close(copy[0]);
     close(copy[1]);
-    return size > 0 && !batch_file_recognise(start, (size_t)size) &&
-           replay_recognise(start, (size_t)size);
+    return (size_t)MAX_OF(size, 0);
+}
+
+/*
+ * A capture in a pipe may be endless, so it is looked at without being taken out. A compressed one
+ * shows only after its first block, which is waited for until the writer ends or stalls.
+ */
+static bool pipe_holds_capture(int fd)
+{
+    enum { LOOK_EVERY_MS = 10, STALLED_LOOKS = 500 };
+    char *start = memory_alloc(REPLAY_RECOGNISE_BYTES, 1);
+    bool capture = false, ended = false;
+    size_t size = 0;
+
+    fcntl(fd, F_SETPIPE_SZ, PIPE_BYTES);
+    for (unsigned idle_looks = 0; idle_looks < STALLED_LOOKS;) {
+        const size_t before = size;
+
+        size = peek(fd, start, REPLAY_RECOGNISE_BYTES);
+        if (!size || batch_file_recognise(start, size))
+            break;
+        capture = replay_recognise(start, size);
+        if (capture || ended || size == REPLAY_RECOGNISE_BYTES ||
+            text_records_recognise(start, size))
+            break;
+        ended = poll(&(struct pollfd){.fd = fd}, 1, LOOK_EVERY_MS) > 0;
+        idle_looks = size == before ? idle_looks + 1 : 0;
+    }
+    free(start);
+    return capture;
 }
 
 static int gather_stream(struct gatherer *gatherer, int fd, struct error *err)
@@ -252,15 +285,29 @@ static void on_capture_damage(void *context, const char *message)
     warnings_add(context, WARNING_DAMAGED_INPUT, "%s", message);
 }
 
+/* Cuts an operand's "LINK@POINT" in two, unless a link has that very name. Returns the point. */
+static const char *split_point(const struct config *config, char *label)
+{
+    char *at = config_find_link(config, label) ? NULL : strrchr(label, '@');
+
+    if (!at)
+        return NULL;
+    *at = '\0';
+    return at + 1;
+}
+
 static int meter_captures(struct catalog *catalog, const struct link_captures *captures,
                           const struct inputs *inputs, struct error *err)
 {
-    const char *link = captures->link ? names_text(catalog->names, captures->link) : inputs->link;
+    char *label = memory_strdup(captures->link ? names_text(catalog->names, captures->link) : "");
+    const char *point = split_point(catalog->config, label);
+    const char *link = *label ? label : inputs->link;
     struct warnings damage = {0};
     struct meter_settings settings = {
         .config = catalog->config,
         .source = "probe-decode",
         .interval_ns = inputs->interval_ns,
+        .point = point,
         .sample = 1,
         .quiet = true,
     };
@@ -271,11 +318,11 @@ static int meter_captures(struct catalog *catalog, const struct link_captures *c
         .context = &damage,
     };
 
-    if (config_choose_link(catalog->config, link, &settings.link, err) < 0)
-        return -1;
+    int result = config_choose_link(catalog->config, link, &settings.link, err);
 
-    const int result =
-        replay_run(&replay, &settings, (struct batch_sink){on_metered, catalog}, err);
+    if (result == 0)
+        result = replay_run(&replay, &settings, (struct batch_sink){on_metered, catalog}, err);
+    free(label);
     for (size_t i = 0; i < damage.count; i++)
         warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s", damage.items[i].message);
     warnings_release(&damage);

@@ -109,7 +109,8 @@ static void warn_of_overlap(struct catalog *catalog, const struct stored_batch *
 
     warnings_add(catalog->warnings, WARNING_OVERLAPPING_RUNS,
                  "%s: several captures or runs cover the same time, first at %s, and only one is "
-                 "counted; if they saw different traffic, give each its own link or --point",
+                 "counted; if they saw different traffic, give each its own link or point, as in "
+                 "@rx=FILE or --point rx",
                  feed_describe(catalog, &catalog_feed(catalog, batch)->key, feed),
                  time_format(batch->header.start_ns, time));
 }

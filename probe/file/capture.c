@@ -11,6 +11,7 @@ struct capture *capture_open(struct source *raw)
     struct capture *capture = memory_alloc(1, sizeof *capture);
     struct error repeated_later;
 
+    capture->raw = raw;
     capture->source = source_decompress(raw, &repeated_later);
     return capture;
 }
@@ -22,6 +23,16 @@ void capture_close(struct capture *capture)
     source_close(capture->source);
     free(capture->pcapng.interfaces);
     free(capture);
+}
+
+uint64_t capture_file_offset(const struct capture *capture)
+{
+    return source_offset(capture->raw);
+}
+
+bool capture_is_unfinished(const struct capture *capture)
+{
+    return capture->raw->awaits_writer;
 }
 
 static int choose_format(struct capture *capture, struct error *err)

@@ -13,6 +13,12 @@ struct capture;
 struct capture *capture_open(struct source *raw);
 void capture_close(struct capture *capture);
 
+/* How far the file has been read, before decompression. */
+uint64_t capture_file_offset(const struct capture *capture);
+
+/* Whether reading met the end of a file that a program still has open for writing. */
+bool capture_is_unfinished(const struct capture *capture);
+
 /* Whether it starts like a capture. Ask before the first read. */
 bool capture_recognise(struct capture *capture);
 

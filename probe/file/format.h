@@ -37,8 +37,9 @@ typedef int64_t format_walker(struct capture *capture, struct burst *burst, stru
 
 struct capture {
     struct source *source;
-    format_walker *walk; /* NULL until the format is known */
-    bool swapped;        /* the file's byte order is not this machine's */
+    const struct source *raw; /* `source`, or the one that it decompresses */
+    format_walker *walk;      /* NULL until the format is known */
+    bool swapped;             /* the file's byte order is not this machine's */
     struct pcap_state pcap;
     struct pcapng_state pcapng;
 };

@@ -17,6 +17,15 @@ void replay_report_damage(const struct replay *replay, const char *path, struct 
         replay->damaged(replay->context, damage->message);
 }
 
+void replay_report_failure(const struct replay *replay, const char *path,
+                           const struct capture *capture, struct error *damage)
+{
+    if (capture_is_unfinished(capture))
+        log_warning("%s: still being written; read up to its last whole packet", path);
+    else
+        replay_report_damage(replay, path, damage);
+}
+
 /* Returns false for a file that merely lies in a folder of captures. */
 static bool add_file(struct playlist *playlist, const struct replay *replay, const char *path,
                      bool in_folder)
@@ -42,7 +51,7 @@ static bool add_file(struct playlist *playlist, const struct replay *replay, con
     const int result = capture_read(capture, &burst, &damage);
 
     if (result < 0)
-        replay_report_damage(replay, path, &damage);
+        replay_report_failure(replay, path, capture, &damage);
     if (result > 0) {
         struct track track = {.path = memory_strdup(path), .first_ns = burst.packets[0].time_ns};
 
@@ -117,6 +126,20 @@ int playlist_load(struct playlist *playlist, const struct replay *replay, struct
     if (playlist->count)
         qsort(playlist->tracks, playlist->count, sizeof *playlist->tracks, compare_tracks);
     return 0;
+}
+
+uint64_t playlist_bytes(const struct playlist *playlist)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < playlist->count; i++) {
+        struct stat status;
+
+        if (playlist->tracks[i].capture || stat(playlist->tracks[i].path, &status))
+            return 0;
+        bytes += (uint64_t)status.st_size;
+    }
+    return bytes;
 }
 
 void playlist_destroy(struct playlist *playlist)

@@ -23,5 +23,12 @@ struct playlist {
 int playlist_load(struct playlist *playlist, const struct replay *replay, struct error *err);
 void playlist_destroy(struct playlist *playlist);
 
+/* After a read failed. The cut end of a file that is still being written is no damage. */
+void replay_report_failure(const struct replay *replay, const char *path,
+                           const struct capture *capture, struct error *damage);
+
+/* The size of all its files, or 0 if a pipe is among them. */
+uint64_t playlist_bytes(const struct playlist *playlist);
+
 /* Puts the file's name before the message, and passes it on. */
 void replay_report_damage(const struct replay *replay, const char *path, struct error *damage);

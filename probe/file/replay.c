@@ -7,11 +7,13 @@
 #include "common/daemon.h"
 #include "common/memory.h"
 #include "probe/file/playlist.h"
+#include "probe/file/progress.h"
 
 struct run {
     const struct replay *replay;
     struct recorder *recorder;
     struct meter *meter;
+    struct progress *progress;
     int64_t stop_ns;
     int64_t first_ns, last_ns; /* of the latest file; -1 before any */
 };
@@ -64,10 +66,12 @@ static void play_track(struct run *run, struct track *track)
     }
     for (bool more = !track->burst || play_burst(run, track->burst); more;) {
         result = capture_read(capture, &burst, &damage);
+        progress_advance(run->progress, burst.count, capture_file_offset(capture));
         more = result > 0 && play_burst(run, &burst);
     }
+    run->progress->done_bytes += capture_file_offset(capture);
     if (result < 0)
-        replay_report_damage(run->replay, track->path, &damage);
+        replay_report_failure(run->replay, track->path, capture, &damage);
     capture_close(capture);
 }
 
@@ -109,12 +113,15 @@ int replay_run(const struct replay *replay, const struct meter_settings *setting
     struct run run = {.replay = replay, .stop_ns = INT64_MAX, .first_ns = -1, .last_ns = -1};
     struct playlist playlist;
     int result = playlist_load(&playlist, replay, err);
+    struct progress progress = progress_start(playlist_bytes(&playlist));
 
+    run.progress = &progress;
     if (playlist.count && replay->duration_ns)
         run.stop_ns = playlist.tracks[0].first_ns + replay->duration_ns;
     for (size_t i = 0; !result && i < playlist.count && !daemon_stopping(); i++)
         if (!playlist.tracks[i].played && playlist.tracks[i].first_ns < run.stop_ns)
             result = play_run(run, &playlist, i, settings, sink, err);
+    progress_clear(&progress);
     playlist_destroy(&playlist);
     return result;
 }

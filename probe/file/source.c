@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "common/daemon.h"
@@ -80,6 +83,22 @@ static int extend_by_reading(struct source *source, size_t wanted, struct error 
     return 0;
 }
 
+/* The kernel refuses a read lease on such a file. Only its owner and root may ask. */
+static bool has_writer(int fd)
+{
+    /* A writer who comes meanwhile causes a signal, so choose one that is ignored. */
+    if (fcntl(fd, F_SETSIG, SIGURG) < 0)
+        return false;
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0) {
+        struct statfs system;
+
+        /* NFS refuses in the same way whenever it holds no delegation. */
+        return errno == EAGAIN && !fstatfs(fd, &system) && system.f_type != NFS_SUPER_MAGIC;
+    }
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
 /* The size is asked each time: the file may still be growing. */
 static int extend_by_mapping(struct source *source, size_t wanted, struct error *err)
 {
@@ -92,8 +111,10 @@ static int extend_by_mapping(struct source *source, size_t wanted, struct error 
         return error_set(err, "cannot read: %m");
     if ((uint64_t)status.st_size < source->end_offset)
         return error_set(err, "the file shrank while it was being read");
-    if ((uint64_t)status.st_size == source->end_offset)
+    if ((uint64_t)status.st_size == source->end_offset) {
+        source->awaits_writer = has_writer(file->fd);
         return 0;
+    }
 
     const size_t size = MIN_OF((uint64_t)status.st_size - offset, MAX_OF(wanted, MAP_BYTES));
     uint8_t *mapping = mmap(NULL, lead + size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file->fd,

@@ -17,7 +17,8 @@ struct source {
     const uint8_t *at, *end; /* the unread part of the window; readers advance `at` */
     uint64_t end_offset;     /* of `end`, among all the bytes that the source gives */
     bool decompressed;
-    bool rereadable; /* opening it again gives the same bytes */
+    bool awaits_writer; /* it ended, but is still open for writing */
+    bool rereadable;    /* opening it again gives the same bytes */
 
     /* Makes the window longer, on the way to `wanted` bytes. Returns 1, 0 at the end, or -1. */
     int (*extend)(struct source *source, size_t wanted, struct error *err);
