@@ -16,6 +16,7 @@ void mirror_init(struct mirror *mirror, const struct link_config *link)
     if (link)
         mirror->config = link->mirror;
     parser_init(&mirror->parser, &mirror->config);
+    parser_init(&mirror->scout, &mirror->config);
     duplicates_init(&mirror->duplicates,
                     mirror->config.drops_duplicates ? REMEMBERED_FRAMES : 2 * CHECK_FRAMES);
 }
@@ -23,6 +24,7 @@ void mirror_init(struct mirror *mirror, const struct link_config *link)
 void mirror_destroy(struct mirror *mirror)
 {
     parser_destroy(&mirror->parser);
+    parser_destroy(&mirror->scout);
     duplicates_destroy(&mirror->duplicates);
 }
 
@@ -42,14 +44,14 @@ uint32_t mirror_restore(struct mirror *mirror, const struct burst *burst, struct
          packet++) {
         struct packet frame = *packet;
 
-        if (config->over_erspan && !parse_erspan(&mirror->parser, burst->link_type, packet, &frame))
+        if (config->over_erspan && !parse_erspan(&mirror->scout, burst->link_type, packet, &frame))
             continue;
         if (config->frames_have_fcs)
             remove_fcs(&frame);
         frame.captured_bytes = MIN_OF(frame.captured_bytes, frame.wire_bytes);
         if (config->over_erspan) {
             /* The switch may have truncated the frame, or a router fragmented its wrapper. */
-            const uint32_t stated_bytes = parse_stated_bytes(&mirror->parser, &frame);
+            const uint32_t stated_bytes = parse_stated_bytes(&mirror->scout, &frame);
 
             frame.wire_bytes = MAX_OF(frame.wire_bytes, stated_bytes);
         }
@@ -84,7 +86,7 @@ static enum likeness judge(struct mirror *mirror, uint32_t link_type, const stru
 {
     struct parsed parsed;
 
-    parse_packet(&mirror->parser, link_type, packet, &parsed);
+    parse_packet(&mirror->scout, link_type, packet, &parsed);
     return duplicates_judge(&mirror->duplicates, packet, &parsed);
 }
 

@@ -9,7 +9,8 @@
 
 struct mirror {
     struct mirror_config config;
-    struct parser parser;
+    struct parser parser; /* for the meter */
+    struct parser scout;  /* runs ahead of it, so its memory of fragments must be apart */
     struct duplicates duplicates;
     uint32_t frames_since_check; /* since a spot check began */
 };
