@@ -23,8 +23,12 @@ void config_free(struct config *config)
         return;
     for (size_t i = 0; i < config->site_count; i++)
         free(config->sites[i].name);
-    for (size_t i = 0; i < config->link_count; i++)
+    for (size_t i = 0; i < config->link_count; i++) {
         free(config->links[i].name);
+        free(config->links[i].switch_address);
+        free(config->links[i].switch_interface);
+        free(config->links[i].switch_secrets);
+    }
     free_groups(config->services, config->service_count);
     free_groups(config->teams, config->team_count);
     site_map_free(config->site_map);

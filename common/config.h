@@ -24,6 +24,11 @@ struct link_config {
     uint64_t speed_bps; /* 0: unknown */
     bool switch_counts_fcs;
     struct mirror_config mirror;
+
+    /* For the poller; NULL where not given. */
+    char *switch_address, *switch_interface;
+    char *switch_secrets; /* a path */
+    bool switch_is_far;   /* the port sends towards the site */
 };
 
 /* A service or a team: a name for some accounts. */

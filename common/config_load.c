@@ -153,6 +153,22 @@ static int parse_boolean(const char *text, void *field, struct error *err)
     return boolean_parse(text, field, err);
 }
 
+static int parse_text(const char *text, void *field, struct error *err)
+{
+    if (!*text)
+        return error_set(err, "needs a value");
+    *(char **)field = memory_strdup(text);
+    return 0;
+}
+
+static int parse_side(const char *text, void *is_far, struct error *err)
+{
+    if (strcasecmp(text, "near") != 0 && strcasecmp(text, "far") != 0)
+        return error_set(err, "'%.80s' is neither near nor far", text);
+    *(bool *)is_far = strcasecmp(text, "far") == 0;
+    return 0;
+}
+
 static void *add_site(struct loader *loader, char *name)
 {
     struct config *config = loader->config;
@@ -209,6 +225,11 @@ static const struct key_spec link_keys[] = {
     {"router_mac", .is_list = true, .parse = mac_list_add, .offset = MIRROR(router_macs)},
     {"vxlan_ports", .is_list = true, .parse = port_list_add, .offset = MIRROR(vxlan_ports)},
     {"geneve_ports", .is_list = true, .parse = port_list_add, .offset = MIRROR(geneve_ports)},
+    {"switch", .parse = parse_text, .offset = offsetof(struct link_config, switch_address)},
+    {"switch_interface", .parse = parse_text,
+     .offset = offsetof(struct link_config, switch_interface)},
+    {"switch_secrets", .parse = parse_text, .offset = offsetof(struct link_config, switch_secrets)},
+    {"switch_side", .parse = parse_side, .offset = offsetof(struct link_config, switch_is_far)},
     {0},
 };
 

@@ -1,4 +1,5 @@
 decoder_deps = [meter_dep, proto_dep, dependency('jansson'), cc.find_library('csv')]
+decoder_deps += dependency('netsnmp')
 
 # Each folder uses only those before it.
 decoder_lib = static_library('decoder',
@@ -25,6 +26,12 @@ decoder_lib = static_library('decoder',
     'join/services.c',
     'join/sightings.c',
     'join/socket_index.c',
+
+    'poll/poller.c',
+    'poll/port.c',
+    'poll/secrets.c',
+    'poll/session.c',
+    'poll/snmp.c',
 
     'query/answer.c',
     'query/chargeback.c',
@@ -57,6 +64,7 @@ probe_decode = executable('probe-decode',
     'cli/invocation.c',
     'cli/ledger.c',
     'cli/main.c',
+    'cli/poll.c',
     'cli/prose.c',
     'cli/report.c',
     'cli/report_output.c',

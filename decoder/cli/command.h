@@ -47,7 +47,7 @@ struct command {
 };
 
 extern const struct command report_command, ledger_command, why_command, top_command,
-    chargeback_command, dump_command, check_command;
+    chargeback_command, dump_command, poll_command, check_command;
 
 enum options_result invocation_parse(struct invocation *invocation, const struct command *command,
                                      int argc, char **argv, struct error *err);

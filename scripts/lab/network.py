@@ -42,6 +42,7 @@ class Lab:
     routers   by site; the WAN interface is `wan`
     captures  by mirrored site; both directions of the link arrive on the interface `mirror`
     config    a wanprobe.conf with the sites, and a link SITE-wan for each mirror
+    secrets   for the routers' SNMP agents, once start_poller() has started them
     folder    scratch space that every account can read, removed with the lab
     """
 
@@ -53,6 +54,7 @@ class Lab:
         self._sandbox = Sandbox()
         self.folder = self._sandbox.folder
         self.config = self.folder / "wanprobe.conf"
+        self.secrets = self.folder / "snmp.secrets"
         self.hosts: dict[str, Host] = {}
         self.routers: dict[str, Node] = {}
         self.captures: dict[str, Node] = {}
@@ -156,6 +158,10 @@ class Lab:
 
     def _write_config(self, extra: str) -> None:
         sections = [f"[site {site}]\nprefixes = 10.{n}.0.0/16, fd00:{n}::/32\n" for site, n in SITES.items()]
-        sections += [f"[link {site}-wan]\nsite = {site}\nspeed = {self.mbps}M\n" for site in self.captures]
+        sections += [
+            f"[link {site}-wan]\nsite = {site}\nspeed = {self.mbps}M\nswitch = 10.{SITES[site]}.255.254\n"
+            f"switch_interface = wan\nswitch_secrets = {self.secrets}\nswitch_counts_fcs = no\n"
+            for site in self.captures
+        ]
         self.config.write_text("\n".join([*sections, extra]))
         self.config.chmod(0o644)

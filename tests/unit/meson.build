@@ -39,6 +39,7 @@ endif
 
 # decoder/
 unit_tests += {'spans': [decoder_dep]}
+unit_tests += {'port': [decoder_dep]}
 
 foreach name, dependencies : unit_tests
   test(name, executable('test_' + name, 'test_' + name + '.c',

@@ -1,0 +1,108 @@
+/* probe-decode poll: runs the poller into a spool. */
+#include "common/daemon.h"
+#include "decoder/cli/command.h"
+#include "decoder/poll/poller.h"
+#include "proto/spool.h"
+
+struct poll_options {
+    const char *out, *link;
+    int64_t interval_ns, duration_ns;
+    bool once;
+};
+
+#define AT(member) offsetof(struct poll_options, member)
+
+static const struct option_spec option_specs[] = {
+    {"out", "DIR", option_text, AT(out), "the spool folder to write batches to"},
+    {"link", "NAME", option_text, AT(link), "only this link; default: all that have a switch"},
+    {"interval", "T", option_interval, AT(interval_ns),
+     "between readings, a multiple of the probes'; default: 30s"},
+    {"once", NULL, option_flag, AT(once), "take one reading now, and exit"},
+    {"duration", "T", option_duration, AT(duration_ns), "stop after this long"},
+    {0},
+};
+
+static int check_options(const struct invocation *invocation, struct error *err)
+{
+    const struct poll_options *options = invocation->options;
+    const char *link;
+
+    if (!invocation->config_path)
+        return error_set(err, "--config FILE is required: its [link] sections name the switches");
+    if (!options->out)
+        return error_set(err, "--out DIR is required: the folder to write batches to");
+    if (options->once && options->duration_ns)
+        return error_set(err, "give either --once or --duration");
+    if (config_choose_link(invocation->config, options->link, &link, err) < 0)
+        return error_wrap(err, "--link");
+    return 0;
+}
+
+static int poll_until_stopped(struct poller *poller, const struct poll_options *options,
+                              struct batch_sink sink, struct error *err)
+{
+    const size_t count = poller_link_count(poller);
+    char interval[TIME_TEXT_SIZE];
+
+    daemon_catch_signals();
+    if (poller_start(poller, sink, err) < 0)
+        return -1;
+    daemon_ready("polling %zu link%s every %s", count, count == 1 ? "" : "s",
+                 duration_format(options->interval_ns, interval));
+    while (daemon_sleep(options->duration_ns ? options->duration_ns : NS_PER_DAY) &&
+           !options->duration_ns)
+        continue;
+    if (poller_stop(poller, err) < 0)
+        return -1;
+    if (!daemon_stopping() && poller_silent_count(poller))
+        return error_set(err, "%zu of %zu links gave no reading", poller_silent_count(poller),
+                         count);
+    return 0;
+}
+
+static int poll_into_spool(struct poller *poller, const struct poll_options *options,
+                           struct error *err)
+{
+    struct spool *spool = spool_open(options->out, "counters", SPOOL_LIVE, err);
+    struct error later;
+
+    if (!spool)
+        return -1;
+
+    const int status = options->once ? poller_run_once(poller, spool_sink(spool), err)
+                                     : poll_until_stopped(poller, options, spool_sink(spool), err);
+    return spool_close(spool, status < 0 ? &later : err) < 0 ? -1 : status;
+}
+
+static enum exit_status run(struct invocation *invocation, struct error *err)
+{
+    struct poll_options *options = invocation->options;
+
+    if (check_options(invocation, err) < 0)
+        return EXIT_USAGE;
+    if (!options->interval_ns)
+        options->interval_ns = POLLER_INTERVAL_NS;
+
+    struct poller *poller = poller_new(
+        &(struct poller_settings){invocation->config, options->link, options->interval_ns}, err);
+    if (!poller)
+        return EXIT_USAGE;
+
+    const int status = poll_into_spool(poller, options, err);
+    poller_free(poller);
+    return status < 0 ? EXIT_FAILED : EXIT_DONE;
+}
+
+const struct command poll_command = {
+    .name = "poll",
+    .brief = "read the switches' counters by SNMP",
+    .usage =
+        {
+            .synopsis = "probe-decode poll --config FILE --out DIR [OPTION]...",
+            .summary = "Reads each link's switch port by SNMP v2c or v3, for `ledger` and `why`.",
+            .examples = "probe-decode poll --config /etc/wanprobe.conf --out /var/spool/wanprobe",
+        },
+    .options = option_specs,
+    .options_size = sizeof(struct poll_options),
+    .run = run,
+};
