@@ -24,7 +24,7 @@ def start_snmpd(lab: Lab, router: Node, address: str, password: str) -> Process:
     snmpd = router.serve(161, *snmpd_command(lab.folder / f"snmpd-{router.name}", config, f"udp:{address}:161"))
     router.run(
         "snmpset", "-v3", "-l", "authPriv", "-u", "wanprobe", "-a", "SHA-256", "-A", password, "-x", "AES",
-        "-X", password, address, IF_TABLE_CACHE, "i", -1,
+        "-X", password, address, IF_TABLE_CACHE, "i", 0,
         env={"MIBS": "", "SNMPCONFPATH": str(lab.folder), "SNMP_PERSISTENT_DIR": str(lab.folder / "snmpset")},
     )
     return snmpd
