@@ -1,6 +1,7 @@
 /* probe-agent: records who moves bytes through each WAN-bound socket of this host. */
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "agent/monitor.h"
@@ -17,6 +18,7 @@ struct options {
     const char *out, *config, *host, *cgroup;
     int64_t interval_ns;
     uint64_t table_size;
+    struct argument_list usage_logs;
     bool verbose;
 };
 
@@ -37,6 +39,7 @@ static const struct option_spec option_specs[] = {
      "the time that a batch covers (default: 10s)"},
     {"table-size", "N", option_table_size, FIELD(table_size),
      "busy sockets that the kernel's table holds (default: 32768)"},
+    {"usage", "FILE", option_list, FIELD(usage_logs), "follow a service's usage log; may repeat"},
     {"verbose", NULL, option_flag, FIELD(verbose), "show libbpf's and the verifier's messages"},
     {0},
 };
@@ -69,8 +72,10 @@ static int record(const struct options *options, const struct config *config,
     if (!spool)
         return -1;
 
-    const int result = monitor_run(settings, host, spool_sink(spool), err);
+    struct usage_feed *feed = usage_feed_start(&options->usage_logs, options->out, host);
+    const int result = monitor_run(settings, host, feed, spool_sink(spool), err);
 
+    usage_feed_stop(feed);
     return spool_close(spool, result ? &later : err) ? -1 : result;
 }
 
@@ -126,6 +131,7 @@ int main(int argc, char **argv)
     const int failed = run(&options, config, &err);
 
     config_free(config);
+    free(options.usage_logs.items);
     if (failed) {
         log_error("%s", err.message);
         return EXIT_FAILED;

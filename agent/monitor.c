@@ -35,6 +35,7 @@ struct monitor {
     struct users *users;
     struct closing *closing;
     struct nat *nat;
+    struct usage_feed *usage;
     struct batch_writer *writer;
     int64_t covered_ns; /* batches are written up to here */
     int64_t drained_ns; /* monotonic time */
@@ -157,7 +158,7 @@ static void write_batch(struct monitor *monitor, int64_t end_ns, bool last)
     records = closing_update(monitor->closing, &header, names, records, &count);
 
     struct addr *addresses = heartbeat_addresses(records, count, &header.address_count);
-    const struct batch_rows rows = {.sockets = records, .socket_count = count};
+    struct batch_rows rows = {.sockets = records, .socket_count = count};
 
     for (size_t i = 0; i < count; i++)
         records[i].host = header.source;
@@ -168,9 +169,12 @@ static void write_batch(struct monitor *monitor, int64_t end_ns, bool last)
         log_warning("%" PRIu64 " events found no room, so some traffic will show as agent-gap; "
                     "raise --table-size",
                     header.loss.agent_events);
+    usage_feed_lend(monitor->usage, last, names, &rows);
     monitor->write_failed = batch_writer_write(monitor->writer, names, &header, &rows, &err);
     if (monitor->write_failed)
         log_warning("%s", err.message);
+    else
+        usage_feed_confirm(monitor->usage);
     free(addresses);
     free(records);
     forget_interval(monitor, interval);
@@ -241,11 +245,12 @@ static int watch(struct monitor *monitor, struct error *err)
     return monitor->write_failed ? error_set(err, "the last interval was not written") : 0;
 }
 
-int monitor_run(struct tracer_settings settings, const char *host, struct batch_sink sink,
-                struct error *err)
+int monitor_run(struct tracer_settings settings, const char *host, struct usage_feed *usage,
+                struct batch_sink sink, struct error *err)
 {
     struct monitor monitor = {
         .host = host,
+        .usage = usage,
         .settings = settings,
         .closing = closing_new(),
         .nat = nat_new(settings.config),
