@@ -64,12 +64,15 @@ def show(folder: Path, inputs: list[Path]) -> int:
     decoder = as_typed(find_program("probe-decode"))
     data = [*map(as_typed, inputs), "--config", as_typed(folder / "wanprobe.conf")]
     report = shlex.join([decoder, *data])
-    print(f"\n$ {report}")
-    status = subprocess.run([decoder, *data]).returncode
     print(f"\nThe data stays in {as_typed(folder)}. Try:")
     for question, options in QUESTIONS.items():
         print(f"\n  # {question}\n  {report} {options}")
     print(f"\n  # The records themselves:\n  {shlex.join([decoder, 'dump', as_typed(inputs[0])])} | head")
+    status = 0
+    for command in ("report", "why", "ledger"):
+        words = [decoder, command, *data, *(["--where", "link=ny-wan"] if command != "report" else [])]
+        print(f"\n$ {shlex.join(words)}")
+        status = max(status, abs(subprocess.run(words).returncode))
     return status
 
 

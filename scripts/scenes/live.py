@@ -1,11 +1,21 @@
-"""Real tools under several accounts share the lab's WAN link, watched by the probe and the agents."""
+"""A replicator is starved by a job that pulls from a home-made web server, with real tools on the lab's link."""
 import shutil
+import time
 from pathlib import Path
 
-from lab import Lab, Process, curl, iperf3, metering, rsync, serve_iperf3, serve_rsync, serve_web
+from lab import (
+    Lab, Process, await_reading, curl, iperf3, metering, serve_iperf3, serve_web, start_agent, start_poller,
+)
 
-MEGABYTE = 10**6
-TEAMS = """[team trading]
+from . import replicator
+
+QUIET_S, LENGTH_S = 12, 32
+REPLICATOR_MBPS = 50
+JOB = "system.slice/slurmstepd.scope/job_88123/step_0"
+GROUPS = """[service replicator]
+users = svc-replica
+
+[team trading]
 users = quant1, quant2, quant3
 
 [team research]
@@ -13,33 +23,49 @@ users = research3, research7
 """
 
 
-def start_clients(lab: Lab) -> list[Process]:
-    ny1, ny2, ny3, chi1, chi2, chi3 = lab.hosts.values()
-    dataset = serve_web(ny1, "research3", lab.make_file("dataset", 25 * MEGABYTE))
-    manual = serve_web(ny1, "svc-docs", lab.make_file("manual", 4 * MEGABYTE), port=8080)
-    ticks = serve_rsync(ny2, "svc-backup", lab.make_file("ticks", 15 * MEGABYTE), ipv6=True)
-    serve_iperf3(chi2, "svc-replica")
-    serve_iperf3(chi3, "quant4")
-    job = "system.slice/slurmstepd.scope/job_88123/step_0"
-    return [
-        *(host.start(*curl(dataset), user="research7", cgroup=job) for host in (chi1, chi2)),
-        chi1.start(*rsync(ticks), user="quant1"),
-        chi1.start(*curl(manual), user="quant2"),
-        ny2.start(*iperf3(chi2.ipv4, "--bytes", 20 * MEGABYTE), user="svc-replica"),
-        # Neither of these hosts has an agent.
-        ny3.start(*iperf3(chi3.ipv4, "--bytes", 3 * MEGABYTE), user="quant3"),
+def start_replicator(lab: Lab) -> Process:
+    program = lab.folder / "replicator"
+    program.write_text("#!/usr/bin/python3\n" + Path(replicator.__file__).read_text())
+    program.chmod(0o755)
+    source, target = lab.hosts["ny-2"], lab.hosts["chi-4"]
+    target.serve(replicator.PORT, program, "receive", user="svc-replica")
+    return source.start(program, target.ipv4, REPLICATOR_MBPS, LENGTH_S, user="svc-replica")
+
+
+def tell_story(lab: Lab) -> None:
+    hosts = lab.hosts
+    dataset = serve_web(hosts["ny-1"], "research3", lab.make_file("dataset", 8 * 10**6))
+    serve_iperf3(hosts["chi-3"], "quant4")
+    print("The replicator copies datasets from ny to chi for quant1 and quant2...")
+    running = [
+        start_replicator(lab),
+        hosts["ny-3"].start(*iperf3(hosts["chi-3"].ipv4, "--bitrate", "2M", "--time", LENGTH_S), user="quant3"),
     ]
+    time.sleep(QUIET_S)
+    print("A job of research7's starts on three hosts, and pulls from research3's web server...")
+    running += [
+        hosts[name].start(*curl(dataset), user="research7", cgroup=JOB)
+        for name in ("chi-1", "chi-2", "chi-4") for _ in range(4)
+    ]
+    for process in running:
+        process.wait()
 
 
 def play(folder: Path) -> list[Path]:
     spool = folder / "spool"
-    with Lab(hosts_per_site=3, extra_config=TEAMS) as lab:
-        print(f"Sites ny and chi are up: three hosts each, and a {lab.mbps} Mbit/s link between them.")
+    with Lab(hosts_per_site=4, extra_config=GROUPS) as lab:
+        print(f"Sites ny and chi are up, with a {lab.mbps} Mbit/s link between them.")
         shutil.copy(lab.config, folder)
-        with metering(lab, spool, agents=[host for name, host in lab.hosts.items() if not name.endswith("-3")]) as wire:
-            print("probe-capture reads its mirror through DPDK; probe-agent runs on all hosts but ny-3 and chi-3.")
-            print("Running curl, rsync and iperf3 as five users, for about ten seconds...")
-            for client in start_clients(lab):
-                client.wait()
+        source = lab.hosts["ny-2"]
+        usage = source.home("svc-replica") / "usage.jsonl"
+        daemons = [start_poller(lab, spool), start_agent(lab, source, spool, "--interval", "1s", "--usage", usage)]
+        with metering(lab, spool, agents=[lab.hosts[name] for name in ("ny-1", "chi-1", "chi-2", "chi-4")]) as wire:
+            print("probe-capture reads its mirror through DPDK, and probe-decode polls the router by SNMP v3.")
+            print("probe-agent runs on the hosts, but not on ny-3 and chi-3.")
+            await_reading()
+            tell_story(lab)
+            await_reading()
+        for daemon in daemons:
+            daemon.finish()
         print(f"For comparison, tcpdump counted {wire.bytes('tcp'):,} bytes of TCP on the mirror.")
     return [spool]

@@ -19,4 +19,4 @@ def play(folder: Path) -> list[Path]:
         done = subprocess.run([str(find_program("probe-capture")), *options], cwd=folder, stderr=subprocess.PIPE)
         if done.returncode != 0:
             raise LabError(f"probe-capture exited {done.returncode}:\n{done.stderr.decode(errors='replace')}")
-    return [spool, incident.sockets]
+    return [spool, incident.sockets, incident.usage, incident.counters]

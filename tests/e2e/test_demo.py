@@ -26,6 +26,13 @@ def check_suggestions(output):
         assert re.search(r"research7|curl|python3|10\.1\.0\.|\"type\"", done.stdout), f"{command}: {done.stdout}"
 
 
+def check_cause_and_victim(*inputs):
+    episodes = programs.decode("why", *inputs, "--where", "link=ny-wan")["episodes"]
+    episode = max(episodes, key=lambda each: each["grew"][0]["during_bps"])
+    assert episode["grew"][0]["user"] == "research7" and episode["grew"][0]["job"].startswith("slurm:")
+    assert episode["shrank"][0]["service"] == "replicator"
+
+
 def test_the_replay_gives_the_known_answers(tmp_path):
     data = tmp_path / "the demo, replayed"
     output = demo("--replay", "--out", data).stdout
@@ -34,6 +41,7 @@ def test_the_replay_gives_the_known_answers(tmp_path):
     check_suggestions(output)
     inputs = [data / "spool", data / "sockets.jsonl", "--config", data / "wanprobe.conf"]
     assert programs.bytes_by("user,program,job,basis", *inputs) == write_incident(tmp_path / "reference").owners
+    check_cause_and_victim(*inputs, data / "usage.jsonl", data / "counters.csv")
 
 
 @pytest.mark.root("runs the live lab")
@@ -46,9 +54,8 @@ def test_the_live_demo_names_its_users_and_replaces_older_data(tmp_path):
     assert re.search(r"research7 +curl", output) and "no-agent" in output
     check_suggestions(output)
     reported = programs.bytes_by("user,program", tmp_path / "spool", "--config", tmp_path / "wanprobe.conf")
-    assert set(reported) == {
-        ("research7", "curl"), ("svc-replica", "iperf3"), ("quant1", "rsync"), ("quant2", "curl"), (None, None),
-    }
+    assert {user for user, _ in reported} - {"svc-replica"} == {"research7", "quant1", "quant2", None}
+    check_cause_and_victim(tmp_path / "spool", "--config", tmp_path / "wanprobe.conf")
     counted = int(re.search(r"tcpdump counted ([\d,]+) bytes", output)[1].replace(",", ""))
     assert sum(reported.values()) == pytest.approx(counted, rel=0.001)
 
