@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "probe/file/replay.h"
+
 struct placed_batch {
     struct stored_batch *batch;
     int64_t slot;
@@ -73,12 +75,16 @@ static struct contender first_contender(struct catalog *catalog, const struct pl
     return contender;
 }
 
-/* One file may end in the very microsecond in which the next begins. */
+/* Rotated files that were metered apart may overlap a little, from reordering. */
 static bool saw_same_frames(struct span a, struct span b)
 {
     if (a.start_ns > a.end_ns || b.start_ns > b.end_ns)
         return false;
-    return a.start_ns == b.start_ns || (a.start_ns < b.end_ns && b.start_ns < a.end_ns);
+
+    const struct span early = a.start_ns < b.start_ns ? a : b,
+                      late = a.start_ns < b.start_ns ? b : a;
+
+    return !replay_continues(early.start_ns, early.end_ns, late.start_ns);
 }
 
 /* Returns whether a run was beaten. */

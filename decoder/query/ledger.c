@@ -202,11 +202,9 @@ static void warn_of_one_way(const struct ledger *ledger, const struct link_ledge
     const uint64_t in = link->directions[DIRECTION_IN].frames;
     const uint64_t out = link->directions[DIRECTION_OUT].frames;
 
-    /* A stray frame proves nothing: TCP answers about every second one. */
-    if (!ledger->filtered && MAX_OF(in, out) >= 20 && MIN_OF(in, out) <= MAX_OF(in, out) / 10000)
+    if (!ledger->filtered && mirror_is_one_way(in, out))
         warnings_add(ledger->catalog->warnings, WARNING_ONE_WAY_MIRROR,
-                     "link %s: the mirror shows only one direction, %s; mirror both what the port "
-                     "receives and what it transmits",
+                     "link %s: " MIRROR_ONE_WAY_ADVICE,
                      link_label(ledger->catalog->names, link->link), in > out ? "in" : "out");
 }
 

@@ -75,13 +75,11 @@ static void play_track(struct run *run, struct track *track)
     capture_close(capture);
 }
 
-/* Rotation can fall between two packets of one clock tick, so an equal time continues. */
-static bool continues(const struct run *run, const struct track *track)
+bool replay_continues(int64_t first_ns, int64_t last_ns, int64_t next_first_ns)
 {
-    /* Several queues can also leave the packets around a rotation a little out of order. */
-    const int64_t slack_ns = MIN_OF(10 * NS_PER_MS, MAX_OF(run->last_ns - run->first_ns, 0) / 2);
+    const int64_t slack_ns = MIN_OF(10 * NS_PER_MS, MAX_OF(last_ns - first_ns, 0) / 2);
 
-    return track->first_ns >= run->last_ns - slack_ns && track->first_ns != run->first_ns;
+    return next_first_ns >= last_ns - slack_ns && next_first_ns != first_ns;
 }
 
 /* Plays a run that starts with the track at `first`. */
@@ -100,7 +98,8 @@ static int play_run(struct run run, const struct playlist *playlist, size_t firs
     for (size_t i = first; i < playlist->count && !is_ending(&run); i++) {
         struct track *track = &playlist->tracks[i];
 
-        if (!track->played && track->first_ns < run.stop_ns && continues(&run, track))
+        if (!track->played && track->first_ns < run.stop_ns &&
+            replay_continues(run.first_ns, run.last_ns, track->first_ns))
             play_track(&run, track);
     }
     meter_close(run.meter);

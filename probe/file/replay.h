@@ -21,6 +21,12 @@ enum { REPLAY_RECOGNISE_BYTES = 132 << 10 };
 bool replay_recognise(const void *data, size_t size);
 
 /*
+ * Whether a capture follows on from one with these first and last packets, and is no copy of it.
+ * Several queues can leave the packets around a rotation a little out of order.
+ */
+bool replay_continues(int64_t first_ns, int64_t last_ns, int64_t next_first_ns);
+
+/*
  * Meters the files in the order of their first packets. A file that covers the same time as an
  * earlier one starts a new run, so that the decoder counts only one of them. Ends early, cleanly,
  * when daemon_stopping().

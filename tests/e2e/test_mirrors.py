@@ -177,6 +177,9 @@ def test_a_taps_two_files_both_count(link):
 def test_rotated_files_may_overlap_a_little(link):
     files = [link(segments(9), gap=0.1, name=str(start), start=start)[0] for start in (0, 0.79999)]
     assert ledger(*files)["frames"] == 18
+    for file in files:
+        run("probe-capture", "--read", file, "--out", f"{file}.spool")
+    assert ledger(*(f"{file}.spool" for file in files))["frames"] == 18
 
 
 def test_a_file_that_is_being_written_is_not_damaged(link):
