@@ -14,7 +14,7 @@ struct temper {
     unsigned long_percent, patience;
 };
 
-static const struct temper at_ease = {50, 1024}, wary = {25, 256};
+static const struct temper at_ease = {50, 512}, wary = {25, 128};
 
 static bool relax(struct governor *governor, int64_t now_ns)
 {

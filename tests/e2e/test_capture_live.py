@@ -103,6 +103,9 @@ def test_metered_and_dropped_frames_are_all_that_was_sent(source, wire):
     link = spool_totals(wire.spool)
     assert link["frames"] > 0 and link["dropped_frames"] > 0
     assert link["frames"] + link["dropped_frames"] == sent
+    answer = programs.decode(wire.spool, status=None)
+    assert not answer["complete"] and "dropped-frames" in [warning["code"] for warning in answer["warnings"]]
+    assert (answer["totals"]["packets"], answer["totals"]["error"]) == (link["frames"], 0)
 
 
 @every_source

@@ -29,6 +29,7 @@ unit_tests += {
   'parse': [meter_dep],
   'meter': [recording_dep],
   'meter_clock': [recording_dep],
+  'overload': [recording_dep],
   'replay': [recording_dep],
 }
 

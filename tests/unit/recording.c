@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cmocka.h>
+#include <zstd.h>
 
 #include "common/memory.h"
 
@@ -16,18 +17,9 @@ static void *copy_of(const void *rows, size_t count, size_t size)
     return count ? memcpy(copy, rows, count * size) : copy;
 }
 
-static int read_back(void *context, const struct batch_header *header, const void *frames,
-                     size_t size, struct error *err)
+static int read_part(struct recording *recording, const void *frames, size_t size,
+                     struct error *err)
 {
-    struct recording *recording = context;
-
-    (void)header;
-    recording->attempts++;
-    while (recording->stalls)
-        usleep(1000);
-    if (recording->fails)
-        return error_set(err, "the disk is full");
-
     struct batch_reader *reader = batch_reader_new(recording->names);
     const struct loaded_batch *loaded =
         batch_reader_load(reader, frames, (struct batch_place){.size = (uint32_t)size}, err);
@@ -51,6 +43,27 @@ static int read_back(void *context, const struct batch_header *header, const voi
     }
     batch_reader_free(reader);
     return loaded ? 0 : -1;
+}
+
+static int read_back(void *context, const struct batch_header *header, const void *frames,
+                     size_t size, struct error *err)
+{
+    struct recording *recording = context;
+
+    recording->attempts++;
+    while (recording->stalls)
+        usleep(1000);
+    if (recording->fails)
+        return error_set(err, "the disk is full");
+    for (size_t part = 0, at = 0; part < header->parts; part++) {
+        const uint8_t *frame = (const uint8_t *)frames + at;
+        const size_t frame_size = ZSTD_findFrameCompressedSize(frame, size - at);
+
+        if (read_part(recording, frame, frame_size, err) < 0)
+            return -1;
+        at += frame_size;
+    }
+    return 0;
 }
 
 static struct config *load_config(void)

@@ -1,4 +1,4 @@
-/* Intervals: gaps, steps, meters at different times, and a disk that stalls or fails. */
+/* Intervals: gaps, steps, meters at different times, and a disk that fails. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -106,21 +106,6 @@ static void a_live_run_covers_the_time_that_it_watched(void **state)
     assert_int_equal(recording->batches[2].header.loss.nic_frames, 0);
 }
 
-static void a_stalled_disk_neither_blocks_nor_loses(void **state)
-{
-    struct recording *recording = *state;
-    struct rig rig = rig_start(recording, CLOCK_OF_WALL, 1);
-
-    recording->stalls = true;
-    for (int64_t i = 0; i < 10; i++) {
-        send_live(rig.meters[0], i * 10000);
-        await_attempts(recording, i > 0);
-    }
-    recording->stalls = false;
-    rig_finish(&rig);
-    assert_recorded_frames(recording, 10);
-}
-
 static void a_stepped_wall_clock_loses_nothing(void **state)
 {
     struct recording *recording = *state;
@@ -159,7 +144,6 @@ int main(void)
         RECORDING_TEST(jitter_makes_no_extra_batches),
         RECORDING_TEST(meters_on_one_thread_may_be_at_any_times),
         RECORDING_TEST(a_live_run_covers_the_time_that_it_watched),
-        RECORDING_TEST(a_stalled_disk_neither_blocks_nor_loses),
         RECORDING_TEST(a_stepped_wall_clock_loses_nothing),
         RECORDING_TEST(a_failed_write_ends_a_replay),
     };
