@@ -195,3 +195,12 @@ def test_a_compressed_capture_in_a_pipe(link, packer):
     path = link([arp() + random.Random(i).randbytes(1000) for i in range(400)])[0]
     with subprocess.Popen([packer, "-c", path], stdout=subprocess.PIPE) as pipe:
         assert ledger("-", stdin=pipe.stdout)["frames"] == 400
+
+
+@pytest.mark.parametrize("answers", [0, 1])
+def test_a_live_probe_logs_a_one_way_mirror(link, tmp_path, answers):
+    back = ethernet(ip(B, A, tcp(2, 1)), src="02:00:00:00:00:02", dst="02:00:00:00:00:01")
+    path, *config = link(segments(9) + [back] * answers, "router_mac = 02:00:00:00:00:02")
+    eal = f"--no-pci --no-huge -m 512 --no-shconf --vdev net_pcap0,rx_pcap={path},infinite_rx=1"
+    log = run("probe-capture", "--dpdk", eal, *config, "--duration", "1s", "--out", tmp_path / "spool").stderr
+    assert ("only one direction, out" in log) == (not answers)
