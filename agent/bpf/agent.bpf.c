@@ -38,6 +38,9 @@ static __always_inline int packet(struct __sk_buff *skb, bool outgoing)
         count_loss();
         return ALLOW;
     }
+    /* The commonest WAN packet: its connection has its entry, and its payload counts when read. */
+    if (!outgoing && state->booked_jiffy && state->booked_jiffy == (__u32)bpf_jiffies64())
+        return ALLOW;
     if (state->scope == SCOPE_LOCAL && sk->state == BPF_TCP_ESTABLISHED) {
         same_site_remember(&state->tuple);
         return ALLOW;
