@@ -35,6 +35,7 @@ void config_free(struct config *config)
     free(config->sites);
     free(config->prefixes);
     free(config->links);
+    free(config->path);
     free(config);
 }
 

@@ -38,6 +38,8 @@ struct group_config {
 };
 
 struct config {
+    char *path; /* NULL for the defaults */
+
     struct site_config *sites; /* sites[SITE_EXTERNAL] is "external" */
     size_t site_count;
     struct site_prefix *prefixes;
@@ -52,6 +54,9 @@ struct config {
     size_t team_count;
 
     int64_t clock_skew_ns; /* [attribution] clock_skew */
+
+    /* [collector]: how long each tier is kept, from its arrival */
+    int64_t keep_batches_ns, keep_minutes_ns, keep_hours_ns;
 };
 
 /* A NULL path gives the defaults. */

@@ -243,12 +243,20 @@ static const struct key_spec attribution_keys[] = {
     {0},
 };
 
+static const struct key_spec collector_keys[] = {
+    {"keep_batches", .parse = option_duration, .offset = offsetof(struct config, keep_batches_ns)},
+    {"keep_minutes", .parse = option_duration, .offset = offsetof(struct config, keep_minutes_ns)},
+    {"keep_hours", .parse = option_duration, .offset = offsetof(struct config, keep_hours_ns)},
+    {0},
+};
+
 static const struct section_spec sections[] = {
     {.kind = "site", .add = add_site, .keys = site_keys},
     {.kind = "link", .add = add_link, .keys = link_keys},
     {.kind = "service", .add = add_service, .keys = group_keys},
     {.kind = "team", .add = add_team, .keys = group_keys},
     {.kind = "attribution", .add = NULL, .keys = attribution_keys},
+    {.kind = "collector", .add = NULL, .keys = collector_keys},
 };
 
 static char *unquoted(char *text)
@@ -423,6 +431,10 @@ struct config *config_load(const char *path, struct error *err)
     struct loader loader = {.config = config, .claims = names_new()};
 
     config->clock_skew_ns = 2 * NS_PER_SECOND;
+    config->keep_batches_ns = 7 * NS_PER_DAY;
+    config->keep_minutes_ns = 62 * NS_PER_DAY;
+    config->keep_hours_ns = 400 * NS_PER_DAY;
+    config->path = path ? memory_strdup(path) : NULL;
     add_site(&loader, memory_strdup("external"));
 
     const int status = path ? load_file(&loader, path, err) : 0;

@@ -1,4 +1,4 @@
-decoder_deps = [meter_dep, proto_dep, dependency('jansson'), cc.find_library('csv')]
+decoder_deps = [meter_dep, proto_dep, dependency('jansson'), dependency('sqlite3'), cc.find_library('csv')]
 decoder_deps += dependency('netsnmp')
 
 # Each folder uses only those before it.
@@ -50,6 +50,24 @@ decoder_lib = static_library('decoder',
     'query/why.c',
     'query/why_json.c',
     'query/why_sentences.c',
+
+    'store/archive.c',
+    'store/arrivals.c',
+    'store/collector.c',
+    'store/database.c',
+    'store/facts.c',
+    'store/inbox.c',
+    'store/intake.c',
+    'store/rejoin.c',
+    'store/rollup.c',
+    'store/sqlite/facts.c',
+    'store/sqlite/rows.c',
+    'store/sqlite/scan.c',
+    'store/sqlite/schema.c',
+    'store/sqlite/sqlite_store.c',
+    'store/store.c',
+    'store/upkeep.c',
+    'store/view.c',
   ),
   dependencies: decoder_deps,
 )
@@ -64,7 +82,11 @@ probe_decode = executable('probe-decode',
     'cli/invocation.c',
     'cli/ledger.c',
     'cli/main.c',
+<<<<<<< HEAD
     'cli/poll.c',
+=======
+    'cli/operands.c',
+>>>>>>> a90db5d (Add the collector's archive and its SQLite rollups)
     'cli/prose.c',
     'cli/report.c',
     'cli/report_output.c',

@@ -138,6 +138,6 @@ const struct command chargeback_command = {
                 "probe-decode chargeback data --config wanprobe.conf --where link=ny-wan \\\n"
                 "    --since 2026-03-01T00:00Z --until 2026-04-01T00:00Z --format csv",
         },
-    .traits = READS_INPUTS,
+    .traits = READS_INPUTS | USES_ROLLUPS,
     .run = run,
 };

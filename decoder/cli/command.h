@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/options.h"
-#include "decoder/query/traffic.h"
+#include "decoder/store/view.h"
 
 enum output_format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON };
 
@@ -21,8 +21,11 @@ struct invocation {
     struct warnings warnings; /* main shows them; a JSON answer must also hold them */
     bool warnings_shown;      /* the command did so itself */
     int64_t written_since_ns; /* batch files in folders that are older are left out */
-    struct catalog *catalog;  /* of the operands, if the command has READS_INPUTS */
-    struct traffic traffic;   /* the same, for commands that rollups can serve */
+    int64_t latest_ns;        /* if not 0: only this much of a data folder, from its end */
+    struct view **views;      /* of the operands that are data folders */
+    size_t view_count;
+    struct catalog *catalog; /* of the operands, if the command has READS_INPUTS */
+    struct traffic traffic;  /* the same, for commands that rollups can serve */
 };
 
 /* The shared options and operands that a command takes. */
@@ -30,8 +33,9 @@ enum command_trait {
     TAKES_INPUTS = 1 << 0,                /* INPUT..., --link, --where, --since, --until */
     READS_INPUTS = 1 << 1 | TAKES_INPUTS, /* and at least one, which main puts in the catalog */
     LIMITS_ROWS = 1 << 2,                 /* --top */
-    JUDGES_FILES = 1 << 7, /* INPUT... alone; it loads them and the configuration itself */
-    GROUPS_ROWS = 1 << 3 | LIMITS_ROWS, /* and --by, --step */
+    GROUPS_ROWS = 1 << 3 | LIMITS_ROWS,   /* and --by, --step */
+    USES_ROLLUPS = 1 << 4, /* it needs only `traffic`, so a data folder gives no catalog */
+    JUDGES_FILES = 1 << 5, /* INPUT... alone; it loads them and the configuration itself */
 };
 
 struct command {
@@ -39,6 +43,7 @@ struct command {
     const char *brief; /* for the list of commands */
     struct usage usage;
     unsigned traits;
+    int64_t lookback_ns;               /* it reads this much before --since */
     const struct option_spec *options; /* may be NULL */
     size_t options_size;
 
@@ -58,5 +63,7 @@ enum exit_status invocation_prepare(struct invocation *invocation, const struct 
                                     struct error *err);
 
 /* Makes the catalog of the operands, anew if there is one. */
-int invocation_read_inputs(struct invocation *invocation, struct error *err);
+int invocation_read_inputs(struct invocation *invocation, const struct command *command,
+                           struct error *err);
+void invocation_close_inputs(struct invocation *invocation);
 void invocation_release(struct invocation *invocation);

@@ -1,13 +1,10 @@
-/* The options that subcommands share, and the steps from a command line to a catalog. */
+/* The options that subcommands share. */
 #include <stdlib.h>
 #include <strings.h>
 
 #include "common/text.h"
 #include "common/units.h"
 #include "decoder/cli/command.h"
-#include "decoder/input/gather.h"
-
-#define CAPTURE_INTERVAL_NS (10 * NS_PER_SECOND)
 
 static int parse_format(const char *text, void *field, struct error *err)
 {
@@ -118,7 +115,8 @@ void invocation_print_help(const struct command *command)
     options_print_help(stdout, &command->usage, groups,
                        list_groups(&(struct invocation){0}, command, groups));
     if (command->traits & TAKES_INPUTS) {
-        puts("\nAn INPUT is a spool folder, a batch file, a pcap or pcapng capture, or a file of "
+        puts("\nAn INPUT is a spool or data folder, a batch file, a pcap or pcapng capture, or a "
+             "file of "
              "text\n"
              "records; - is standard input. LINK=FILE says which link a capture is from.");
         print_dimensions();
@@ -139,6 +137,15 @@ static int check_usage(struct invocation *invocation, const struct command *comm
     return 0;
 }
 
+/* A data folder brings its collector's, which --config overrides. */
+static struct config *load_config(const struct invocation *invocation, struct error *err)
+{
+    for (size_t i = 0; !invocation->config_path && i < invocation->operands.count; i++)
+        if (view_recognise(invocation->operands.items[i]))
+            return view_load_config(invocation->operands.items[i], err);
+    return config_load(invocation->config_path, err);
+}
+
 enum exit_status invocation_prepare(struct invocation *invocation, const struct command *command,
                                     struct error *err)
 {
@@ -147,7 +154,7 @@ enum exit_status invocation_prepare(struct invocation *invocation, const struct 
     if (command->traits & JUDGES_FILES)
         return EXIT_DONE;
     if (check_usage(invocation, command, err) < 0 ||
-        !(invocation->config = config_load(invocation->config_path, err)))
+        !(invocation->config = load_config(invocation, err)))
         return EXIT_USAGE;
     if (config_choose_link(invocation->config, invocation->link, &link, err) < 0) {
         error_prepend(err, "--link");
@@ -156,73 +163,9 @@ enum exit_status invocation_prepare(struct invocation *invocation, const struct 
     return EXIT_DONE;
 }
 
-static bool fits_interval(const struct query *query, int64_t interval_ns)
-{
-    return query->range.start_ns % interval_ns == 0 && query->range.end_ns % interval_ns == 0 &&
-           query->step_ns % interval_ns == 0;
-}
-
-/* A raw capture can be metered as finely as the question needs. */
-static int64_t capture_interval(const struct invocation *invocation)
-{
-    static const int64_t choices_ns[] = {CAPTURE_INTERVAL_NS, 5 * NS_PER_SECOND, NS_PER_SECOND,
-                                         100 * NS_PER_MS};
-
-    if (invocation->interval_ns)
-        return invocation->interval_ns;
-    for (size_t i = 0; i < COUNT_OF(choices_ns); i++)
-        if (fits_interval(&invocation->query, choices_ns[i]))
-            return choices_ns[i];
-    return CAPTURE_INTERVAL_NS;
-}
-
-static bool cuts_an_interval(const struct catalog *catalog, int64_t time_ns)
-{
-    return time_ns % catalog->slot_ns && span_holds(catalog->probed, time_ns);
-}
-
-static void warn_of_unaligned_times(const struct query *query, const struct catalog *catalog)
-{
-    char interval[TIME_TEXT_SIZE];
-
-    duration_format(catalog->slot_ns, interval);
-    if (cuts_an_interval(catalog, query->range.start_ns) ||
-        cuts_an_interval(catalog, query->range.end_ns))
-        warnings_add(catalog->warnings, WARNING_UNALIGNED_TIME,
-                     "--since or --until falls within one of the probes' %s intervals, which "
-                     "counts whole if it starts within the range",
-                     interval);
-    if (query->step_ns % catalog->slot_ns)
-        warnings_add(catalog->warnings, WARNING_UNALIGNED_TIME,
-                     "--step is no multiple of the probes' %s interval, which counts whole in the "
-                     "step in which it starts",
-                     interval);
-}
-
-int invocation_read_inputs(struct invocation *invocation, struct error *err)
-{
-    const struct inputs inputs = {
-        .operands = invocation->operands.items,
-        .count = invocation->operands.count,
-        .link = invocation->link,
-        .interval_ns = capture_interval(invocation),
-        .written_since_ns = invocation->written_since_ns,
-    };
-
-    catalog_free(invocation->catalog);
-    invocation->catalog = catalog_new(invocation->config, invocation->names, &invocation->warnings);
-    if (gather_inputs(invocation->catalog, &inputs, err) < 0 ||
-        catalog_settle(invocation->catalog, err) < 0)
-        return -1;
-    invocation->traffic = traffic_of_catalog(invocation->catalog);
-    if (invocation->catalog->slot_ns)
-        warn_of_unaligned_times(&invocation->query, invocation->catalog);
-    return 0;
-}
-
 void invocation_release(struct invocation *invocation)
 {
-    catalog_free(invocation->catalog);
+    invocation_close_inputs(invocation);
     warnings_release(&invocation->warnings);
     names_free(invocation->names);
     config_free(invocation->config);

@@ -47,7 +47,7 @@ static enum exit_status run(struct invocation *invocation, const struct command 
     if (status != EXIT_DONE)
         return status;
     if ((command->traits & READS_INPUTS) == READS_INPUTS &&
-        invocation_read_inputs(invocation, err) < 0)
+        invocation_read_inputs(invocation, command, err) < 0)
         return EXIT_FAILED;
     return command->run(invocation, err);
 }

@@ -39,6 +39,6 @@ const struct command report_command = {
                 "probe-decode spool --by job,host --where user=quant1 --since -15m\n"
                 "probe-decode ny-wan=ny.pcap sockets.jsonl --by time,user --step 1m --top 0",
         },
-    .traits = READS_INPUTS | GROUPS_ROWS,
+    .traits = READS_INPUTS | GROUPS_ROWS | USES_ROLLUPS,
     .run = run,
 };

@@ -46,7 +46,8 @@ static int show_latest(struct invocation *invocation, int64_t window_ns, FILE *o
     struct report report;
 
     warnings_release(&invocation->warnings);
-    if (invocation_read_inputs(invocation, err) < 0)
+    invocation->latest_ns = window_ns + NS_PER_MINUTE;
+    if (invocation_read_inputs(invocation, &top_command, err) < 0)
         return -1;
 
     const struct catalog *catalog = invocation->catalog;
@@ -65,6 +66,7 @@ static int show_latest(struct invocation *invocation, int64_t window_ns, FILE *o
     else if (result == 0)
         print_for_people(invocation, &report, out);
     report_release(&report);
+    invocation_close_inputs(invocation);
     return result;
 }
 

@@ -223,6 +223,7 @@ const struct command why_command = {
                         "probe-decode why spool counters.csv --where link=ny-wan --threshold 80%",
         },
     .traits = READS_INPUTS | LIMITS_ROWS,
+    .lookback_ns = EPISODE_LOOKBACK_NS,
     .options = options,
     .options_size = sizeof(struct why_options),
     .run = run,

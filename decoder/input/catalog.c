@@ -60,34 +60,33 @@ void catalog_free(struct catalog *catalog)
 
 /* Adding */
 
-static uint32_t obtain_feed(struct catalog *catalog, const struct batch_header *header)
+struct feed *catalog_obtain_feed(struct catalog *catalog, const struct feed_key *key, name_id site)
 {
-    const bool probe = header->kind == SOURCE_PROBE;
-    const struct feed_key key = {header->kind, probe ? header->link : header->source,
-                                 header->point};
-    struct feed *feed = map_obtain(&catalog->feeds, &key);
+    struct feed *feed = map_obtain(&catalog->feeds, key);
 
-    if (probe) {
-        struct catalog_link *link = map_obtain(&catalog->links, &header->link);
+    if (key->kind == SOURCE_PROBE) {
+        struct catalog_link *link = map_obtain(&catalog->links, &key->name);
 
         link->has_batches = true;
         if (!link->site)
-            link->site = header->site;
+            link->site = site;
         feed->link = (uint32_t)map_index(&catalog->links, link);
     }
-    return (uint32_t)map_index(&catalog->feeds, feed);
+    return feed;
 }
 
 static void on_batch(void *context, const struct batch_header *header,
                      const struct batch_counts *counts, struct batch_place place)
 {
     struct catalog *catalog = context;
+    const struct feed_key key = feed_key_of(header);
+    const struct feed *feed = catalog_obtain_feed(catalog, &key, header->site);
     struct stored_batch batch = {
         .header = *header,
         .counts = *counts,
         .place = place,
         .file = (uint32_t)catalog->file_count - 1,
-        .feed = obtain_feed(catalog, header),
+        .feed = (uint32_t)map_index(&catalog->feeds, feed),
     };
 
     for (size_t i = 0; i < header->address_count; i++)

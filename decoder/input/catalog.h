@@ -34,6 +34,12 @@ struct feed_key {
     name_id point;
 };
 
+static inline struct feed_key feed_key_of(const struct batch_header *header)
+{
+    return (struct feed_key){
+        header->kind, header->kind == SOURCE_PROBE ? header->link : header->source, header->point};
+}
+
 /* The batches from one place, over all its runs, and how well they cover time. */
 struct feed {
     struct feed_key key;
@@ -92,6 +98,12 @@ void catalog_add_batch_bytes(struct catalog *catalog, const char *name, const vo
                              size_t size);
 
 void catalog_add_record(struct catalog *catalog, const struct text_record *record);
+
+/* Also for a source that is known of but has no batch here. `site` is a probe's. */
+struct feed *catalog_obtain_feed(struct catalog *catalog, const struct feed_key *key, name_id site);
+
+/* Sorts them and drops copies; catalog_settle does this too. */
+void catalog_order_counters(struct catalog *catalog);
 
 /* Drops copies, finds gaps, chooses between overlapping runs, and sorts. */
 int catalog_settle(struct catalog *catalog, struct error *err);

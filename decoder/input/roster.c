@@ -37,6 +37,16 @@ void roster_add(struct roster *roster, const struct addr *addr, name_id host, st
     address->first_claim = (uint32_t)roster->claim_count;
 }
 
+void roster_visit(const struct roster *roster, claim_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < roster->addresses.count; i++) {
+        const struct claimed_address *address = map_item(&roster->addresses, i);
+
+        for (uint32_t at = address->first_claim; at; at = roster->claims[at - 1].next)
+            visit(context, &address->addr, &roster->claims[at - 1]);
+    }
+}
+
 const struct address_claim *roster_find(const struct roster *roster, const struct addr *addr,
                                         int64_t time_ns)
 {
@@ -49,7 +59,7 @@ const struct address_claim *roster_find(const struct roster *roster, const struc
         const int64_t distance_ns =
             MAX_OF(claim->span.start_ns - time_ns, time_ns - claim->span.end_ns);
 
-        if (distance_ns < nearest_ns) {
+        if (distance_ns < nearest_ns && claim->span.start_ns - time_ns <= ROSTER_LEAD_NS) {
             nearest = claim;
             nearest_ns = distance_ns;
         }

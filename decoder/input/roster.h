@@ -7,9 +7,11 @@
 #include "decoder/input/spans.h"
 
 /*
- * An agent that was heard from this long before or after a flow still answers for its address.
- * Without a limit, installing an agent would change the owners of all the traffic before it.
+ * An agent answers for its address from a little before it is first heard from until long after it
+ * is last. Without the first limit, installing one would change the owners of all the traffic
+ * before.
  */
+#define ROSTER_LEAD_NS (15 * NS_PER_MINUTE)
 #define ROSTER_HORIZON_NS NS_PER_DAY
 
 struct address_claim {
@@ -28,6 +30,10 @@ void roster_init(struct roster *roster);
 void roster_release(struct roster *roster);
 
 void roster_add(struct roster *roster, const struct addr *addr, name_id host, struct span span);
+
+typedef void claim_visitor(void *context, const struct addr *addr,
+                           const struct address_claim *claim);
+void roster_visit(const struct roster *roster, claim_visitor *visit, void *context);
 
 /* The claim nearest to that time, or NULL if the address has no agent. */
 const struct address_claim *roster_find(const struct roster *roster, const struct addr *addr,

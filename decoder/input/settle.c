@@ -133,25 +133,17 @@ static void find_gaps(struct catalog *catalog)
     /* A host may be switched off, but a link carries traffic whether or not its probe runs. */
     for (size_t i = 0; i < catalog->feeds.count; i++) {
         struct feed *feed = map_item(&catalog->feeds, i);
-        const struct span *covered = feed->covered.spans;
+        int64_t since_ns = feed->known.start_ns;
 
-        for (size_t k = 1; feed->key.kind == SOURCE_PROBE && k < feed->covered.count; k++)
-            span_set_add(&feed->gaps, (struct span){covered[k - 1].end_ns, covered[k].start_ns});
+        if (feed->key.kind != SOURCE_PROBE)
+            continue;
+        for (size_t k = 0; k < feed->covered.count; since_ns = feed->covered.spans[k++].end_ns)
+            span_set_add(&feed->gaps, (struct span){since_ns, feed->covered.spans[k].start_ns});
+        span_set_add(&feed->gaps, (struct span){since_ns, feed->known.end_ns});
     }
 }
 
 /* Time */
-
-/* Intervals divide a day, so a day is a multiple of them all. */
-static int64_t least_common_multiple(int64_t a, int64_t b)
-{
-    const int64_t larger = MAX_OF(a, b);
-    int64_t multiple = larger;
-
-    while (multiple < NS_PER_DAY && (multiple % a || multiple % b))
-        multiple += larger;
-    return multiple;
-}
 
 static void measure_probes(struct catalog *catalog)
 {
@@ -163,7 +155,7 @@ static void measure_probes(struct catalog *catalog)
             continue;
         catalog->probed = span_hull(catalog->probed, batch_span(batch));
         catalog->slot_ns =
-            least_common_multiple(catalog->slot_ns ? catalog->slot_ns : interval_ns, interval_ns);
+            common_interval_ns(catalog->slot_ns ? catalog->slot_ns : interval_ns, interval_ns);
     }
 }
 
@@ -195,7 +187,7 @@ static int compare_counters(const void *left, const void *right)
 }
 
 /* A link has one reading at any one time. */
-static void order_counters(struct catalog *catalog)
+void catalog_order_counters(struct catalog *catalog)
 {
     struct counter_record *counters = catalog->counters;
     size_t kept = 1;
@@ -223,7 +215,7 @@ int catalog_settle(struct catalog *catalog, struct error *err)
         shelve_rows(catalog, &catalog->batches[i]);
     shelf_close(&catalog->sockets);
     shelf_close(&catalog->usage);
-    order_counters(catalog);
+    catalog_order_counters(catalog);
     map_release(&catalog->record_ids);
     return scratch_check(&catalog->scratch, err);
 }

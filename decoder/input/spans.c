@@ -3,6 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Intervals divide a day, so a day is a multiple of them all. */
+int64_t common_interval_ns(int64_t a, int64_t b)
+{
+    const int64_t larger = MAX_OF(a, b);
+    int64_t multiple = larger;
+
+    while (multiple < NS_PER_DAY && (multiple % a || multiple % b))
+        multiple += larger;
+    return multiple;
+}
+
 size_t span_set_seek(const struct span_set *set, int64_t time_ns)
 {
     size_t low = 0, high = set->count;
@@ -32,6 +43,24 @@ void span_set_add(struct span_set *set, struct span span)
     memmove(set->spans + first + 1, set->spans + after, (set->count - after) * sizeof span);
     set->spans[first] = span;
     set->count = first + 1 + (set->count - after);
+}
+
+void span_set_remove(struct span_set *set, struct span span)
+{
+    if (!span_set_overlap(set, span))
+        return;
+
+    const size_t first = span_set_seek(set, span.start_ns);
+    size_t after = first;
+    while (after < set->count && set->spans[after].start_ns < span.end_ns)
+        after++;
+
+    const struct span ends[2] = {{set->spans[first].start_ns, span.start_ns},
+                                 {span.end_ns, set->spans[after - 1].end_ns}};
+    memmove(set->spans + first, set->spans + after, (set->count - after) * sizeof span);
+    set->count -= after - first;
+    span_set_add(set, ends[0]);
+    span_set_add(set, ends[1]);
 }
 
 void span_set_release(struct span_set *set)

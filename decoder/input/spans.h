@@ -47,11 +47,22 @@ static inline struct span span_widen(struct span span, int64_t margin_ns)
     return (struct span){span.start_ns - margin_ns, span.end_ns + margin_ns};
 }
 
+/* To whole steps. An empty span stays empty. */
+static inline struct span span_round_out(struct span span, int64_t step_ns)
+{
+    if (!span_length(span))
+        return (struct span){0};
+    return (struct span){time_floor(span.start_ns, step_ns), time_ceil(span.end_ns, step_ns)};
+}
+
 /* A record's span: one that starts and ends at once still takes the shortest time we store. */
 static inline struct span span_of_record(int64_t start_ns, int64_t end_ns)
 {
     return (struct span){start_ns, MAX_OF(end_ns, start_ns + NS_PER_MS)};
 }
+
+/* The shortest that is a multiple of both. */
+int64_t common_interval_ns(int64_t a, int64_t b);
 
 /* In order, none touching the next. */
 struct span_set {
@@ -60,6 +71,7 @@ struct span_set {
 };
 
 void span_set_add(struct span_set *set, struct span span);
+void span_set_remove(struct span_set *set, struct span span);
 void span_set_release(struct span_set *set);
 
 /* The index of the first span that ends after that time; `count` if there is none. */

@@ -32,11 +32,13 @@ static const struct {
     [WARNING_NO_COMMON_TIME] = {"no-common-time", false},
     [WARNING_UNUSED_USAGE] = {"unused-usage", false},
     [WARNING_NO_SPEED] = {"no-speed", false},
+    [WARNING_EXPIRED] = {"expired", true},
+    [WARNING_NOT_JOINED_YET] = {"not-joined-yet", true},
     [WARNING_CLOCK_OFFSET] = {"clock-offset", false},
 };
 
 /* Takes the message. */
-static void record(struct warnings *warnings, enum warning_kind kind, char *message)
+static struct warning *record(struct warnings *warnings, enum warning_kind kind, char *message)
 {
     struct warning *last = NULL;
 
@@ -46,7 +48,7 @@ static void record(struct warnings *warnings, enum warning_kind kind, char *mess
         last = &warnings->items[i];
         if (!strcmp(last->message, message)) {
             free(message);
-            return;
+            return last;
         }
     }
 
@@ -58,14 +60,16 @@ static void record(struct warnings *warnings, enum warning_kind kind, char *mess
     if (last && count > LISTED_MAX + 1) {
         free(last->message);
         last->message = message;
-        return;
+        return last;
     }
     warnings->items = memory_reserve(warnings->items, &warnings->capacity, warnings->count + 1,
                                      sizeof *warnings->items);
-    warnings->items[warnings->count++] = (struct warning){kind, message};
+    warnings->items[warnings->count] = (struct warning){.kind = kind, .message = message};
+    return &warnings->items[warnings->count++];
 }
 
-void warnings_add(struct warnings *warnings, enum warning_kind kind, const char *format, ...)
+struct warning *warnings_add(struct warnings *warnings, enum warning_kind kind, const char *format,
+                             ...)
 {
     char text[2048];
     va_list args;
@@ -73,7 +77,13 @@ void warnings_add(struct warnings *warnings, enum warning_kind kind, const char 
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    record(warnings, kind, text_printable(text));
+    return record(warnings, kind, text_printable(text));
+}
+
+void warning_place(struct warning *warning, name_id link, struct span span)
+{
+    warning->link = span_length(warning->span) && warning->link != link ? NAME_NONE : link;
+    warning->span = span_hull(warning->span, span);
 }
 
 void warnings_release(struct warnings *warnings)
@@ -87,6 +97,12 @@ void warnings_release(struct warnings *warnings)
 const char *warning_code(enum warning_kind kind)
 {
     return kinds[kind].code;
+}
+
+bool warning_is_of_counting_once(enum warning_kind kind)
+{
+    return kind == WARNING_NO_WHOLE_OBSERVER || kind == WARNING_PROBE_PASSED_OVER ||
+           kind == WARNING_UNPLACED_LINKS;
 }
 
 bool warnings_leave_complete(const struct warnings *warnings)

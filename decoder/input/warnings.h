@@ -6,6 +6,8 @@
 #include <stddef.h>
 
 #include "common/error.h"
+#include "common/names.h"
+#include "decoder/input/spans.h"
 
 enum warning_kind {
     WARNING_DAMAGED_INPUT,
@@ -27,12 +29,19 @@ enum warning_kind {
     WARNING_CLOCK_OFFSET,
     WARNING_UNUSED_USAGE,
     WARNING_NO_SPEED,
+    WARNING_EXPIRED,
+    WARNING_NOT_JOINED_YET,
     WARNING_KIND_COUNT,
 };
 
 struct warning {
     enum warning_kind kind;
     char *message; /* printable */
+
+    /* Where known, what it is about: a store gives it back only to the questions that it touches.
+     */
+    struct span span;
+    name_id link;
 };
 
 struct warnings {
@@ -42,11 +51,15 @@ struct warnings {
 };
 
 /* A repeat is dropped. Past twenty of a kind, one warning says how many more there are. */
-void warnings_add(struct warnings *warnings, enum warning_kind kind, const char *format, ...)
-    PRINTF_LIKE(3, 4);
+struct warning *warnings_add(struct warnings *warnings, enum warning_kind kind, const char *format,
+                             ...) PRINTF_LIKE(3, 4);
+
+/* For the one that warnings_add just gave. */
+void warning_place(struct warning *warning, name_id link, struct span span);
 void warnings_release(struct warnings *warnings);
 
 const char *warning_code(enum warning_kind kind);
+bool warning_is_of_counting_once(enum warning_kind kind);
 bool warnings_leave_complete(const struct warnings *warnings);
 
 /* Sets "complete" and "warnings". */

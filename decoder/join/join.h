@@ -17,7 +17,8 @@ enum join_scope {
 struct join_request {
     struct span range; /* of the intervals' starts */
     enum join_scope scope;
-    bool quiet; /* a second pass, over time that has been warned of */
+    bool partial; /* one of several ranges, which may well have no data */
+    bool quiet;   /* a second pass, over time that has been warned of */
     void (*shares)(void *context, const struct share *shares, size_t count);
 
     /* The rest may be NULL. */

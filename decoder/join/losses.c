@@ -10,6 +10,16 @@ struct feed_loss {
     bool copies_in_an_interval;
 };
 
+/* From the first time of the set that is in range to the last. */
+static struct span extent_within(const struct span_set *set, struct span range)
+{
+    struct span extent = {0};
+
+    for (size_t i = span_set_seek(set, range.start_ns); i < set->count; i++)
+        extent = span_hull(extent, span_intersect(set->spans[i], range));
+    return extent;
+}
+
 /* "for 30s, first at TIME", or NULL if none of the set is in range. Free it. */
 static char *describe_extent(const struct span_set *set, struct span range)
 {
@@ -18,11 +28,9 @@ static char *describe_extent(const struct span_set *set, struct span range)
 
     if (!length_ns)
         return NULL;
-
-    const struct span earliest = set->spans[span_set_seek(set, range.start_ns)];
     return memory_printf(
         "for %s, first at %s", duration_format(time_ceil(length_ns, NS_PER_MS), length),
-        time_format(time_floor(MAX_OF(earliest.start_ns, range.start_ns), NS_PER_MS), first));
+        time_format(time_floor(extent_within(set, range).start_ns, NS_PER_MS), first));
 }
 
 static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
@@ -31,27 +39,33 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
     const struct loss *loss = &sum->loss;
     const uint64_t dropped = loss_frames(loss);
     char *gaps = describe_extent(&feed->gaps, range), *lossy = describe_extent(&feed->lossy, range);
+    const name_id link = feed->key.kind == SOURCE_PROBE ? feed->key.name : NAME_NONE;
     char name[FEED_TEXT_SIZE];
 
     feed_describe(catalog, &feed->key, name);
     if (gaps)
-        warnings_add(catalog->warnings, WARNING_GAP, "%s: batches are missing %s%s", name, gaps,
-                     loss->batches ? "; its spool was full or could not be written" : "");
+        warning_place(
+            warnings_add(catalog->warnings, WARNING_GAP, "%s: batches are missing %s%s", name, gaps,
+                         loss->batches ? "; its spool was full or could not be written" : ""),
+            link, extent_within(&feed->gaps, range));
     else if (loss->batches)
         warnings_add(catalog->warnings, WARNING_GAP,
                      "%s: %" PRIu64 " earlier batches were lost: its spool was full or could not "
                      "be written",
                      name, loss->batches);
     if (dropped && lossy)
-        warnings_add(catalog->warnings, WARNING_DROPPED_FRAMES,
-                     "%s: the probe dropped %" PRIu64 " frames (%.3g%%; NIC %" PRIu64
-                     ", mbuf pool %" PRIu64 ", kernel ring %" PRIu64 ") %s",
-                     name, dropped, 100.0 * (double)dropped / (double)(dropped + sum->frames),
-                     loss->nic_frames, loss->mbuf_frames, loss->kernel_frames, lossy);
+        warning_place(warnings_add(catalog->warnings, WARNING_DROPPED_FRAMES,
+                                   "%s: the probe dropped %" PRIu64 " frames (%.3g%%; NIC %" PRIu64
+                                   ", mbuf pool %" PRIu64 ", kernel ring %" PRIu64 ") %s",
+                                   name, dropped,
+                                   100.0 * (double)dropped / (double)(dropped + sum->frames),
+                                   loss->nic_frames, loss->mbuf_frames, loss->kernel_frames, lossy),
+                      link, extent_within(&feed->lossy, range));
     if (loss->agent_events && lossy)
-        warnings_add(catalog->warnings, WARNING_AGENT_LOSS,
-                     "%s lost %" PRIu64 " events %s: its maps were full", name, loss->agent_events,
-                     lossy);
+        warning_place(warnings_add(catalog->warnings, WARNING_AGENT_LOSS,
+                                   "%s lost %" PRIu64 " events %s: its maps were full", name,
+                                   loss->agent_events, lossy),
+                      link, extent_within(&feed->lossy, range));
     if (sum->copies_in_an_interval || mirror_shows_copies(&sum->mirror))
         warnings_add(catalog->warnings, WARNING_DUPLICATE_FRAMES, "%s: " MIRROR_COPIES_ADVICE,
                      name);
@@ -61,19 +75,18 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
     free(lossy);
 }
 
-static void warn_of_no_data(const struct catalog *catalog)
+void losses_warn_of_no_data(struct warnings *warnings, struct span probed)
 {
     char start[TIME_TEXT_SIZE], end[TIME_TEXT_SIZE];
 
-    if (!catalog->slot_ns)
-        warnings_add(catalog->warnings, WARNING_NO_TRAFFIC_DATA,
+    if (!span_length(probed))
+        warnings_add(warnings, WARNING_NO_TRAFFIC_DATA,
                      "the input has no probe's batches and no packets, and only those give bytes: "
                      "add a probe's spool or a capture");
     else
-        warnings_add(catalog->warnings, WARNING_NO_TRAFFIC_DATA,
+        warnings_add(warnings, WARNING_NO_TRAFFIC_DATA,
                      "no probe covers that time and link; the input runs from %s to %s",
-                     time_format(catalog->probed.start_ns, start),
-                     time_format(catalog->probed.end_ns, end));
+                     time_format(probed.start_ns, start), time_format(probed.end_ns, end));
 }
 
 void losses_warn(const struct catalog *catalog, const struct join_request *request)
@@ -103,6 +116,6 @@ void losses_warn(const struct catalog *catalog, const struct join_request *reque
             warn_of_feed(catalog, feed, &sums[i], request->range);
     }
     free(sums);
-    if (!span_length(join_covered_span(catalog, request)))
-        warn_of_no_data(catalog);
+    if (!request->partial && !span_length(join_covered_span(catalog, request)))
+        losses_warn_of_no_data(catalog->warnings, catalog->probed);
 }

@@ -5,3 +5,6 @@
 
 /* Gaps, dropped frames and agents' losses within the request's range and links. */
 void losses_warn(const struct catalog *catalog, const struct join_request *request);
+
+/* No probe covers what was asked about; `probed` is the time that they do. */
+void losses_warn_of_no_data(struct warnings *warnings, struct span probed);

@@ -323,21 +323,27 @@ static void warn_of_incident(const struct catalog *catalog, const struct inciden
     };
     const char *src = names_text(catalog->names, incident->first_pair.src);
     const char *dst = names_text(catalog->names, incident->first_pair.dst);
+    const struct span span = {incident->first_ns, incident->last_ns + catalog->slot_ns};
     char length[TIME_TEXT_SIZE], first[TIME_TEXT_SIZE];
 
     duration_format((int64_t)incident->slots * catalog->slot_ns, length);
     time_format(incident->first_ns, first);
     if (incident->key.fitness == FIT)
-        warnings_add(catalog->warnings, WARNING_NO_WHOLE_OBSERVER,
-                     "no site has whole data on traffic from %s to %s for %s, first at %s: the "
-                     "best there is was counted",
-                     src, dst, length, first);
+        warning_place(
+            warnings_add(catalog->warnings, WARNING_NO_WHOLE_OBSERVER,
+                         "no site has whole data on traffic from %s to %s for %s, first at %s: the "
+                         "best there is was counted",
+                         src, dst, length, first),
+            NAME_NONE, span);
     else
-        warnings_add(catalog->warnings, WARNING_PROBE_PASSED_OVER,
-                     "traffic from %s to %s was counted elsewhere than at %s for %s, first at %s, "
-                     "because %s",
-                     src, dst, names_text(catalog->names, incident->key.site), length, first,
-                     causes[incident->key.fitness]);
+        warning_place(
+            warnings_add(
+                catalog->warnings, WARNING_PROBE_PASSED_OVER,
+                "traffic from %s to %s was counted elsewhere than at %s for %s, first at %s, "
+                "because %s",
+                src, dst, names_text(catalog->names, incident->key.site), length, first,
+                causes[incident->key.fitness]),
+            NAME_NONE, span);
 }
 
 void observers_warn(const struct observers *observers)

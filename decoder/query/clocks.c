@@ -54,7 +54,7 @@ void clocks_release(struct clocks *clocks)
 void clocks_note(struct clocks *clocks, const struct catalog *catalog, const struct share *share)
 {
     if (share->proto != IPPROTO_TCP || !(share->tcp_flags & TH_SYN) || share->volume.variance > 0 ||
-        !roster_find(&catalog->roster, &share->src, share->time_ns))
+        !map_find(&catalog->roster.addresses, &share->src))
         return;
 
     struct watched_address *address = map_obtain(&clocks->addresses, &share->src);

@@ -140,6 +140,17 @@ json_t *dimension_json(const struct dimension *dimension, const void *bytes,
     return json_string(text);
 }
 
+uint32_t dimension_value_of_text(const struct dimension *dimension, const char *text,
+                                 struct names *names)
+{
+    if (dimension->type == DIMENSION_NAME)
+        return names_add(names, text);
+    for (uint32_t value = 0; text && value < dimension->word_count; value++)
+        if (dimension->words[value] && !strcmp(text, dimension->words[value]))
+            return value;
+    return 0;
+}
+
 int dimension_compare(const struct dimension *dimension, const void *left, const void *right,
                       const struct names *names)
 {

@@ -57,6 +57,10 @@ const char *dimension_text(const struct dimension *dimension, const void *bytes,
 json_t *dimension_json(const struct dimension *dimension, const void *bytes,
                        const struct names *names);
 
+/* The reverse, for names and words. An unknown word is the dimension's first. */
+uint32_t dimension_value_of_text(const struct dimension *dimension, const char *text,
+                                 struct names *names);
+
 /* An order that does not depend on the order of the input. */
 int dimension_compare(const struct dimension *dimension, const void *left, const void *right,
                       const struct names *names);

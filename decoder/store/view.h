@@ -25,6 +25,9 @@ struct view;
 /* Whether that is a collector's data folder. */
 bool view_recognise(const char *folder);
 
+/* The one that the folder's collector last started with. */
+struct config *view_load_config(const char *folder, struct error *err);
+
 /* It borrows what the request points to. */
 struct view *view_open(const struct view_request *request, struct error *err);
 void view_close(struct view *view);
@@ -37,6 +40,10 @@ const struct traffic *view_traffic(struct view *view, struct error *err);
  * of sources that were silent then. The view owns it; call this once.
  */
 struct catalog *view_catalog(struct view *view, struct span range, struct error *err);
+
+/* The same batches, for a catalog that has other inputs too. Close the view after the catalog. */
+int view_add_to_catalog(struct view *view, struct catalog *catalog, struct span range,
+                        struct error *err);
 
 /* From the first probe batch that the collector has, or has rollups of, to the last. */
 struct span view_extent(const struct view *view);

@@ -28,10 +28,12 @@ static void a_set_holds_what_a_bitmap_would(void **state)
         for (int step = 0; step < 50; step++) {
             const struct span added = draw_span(&seed), asked = draw_span(&seed);
             int64_t expected_ns = 0;
+            const bool removes = step % 4 == 3;
 
-            span_set_add(&set, added);
+            (removes ? span_set_remove : span_set_add)(&set, added);
             for (int64_t time_ns = 0; time_ns < LENGTH; time_ns++) {
-                held[time_ns] |= span_holds(added, time_ns);
+                if (span_holds(added, time_ns))
+                    held[time_ns] = !removes;
                 expected_ns += held[time_ns] && span_holds(asked, time_ns);
             }
             assert_int_equal(span_set_overlap(&set, asked), expected_ns);

@@ -1,0 +1,27 @@
+/* Whole files: ones that appear complete or not at all, and ones that are read at once. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/error.h"
+
+/* Our files say who talks to whom, so only the owner and the group may read them. */
+enum { FILE_MODE = 0640, FOLDER_MODE = 0750 };
+
+/* With its parents. One that exists is no error. */
+int folder_make(const char *folder, struct error *err);
+
+/* Writes ".NAME.tmp" and renames it, making the folder if need be. `synced`: it survives a power
+ * cut. */
+int file_publish(const char *folder, const char *name, const void *data, size_t size, bool synced,
+                 struct error *err);
+
+struct mapped_file {
+    const void *data;
+    size_t size;
+};
+
+/* Leaves errno if it fails. The file must not shrink while it is mapped. */
+int file_map(const char *path, struct mapped_file *file, struct error *err);
+void file_unmap(struct mapped_file *file);

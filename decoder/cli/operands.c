@@ -1,0 +1,143 @@
+/* From a command's INPUT operands to its catalog, or to a data folder's rollups. */
+#include <stdlib.h>
+
+#include "decoder/cli/command.h"
+#include "decoder/input/gather.h"
+
+#define CAPTURE_INTERVAL_NS (10 * NS_PER_SECOND)
+
+static bool fits_interval(const struct query *query, int64_t interval_ns)
+{
+    return query->range.start_ns % interval_ns == 0 && query->range.end_ns % interval_ns == 0 &&
+           query->step_ns % interval_ns == 0;
+}
+
+/* A raw capture can be metered as finely as the question needs. */
+static int64_t capture_interval(const struct invocation *invocation)
+{
+    static const int64_t choices_ns[] = {CAPTURE_INTERVAL_NS, 5 * NS_PER_SECOND, NS_PER_SECOND,
+                                         100 * NS_PER_MS};
+
+    if (invocation->interval_ns)
+        return invocation->interval_ns;
+    for (size_t i = 0; i < COUNT_OF(choices_ns); i++)
+        if (fits_interval(&invocation->query, choices_ns[i]))
+            return choices_ns[i];
+    return CAPTURE_INTERVAL_NS;
+}
+
+static bool cuts_an_interval(const struct catalog *catalog, int64_t time_ns)
+{
+    return time_ns % catalog->slot_ns && span_holds(catalog->probed, time_ns);
+}
+
+static void warn_of_unaligned_times(const struct query *query, const struct catalog *catalog)
+{
+    char interval[TIME_TEXT_SIZE];
+
+    duration_format(catalog->slot_ns, interval);
+    if (cuts_an_interval(catalog, query->range.start_ns) ||
+        cuts_an_interval(catalog, query->range.end_ns))
+        warnings_add(catalog->warnings, WARNING_UNALIGNED_TIME,
+                     "--since or --until falls within one of the probes' %s intervals, which "
+                     "counts whole if it starts within the range",
+                     interval);
+    if (query->step_ns % catalog->slot_ns)
+        warnings_add(catalog->warnings, WARNING_UNALIGNED_TIME,
+                     "--step is no multiple of the probes' %s interval, which counts whole in the "
+                     "step in which it starts",
+                     interval);
+}
+
+static struct view *open_view(struct invocation *invocation, const char *folder, struct error *err)
+{
+    struct view *view = view_open(
+        &(struct view_request){
+            .folder = folder,
+            .config = invocation->config,
+            .names = invocation->names,
+            .warnings = &invocation->warnings,
+            .range = invocation->query.range,
+            .up_to_the_minute = true,
+        },
+        err);
+
+    invocation->views =
+        memory_resize(invocation->views, invocation->view_count + 1, sizeof(void *));
+    return invocation->views[invocation->view_count++] = view;
+}
+
+static int read_rollups(struct invocation *invocation, struct error *err)
+{
+    struct view *view = open_view(invocation, invocation->operands.items[0], err);
+    const struct traffic *traffic = view ? view_traffic(view, err) : NULL;
+
+    if (traffic)
+        invocation->traffic = *traffic;
+    return traffic ? 0 : -1;
+}
+
+static int add_data_folder(struct invocation *invocation, const struct command *command,
+                           const char *folder, struct error *err)
+{
+    struct view *view = open_view(invocation, folder, err);
+    struct span range = invocation->query.range;
+
+    if (!view)
+        return -1;
+    if (invocation->latest_ns)
+        range.start_ns = MAX_OF(range.start_ns, MIN_OF(view_extent(view).end_ns, range.end_ns) -
+                                                    invocation->latest_ns);
+    range.start_ns = MAX_OF(range.start_ns - command->lookback_ns, 0);
+    return view_add_to_catalog(view, invocation->catalog, range, err);
+}
+
+static int read_catalog(struct invocation *invocation, const struct command *command,
+                        struct error *err)
+{
+    const char **others = memory_alloc(invocation->operands.count, sizeof *others);
+    struct inputs inputs = {
+        .operands = others,
+        .link = invocation->link,
+        .interval_ns = capture_interval(invocation),
+        .written_since_ns = invocation->written_since_ns,
+    };
+    int result = 0;
+
+    invocation->catalog = catalog_new(invocation->config, invocation->names, &invocation->warnings);
+    for (size_t i = 0; i < invocation->operands.count && result == 0; i++) {
+        if (view_recognise(invocation->operands.items[i]))
+            result = add_data_folder(invocation, command, invocation->operands.items[i], err);
+        else
+            others[inputs.count++] = invocation->operands.items[i];
+    }
+    if (result == 0)
+        result = gather_inputs(invocation->catalog, &inputs, err);
+    free(others);
+    if (result < 0 || catalog_settle(invocation->catalog, err) < 0)
+        return -1;
+    invocation->traffic = traffic_of_catalog(invocation->catalog);
+    if (invocation->catalog->slot_ns)
+        warn_of_unaligned_times(&invocation->query, invocation->catalog);
+    return 0;
+}
+
+int invocation_read_inputs(struct invocation *invocation, const struct command *command,
+                           struct error *err)
+{
+    invocation_close_inputs(invocation);
+    if (command->traits & USES_ROLLUPS && invocation->operands.count == 1 &&
+        view_recognise(invocation->operands.items[0]))
+        return read_rollups(invocation, err);
+    return read_catalog(invocation, command, err);
+}
+
+void invocation_close_inputs(struct invocation *invocation)
+{
+    catalog_free(invocation->catalog);
+    invocation->catalog = NULL;
+    while (invocation->view_count)
+        view_close(invocation->views[--invocation->view_count]);
+    free(invocation->views);
+    invocation->views = NULL;
+}

@@ -1,0 +1,271 @@
+#include "decoder/store/archive.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/files.h"
+#include "decoder/input/gather.h"
+#include "decoder/store/inbox.h"
+
+/* How long a silent agent stays on the list of sources. */
+#define AGENT_MEMORY_NS (30 * NS_PER_DAY)
+
+/* Times are nanoseconds. An absent name is '', so that it can be part of a key. */
+static const char *const upgrades[] = {
+    "CREATE TABLE files (path TEXT PRIMARY KEY, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
+    "  busy_start_ns INTEGER NOT NULL, busy_end_ns INTEGER NOT NULL, size INTEGER NOT NULL,"
+    "  arrived_ns INTEGER NOT NULL, retired INTEGER NOT NULL DEFAULT 0);"
+    "CREATE INDEX files_by_end ON files (end_ns);"
+    /* The sequence numbers that have been stored, as ranges. */
+    "CREATE TABLE runs (source TEXT, run INTEGER, first INTEGER, last INTEGER NOT NULL,"
+    "  arrived_ns INTEGER NOT NULL, PRIMARY KEY (source, run, first)) WITHOUT ROWID;"
+    "CREATE TABLE feeds (kind INTEGER, name TEXT, point TEXT, site TEXT, start_ns INTEGER NOT NULL,"
+    "  end_ns INTEGER NOT NULL, interval_ns INTEGER NOT NULL, stopped INTEGER NOT NULL,"
+    "  arrived_ns INTEGER NOT NULL, PRIMARY KEY (kind, name, point)) WITHOUT ROWID;"
+    "CREATE TABLE claims (address BLOB, host TEXT, start_ns INTEGER NOT NULL,"
+    "  end_ns INTEGER NOT NULL, arrived_ns INTEGER NOT NULL, PRIMARY KEY (address, host))"
+    "  WITHOUT ROWID;"
+    /* The whole minutes that usage records span, where that is more than one. */
+    "CREATE TABLE usage_spans (end_ns INTEGER, start_ns INTEGER, arrived_ns INTEGER NOT NULL,"
+    "  PRIMARY KEY (end_ns, start_ns)) WITHOUT ROWID;"
+    "CREATE TABLE times (list TEXT, start_ns INTEGER, end_ns INTEGER NOT NULL,"
+    "  PRIMARY KEY (list, start_ns)) WITHOUT ROWID;",
+};
+
+static const char *const time_lists[] = {[TIME_PENDING] = "pending", [TIME_EXPIRED] = "expired"};
+
+char *archive_path(const struct archive *archive, const char *relative)
+{
+    return memory_printf("%s/%s", archive->folder, relative);
+}
+
+int archive_open(struct archive *archive, const char *folder, const struct config *config,
+                 bool writes, struct error *err)
+{
+    *archive = (struct archive){.folder = memory_strdup(folder), .config = config};
+
+    char *batches = archive_path(archive, ARCHIVE_BATCHES),
+         *index = archive_path(archive, ARCHIVE_INDEX);
+    archive->lock = open(batches, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (archive->lock < 0 || (!writes && flock(archive->lock, LOCK_SH) < 0))
+        error_format(err, "cannot open %s: %m", batches);
+    else
+        archive->index =
+            database_open(index, &(struct schema){upgrades, COUNT_OF(upgrades)}, writes, err);
+    free(batches);
+    free(index);
+    if (archive->index)
+        return 0;
+    archive_close(archive);
+    return -1;
+}
+
+void archive_close(struct archive *archive)
+{
+    database_close(archive->index);
+    if (archive->folder && archive->lock >= 0)
+        close(archive->lock);
+    free(archive->folder);
+    *archive = (struct archive){0};
+}
+
+bool archive_has_config(const char *folder, const struct config *config)
+{
+    char *path = memory_printf("%s/" ARCHIVE_CONFIG, folder);
+    struct mapped_file saved = {0}, given = {.data = ""};
+    struct error unreadable;
+    const bool same = file_map(path, &saved, &unreadable) == 0 &&
+                      (!config->path || file_map(config->path, &given, &unreadable) == 0) &&
+                      saved.size == given.size && !memcmp(saved.data, given.data, saved.size);
+
+    file_unmap(&saved);
+    file_unmap(&given);
+    free(path);
+    return same;
+}
+
+void archive_list_file(struct archive *archive, const struct archived_file *file)
+{
+    database_run(archive->index, "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, 0)",
+                 "tssii", file->path, file->span, file->busy, (int64_t)file->size,
+                 file->arrived_ns);
+}
+
+int archive_write_batches(struct archive *archive, int64_t hour_ns, struct archived_file file,
+                          const void *data, struct error *err)
+{
+    const time_t seconds = hour_ns / NS_PER_SECOND;
+    char hour[sizeof ARCHIVE_BATCHES "/2026-03-02/14"];
+    struct tm tm;
+
+    strftime(hour, sizeof hour, ARCHIVE_BATCHES "/%Y-%m-%d/%H", gmtime_r(&seconds, &tm));
+
+    char *folder = archive_path(archive, hour);
+    char *path = memory_printf("%s/%08x%08x" BATCH_SUFFIX, hour, arc4random(), arc4random());
+    const int result = file_publish(folder, path + strlen(hour) + 1, data, file.size, true, err);
+
+    file.path = path;
+    if (result == 0)
+        archive_list_file(archive, &file);
+    free(folder);
+    free(path);
+    return result;
+}
+
+void archive_read_times(struct archive *archive, enum time_list list, struct span_set *set)
+{
+    database_collect_spans(archive->index,
+                           database_query(archive->index,
+                                          "SELECT start_ns, end_ns FROM times WHERE list = ?", "t",
+                                          time_lists[list]),
+                           set);
+}
+
+void archive_write_times(struct archive *archive, enum time_list list, const struct span_set *set)
+{
+    database_run(archive->index, "DELETE FROM times WHERE list = ?", "t", time_lists[list]);
+    for (size_t i = 0; i < set->count; i++)
+        database_run(archive->index, "INSERT INTO times VALUES (?, ?, ?)", "ts", time_lists[list],
+                     set->spans[i]);
+}
+
+int64_t archive_margin_ns(struct archive *archive)
+{
+    const int64_t interval_ns =
+        database_number(archive->index, 0, "SELECT max(interval_ns) FROM feeds WHERE kind = ?", "i",
+                        (int64_t)SOURCE_PROBE);
+
+    /* The interval's own length, and then its neighbour or the skew. */
+    return interval_ns + MAX_OF(interval_ns, archive->config->clock_skew_ns);
+}
+
+struct span archive_extent(struct archive *archive)
+{
+    return database_span(archive->index,
+                         "SELECT min(start_ns), max(end_ns) FROM feeds WHERE kind = ?", "i",
+                         (int64_t)SOURCE_PROBE);
+}
+
+uint64_t archive_bytes_within(struct archive *archive, struct span span)
+{
+    return (uint64_t)database_number(
+        archive->index, 0,
+        "SELECT sum(size) FROM files WHERE end_ns > ? AND start_ns < ? AND NOT retired", "s", span);
+}
+
+/* Catalogs */
+
+static void add_feeds(struct archive *archive, struct catalog *catalog, struct span range)
+{
+    sqlite3_stmt *row =
+        database_query(archive->index,
+                       "SELECT kind, name, point, site, start_ns, end_ns, stopped FROM feeds "
+                       "WHERE end_ns + iif(kind = ?, ?, ?) > ? AND start_ns < ?",
+                       "iiis", (int64_t)SOURCE_PROBE, ROSTER_HORIZON_NS, AGENT_MEMORY_NS,
+                       span_widen(range, ROSTER_LEAD_NS));
+
+    while (database_next(archive->index, row)) {
+        const struct feed_key key = {(uint32_t)sqlite3_column_int(row, 0),
+                                     names_add(catalog->names, column_text(row, 1)),
+                                     names_add(catalog->names, column_text(row, 2))};
+        struct feed *feed =
+            catalog_obtain_feed(catalog, &key, names_add(catalog->names, column_text(row, 3)));
+
+        feed->known = span_hull(feed->known, column_span(row, 4));
+        feed->stopped = sqlite3_column_int(row, 6);
+    }
+}
+
+static void add_claims(struct archive *archive, struct catalog *catalog, struct span range)
+{
+    sqlite3_stmt *row = database_query(archive->index,
+                                       "SELECT address, host, start_ns, end_ns FROM claims "
+                                       "WHERE end_ns > ? AND start_ns < ? AND length(address) = 16",
+                                       "s", span_widen(range, ROSTER_HORIZON_NS));
+    struct addr addr;
+
+    while (database_next(archive->index, row)) {
+        memcpy(&addr, sqlite3_column_blob(row, 0), sizeof addr);
+        roster_add(&catalog->roster, &addr, names_add(catalog->names, column_text(row, 1)),
+                   column_span(row, 2));
+    }
+}
+
+static void add_stored_file(struct catalog *catalog, const char *path)
+{
+    struct error cause;
+
+    if (gather_inputs(catalog, &(struct inputs){.operands = &path, .count = 1}, &cause) < 0)
+        warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s", cause.message);
+}
+
+/* The collector may file it at any moment. Then the index, which is read later, has it. */
+static void add_inbox_file(void *catalog, const struct inbox_file *file)
+{
+    struct mapped_file mapped;
+    struct error cause;
+
+    if (file_map(file->path, &mapped, &cause) < 0)
+        return;
+    if (batch_file_recognise(mapped.data, mapped.size))
+        catalog_add_batch_bytes(catalog, file->path, mapped.data, mapped.size);
+    else if (text_records_recognise(mapped.data, mapped.size))
+        gather_inputs(catalog, &(struct inputs){.operands = &file->path, .count = 1}, &cause);
+    file_unmap(&mapped);
+}
+
+/* A usage record is weighed against all the service's sockets of its span, which may be long. */
+static struct span find_window(struct archive *archive, struct span range)
+{
+    const struct span minutes = span_round_out(range, NS_PER_MINUTE);
+    const struct span usage =
+        span_intersect(archive_usage_span(archive, minutes), span_widen(minutes, NS_PER_DAY));
+
+    return span_widen(span_hull(minutes, usage), archive_margin_ns(archive));
+}
+
+int archive_add_to_catalog(struct archive *archive, struct catalog *catalog, struct span range,
+                           bool with_inbox, struct error *err)
+{
+    if (with_inbox)
+        inbox_visit(archive->folder, add_inbox_file, catalog);
+
+    const struct span window = find_window(archive, range);
+    add_feeds(archive, catalog, window);
+    add_claims(archive, catalog, window);
+
+    sqlite3_stmt *row = database_query(archive->index,
+                                       "SELECT path FROM files WHERE end_ns > ? AND start_ns < ? "
+                                       "AND NOT retired ORDER BY start_ns",
+                                       "s", window);
+    while (database_next(archive->index, row)) {
+        char *path = archive_path(archive, column_text(row, 0));
+
+        add_stored_file(catalog, path);
+        free(path);
+    }
+    return database_check(archive->index, err);
+}
+
+struct catalog *archive_catalog(struct archive *archive, struct span range, bool with_inbox,
+                                struct names *names, struct warnings *warnings, struct error *err)
+{
+    struct catalog *catalog = catalog_new(archive->config, names, warnings);
+
+    if (archive_add_to_catalog(archive, catalog, range, with_inbox, err) == 0 &&
+        catalog_settle(catalog, err) == 0)
+        return catalog;
+    catalog_free(catalog);
+    return NULL;
+}
+
+struct span archive_usage_span(struct archive *archive, struct span range)
+{
+    return database_span(
+        archive->index,
+        "SELECT min(start_ns), max(end_ns) FROM usage_spans WHERE end_ns > ? AND start_ns < ?", "s",
+        range);
+}

@@ -1,0 +1,75 @@
+/*
+ * The batches in a data folder, and the index that finds them by time. The files are the truth: the
+ * index can be made again from them. docs/collector.md describes the folder.
+ */
+#pragma once
+
+#include "decoder/input/catalog.h"
+#include "decoder/store/database.h"
+
+#define ARCHIVE_INDEX "index.sqlite"
+#define ARCHIVE_CONFIG "collector.conf"
+#define ARCHIVE_BATCHES "batches"
+#define ARCHIVE_REJECTED "rejected"
+#define ARCHIVE_ACCEPTED ".accepted" /* verified uploads that wait to be filed */
+#define BATCH_SUFFIX ".pb.zst"
+
+struct archive {
+    char *folder;
+    const struct config *config;
+    struct database *index;
+    int lock; /* readers share it; files are removed only while nobody does */
+};
+
+/* No file that a reader finds in the index is removed before it closes. */
+int archive_open(struct archive *archive, const char *folder, const struct config *config,
+                 bool writes, struct error *err);
+void archive_close(struct archive *archive);
+
+/* Whether the folder's collector last started with this very configuration. */
+bool archive_has_config(const char *folder, const struct config *config);
+
+/* FOLDER/relative. Free it. */
+char *archive_path(const struct archive *archive, const char *relative);
+
+struct archived_file {
+    const char *path; /* within the folder */
+    struct span span; /* of everything in it */
+    struct span busy; /* of its flows and counters, which make rollups; may be empty */
+    uint64_t size;
+    int64_t arrived_ns;
+};
+
+/* Writes a new file of batches in the folder of that hour, and lists it. Ignores `file.path`. */
+int archive_write_batches(struct archive *archive, int64_t hour_ns, struct archived_file file,
+                          const void *data, struct error *err);
+void archive_list_file(struct archive *archive, const struct archived_file *file);
+
+/* The spans of time that wait to be joined, and those whose batches have expired. */
+enum time_list { TIME_PENDING, TIME_EXPIRED };
+
+void archive_read_times(struct archive *archive, enum time_list list, struct span_set *set);
+void archive_write_times(struct archive *archive, enum time_list list, const struct span_set *set);
+
+/* How far from an interval the records and batches lie that decide its owners. */
+int64_t archive_margin_ns(struct archive *archive);
+
+/* From the first probe batch that ever came to the last. */
+struct span archive_extent(struct archive *archive);
+
+/* All the minutes of the usage records that reach into `range` and span several. */
+struct span archive_usage_span(struct archive *archive, struct span range);
+
+/* The size of the files that reach into that time. */
+uint64_t archive_bytes_within(struct archive *archive, struct span span);
+
+/*
+ * A settled catalog of all that decides the owners in `range`, with what is known of the sources
+ * and addresses outside it. `with_inbox` adds the files that have not been filed yet.
+ */
+struct catalog *archive_catalog(struct archive *archive, struct span range, bool with_inbox,
+                                struct names *names, struct warnings *warnings, struct error *err);
+
+/* The same files, for a catalog that has other inputs too and is settled by the caller. */
+int archive_add_to_catalog(struct archive *archive, struct catalog *catalog, struct span range,
+                           bool with_inbox, struct error *err);

@@ -1,0 +1,29 @@
+/*
+ * What new data tells the index: which batches are there now, which sources and addresses exist,
+ * and so which time must be joined again. All of it goes into the index's open transaction.
+ */
+#pragma once
+
+#include "decoder/store/archive.h"
+
+struct arrivals {
+    struct archive *archive;
+    struct names *names;
+    struct span_set *pending;
+    int64_t now_ns;
+    int64_t margin_ns;
+};
+
+struct arrivals arrivals_begin(struct archive *archive, struct names *names,
+                               struct span_set *pending);
+
+/* Whether the batch is new. From now on it is not. */
+bool arrivals_admit(struct arrivals *arrivals, const struct batch_header *header);
+
+/* Each widens the spans of the file that will hold the data. `loaded` may be NULL without usage and
+ * counters. */
+void arrivals_note_batch(struct arrivals *arrivals, const struct batch_header *header,
+                         const struct batch_counts *counts, const struct loaded_batch *loaded,
+                         struct archived_file *file);
+void arrivals_note_records(struct arrivals *arrivals, struct catalog *records,
+                           struct archived_file *file);

@@ -1,0 +1,271 @@
+#include "decoder/store/collector.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/files.h"
+#include "common/log.h"
+#include "decoder/store/intake.h"
+#include "decoder/store/rejoin.h"
+#include "decoder/store/upkeep.h"
+#include "decoder/store/view.h"
+
+/* A fleet's batches come together, just after each interval; a short wait joins them in one go. */
+#define PAUSE_NS (NS_PER_SECOND / 2)
+#define PAUSE_MAX_NS (5 * NS_PER_SECOND)
+#define UPKEEP_EVERY_NS (5 * NS_PER_SECOND)
+
+enum { INTAKES_A_ROUND = 8 };
+
+struct collector {
+    struct archive archive;
+    struct store *store; /* NULL while it cannot be reached */
+    char *accepted;
+    int lock;
+    bool running;
+    pthread_t thread;
+    int64_t next_upkeep_ns;
+
+    pthread_mutex_t mutex; /* guards the rest */
+    pthread_cond_t wake;
+    bool stopping;
+    struct collector_status status;
+};
+
+/* The thread */
+
+static int keep_up(struct collector *collector, struct error *err)
+{
+    struct archive *archive = &collector->archive;
+    struct span_set pending = {0}, held = {0};
+
+    if (time_monotonic() < collector->next_upkeep_ns)
+        return 0;
+    collector->next_upkeep_ns = time_monotonic() + UPKEEP_EVERY_NS;
+    if (upkeep_run(archive, err) < 0)
+        return -1;
+    archive_read_times(archive, TIME_PENDING, &pending);
+    upkeep_held_time(archive, &held);
+
+    int result = database_check(archive->index, err);
+    if (result == 0 && collector->store)
+        result = collector->store->ops->upkeep(
+            collector->store, &(struct store_upkeep){archive->config, &pending, &held}, err);
+    span_set_release(&pending);
+    span_set_release(&held);
+    return result;
+}
+
+/* The latest period first, for the person on call; then an old one, so that a back-fill also moves.
+ */
+static int join_some(struct collector *collector, struct collector_status *status,
+                     struct error *err)
+{
+    struct archive *archive = &collector->archive;
+
+    if (!collector->store &&
+        !(collector->store = store_open(archive->folder, archive->config, true, err)))
+        return -1;
+
+    int result = rejoin_next(archive, collector->store, false, status, err);
+    if (result > 0)
+        result = rejoin_next(archive, collector->store, true, status, err);
+    return result < 0 ? -1 : status->pending_ns > 0;
+}
+
+static bool failed(int result, const struct error *err)
+{
+    if (result < 0)
+        log_warning("%s; will try again", err->message);
+    return result < 0;
+}
+
+/* Each step goes on if another fails: a store that is away must not stop the filing. Says whether
+ * more is to do. */
+static bool work_one_round(struct collector *collector, struct collector_status *status)
+{
+    struct error err;
+    int filed = 1;
+
+    for (int i = 0; i < INTAKES_A_ROUND && filed > 0; i++)
+        filed = intake_run(&collector->archive, status, &err);
+    status->failing = failed(filed, &err);
+
+    const int joined = join_some(collector, status, &err);
+    status->failing |= failed(joined, &err);
+    status->failing |= failed(keep_up(collector, &err), &err);
+    return filed > 0 || joined > 0;
+}
+
+/* Publishes the status, and waits. False once the collector stops. */
+static bool rest(struct collector *collector, const struct collector_status *status,
+                 int64_t duration_ns)
+{
+    const int64_t until_ns = time_monotonic() + duration_ns;
+    const struct timespec until = {until_ns / NS_PER_SECOND, until_ns % NS_PER_SECOND};
+
+    pthread_mutex_lock(&collector->mutex);
+    collector->status = *status;
+    while (!collector->stopping &&
+           pthread_cond_timedwait(&collector->wake, &collector->mutex, &until) == 0)
+        continue;
+
+    const bool goes_on = !collector->stopping;
+    pthread_mutex_unlock(&collector->mutex);
+    return goes_on;
+}
+
+static void *work(void *context)
+{
+    struct collector *collector = context;
+    struct collector_status status = {0};
+    int64_t pause_ns = 0;
+
+    while (rest(collector, &status, pause_ns)) {
+        const int64_t began_ns = time_monotonic();
+        const bool more = work_one_round(collector, &status);
+
+        /* The current minute is joined again with every arrival, so a busy collector lets more
+         * gather. */
+        pause_ns = more ? 0
+                        : MIN_OF(MAX_OF(time_monotonic() - began_ns,
+                                        status.failing ? 4 * PAUSE_NS : PAUSE_NS),
+                                 PAUSE_MAX_NS);
+    }
+    return NULL;
+}
+
+/* Starting */
+
+static int take_folder(struct collector *collector, const char *folder, struct error *err)
+{
+    char *batches = memory_printf("%s/" ARCHIVE_BATCHES, folder);
+    const int made =
+        folder_make(batches, err) < 0 || folder_make(collector->accepted, err) < 0 ? -1 : 0;
+
+    free(batches);
+    if (made < 0)
+        return -1;
+    collector->lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (collector->lock < 0)
+        return error_set(err, "cannot open %s: %m", folder);
+    if (flock(collector->lock, LOCK_EX | LOCK_NB) < 0)
+        return error_set(
+            err, "another collector is using %s: stop it, or give this one its own --data", folder);
+    return 0;
+}
+
+/* Readers of the folder then attribute as the collector does, without being told how. */
+static int save_config(const struct collector_settings *settings, struct error *err)
+{
+    struct mapped_file text = {.data = ""};
+
+    if (settings->config->path && file_map(settings->config->path, &text, err) < 0)
+        return -1;
+
+    const int result =
+        file_publish(settings->folder, ARCHIVE_CONFIG, text.data, text.size, true, err);
+    file_unmap(&text);
+    return result;
+}
+
+static int prepare(struct collector *collector, const struct collector_settings *settings,
+                   struct error *err)
+{
+    struct archive *archive = &collector->archive;
+
+    if (take_folder(collector, settings->folder, err) < 0)
+        return -1;
+    if (view_recognise(settings->folder) &&
+        !archive_has_config(settings->folder, settings->config) && !settings->rebuild)
+        log_info("the configuration has changed; earlier rollups stay as they are unless you give "
+                 "--rebuild");
+    if (save_config(settings, err) < 0 ||
+        archive_open(archive, settings->folder, settings->config, true, err) < 0 ||
+        intake_reconcile(archive, err) < 0)
+        return -1;
+
+    const bool is_new = !store_exists(settings->folder, settings->config);
+    if ((settings->rebuild || is_new) && rejoin_everything(archive, err) < 0)
+        return -1;
+    collector->store = store_open(settings->folder, settings->config, true, err);
+    return collector->store ? 0 : -1;
+}
+
+struct collector *collector_start(const struct collector_settings *settings, struct error *err)
+{
+    struct collector *collector = memory_alloc(1, sizeof *collector);
+    pthread_condattr_t monotonic;
+
+    collector->lock = -1;
+    collector->accepted = memory_printf("%s/" ARCHIVE_ACCEPTED, settings->folder);
+    pthread_mutex_init(&collector->mutex, NULL);
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&collector->wake, &monotonic);
+
+    if (prepare(collector, settings, err) == 0) {
+        const int cause = pthread_create(&collector->thread, NULL, work, collector);
+
+        if ((collector->running = cause == 0))
+            return collector;
+        error_format(err, "cannot start a thread: %s", strerror(cause));
+    }
+    collector_stop(collector);
+    return NULL;
+}
+
+void collector_stop(struct collector *collector)
+{
+    if (!collector)
+        return;
+    pthread_mutex_lock(&collector->mutex);
+    collector->stopping = true;
+    pthread_cond_signal(&collector->wake);
+    pthread_mutex_unlock(&collector->mutex);
+    if (collector->running)
+        pthread_join(collector->thread, NULL);
+
+    store_close(collector->store);
+    archive_close(&collector->archive);
+    if (collector->lock >= 0)
+        close(collector->lock);
+    pthread_cond_destroy(&collector->wake);
+    pthread_mutex_destroy(&collector->mutex);
+    free(collector->accepted);
+    free(collector);
+}
+
+/* From other threads */
+
+int collector_put(struct collector *collector, const void *data, size_t size, struct error *err)
+{
+    char name[sizeof "0123456789abcdef01234567"];
+
+    snprintf(name, sizeof name, "%08x%08x%08x", arc4random(), arc4random(), arc4random());
+    return file_publish(collector->accepted, name, data, size, true, err);
+}
+
+static int put_interval(void *collector, const struct batch_header *header, const void *frames,
+                        size_t size, struct error *err)
+{
+    (void)header;
+    return collector_put(collector, frames, size, err);
+}
+
+struct batch_sink collector_sink(struct collector *collector)
+{
+    return (struct batch_sink){put_interval, collector};
+}
+
+struct collector_status collector_status(struct collector *collector)
+{
+    pthread_mutex_lock(&collector->mutex);
+    const struct collector_status status = collector->status;
+    pthread_mutex_unlock(&collector->mutex);
+    return status;
+}

@@ -1,0 +1,15 @@
+/*
+ * Files what waits in the inbox. The order makes a crash harmless: new files are written, then the
+ * index commits, then the originals go. Whatever is met twice is a copy, and copies are dropped.
+ */
+#pragma once
+
+#include "decoder/store/archive.h"
+#include "decoder/store/collector.h"
+
+/* Takes a bounded amount. Gives 1 if more is waiting, else 0, or -1. Adds to the status's counts.
+ */
+int intake_run(struct archive *archive, struct collector_status *status, struct error *err);
+
+/* At the start: lists stored files that the index lacks, and forgets those that are gone. */
+int intake_reconcile(struct archive *archive, struct error *err);
