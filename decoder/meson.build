@@ -82,11 +82,8 @@ probe_decode = executable('probe-decode',
     'cli/invocation.c',
     'cli/ledger.c',
     'cli/main.c',
-<<<<<<< HEAD
     'cli/poll.c',
-=======
     'cli/operands.c',
->>>>>>> a90db5d (Add the collector's archive and its SQLite rollups)
     'cli/prose.c',
     'cli/report.c',
     'cli/report_output.c',
