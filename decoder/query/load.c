@@ -46,6 +46,7 @@ static struct load_series *describe(const struct loads *loads, struct load_serie
     if (series->described)
         return series;
     series->described = true;
+    series->fcs_bytes = link_counted_fcs_bytes(loads->catalog, series->key.link);
     series->speed_bps = link_speed_bps(loads->catalog, series->key.link);
     for (size_t i = 0; i < feeds->count; i++) {
         const struct feed *feed = map_item(feeds, i);
@@ -79,14 +80,14 @@ struct slice {
     double seen_octets;
 };
 
-static struct slice cut_slice(struct load_series *series, int64_t start_ns, struct span reading,
-                              unsigned fcs_bytes)
+static struct slice cut_slice(struct load_series *series, int64_t start_ns, struct span reading)
 {
     const struct span step = {start_ns, start_ns + series->step_ns};
     const struct span inside = span_intersect(step, reading);
     const int64_t covered_ns = span_set_overlap(&series->covered, inside);
     struct load_point *point = map_obtain(&series->points, &start_ns);
-    const double octets = (double)point->seen.bytes + fcs_bytes * (double)point->seen.packets;
+    const double octets =
+        (double)point->seen.bytes + series->fcs_bytes * (double)point->seen.packets;
 
     return (struct slice){point, span_length(inside), span_length(inside) - covered_ns,
                           covered_ns ? octets * (double)covered_ns /
@@ -105,15 +106,14 @@ static bool is_near_boundary(int64_t time_ns, int64_t step_ns)
  * others a burst beside a reading would look like loss, so there steps are only raised to the
  * average.
  */
-static void add_counter_step(struct load_series *series, struct span reading, double octets,
-                             unsigned fcs_bytes)
+static void add_counter_step(struct load_series *series, struct span reading, double octets)
 {
     const int64_t step_ns = series->step_ns, first_ns = time_floor(reading.start_ns, step_ns);
     const double per_ns = octets / (double)span_length(reading);
     double seen = 0, blind = 0;
 
     for (int64_t at_ns = first_ns; at_ns < reading.end_ns; at_ns += step_ns) {
-        const struct slice slice = cut_slice(series, at_ns, reading, fcs_bytes);
+        const struct slice slice = cut_slice(series, at_ns, reading);
 
         slice.point->switch_ns += slice.length_ns;
         seen += slice.seen_octets;
@@ -125,7 +125,7 @@ static void add_counter_step(struct load_series *series, struct span reading, do
                                is_near_boundary(reading.end_ns, step_ns);
     for (int64_t at_ns = first_ns; missing > octets * LOSS_MIN && at_ns < reading.end_ns;
          at_ns += step_ns) {
-        const struct slice slice = cut_slice(series, at_ns, reading, fcs_bytes);
+        const struct slice slice = cut_slice(series, at_ns, reading);
 
         if (in_proportion)
             slice.point->unseen_bytes +=
@@ -140,7 +140,6 @@ static void add_counter_step(struct load_series *series, struct span reading, do
 void loads_add_switch(struct loads *loads, name_id link, struct span range)
 {
     const struct counter_steps steps = counter_steps_find(loads->catalog, link, range);
-    const unsigned fcs_bytes = link_counted_fcs_bytes(loads->catalog, link);
 
     for (const struct counter_step *step = steps.items; step < steps.items + steps.count; step++) {
         /* Outside the range no shares were added, which must not look like loss. */
@@ -149,7 +148,7 @@ void loads_add_switch(struct loads *loads, name_id link, struct span range)
             continue;
         for (enum direction way = DIRECTION_IN; way <= DIRECTION_OUT; way++)
             add_counter_step(describe(loads, obtain_series(loads, link, way)), step->span,
-                             (double)step->octets[way], fcs_bytes);
+                             (double)step->octets[way]);
     }
     free(steps.items);
 }
@@ -213,8 +212,10 @@ struct load_average load_average(const struct load_series *series, struct span s
         return (struct load_average){0};
 
     /* The lost frames are taken to be of the same sizes as those that were seen. */
-    const double seconds = (double)known_ns / NS_PER_SECOND, counted = seen + FCS_BYTES * packets;
-    const double overhead = counted > 0 ? PREAMBLE_AND_GAP_BYTES * packets / counted : 0;
+    const double seconds = (double)known_ns / NS_PER_SECOND,
+                 counted = seen + series->fcs_bytes * packets;
+    const double overhead =
+        series->fcs_bytes && counted > 0 ? PREAMBLE_AND_GAP_BYTES * packets / counted : 0;
     return (struct load_average){seconds, 8 * seen / seconds, 8 * unseen / seconds,
                                  8 * (counted + unseen) * (1 + overhead) / seconds};
 }

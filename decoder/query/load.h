@@ -16,7 +16,8 @@ struct load_series {
         uint32_t direction;
     } key;
     int64_t step_ns;
-    bool described;          /* the next two are set */
+    bool described;          /* the next three are set */
+    unsigned fcs_bytes;      /* 0 on a virtual link, which has no preambles or gaps either */
     uint64_t speed_bps;      /* 0: unknown */
     struct span_set covered; /* by the link's probes */
     struct map points;       /* only steps with traffic; once finished, in order of time */

@@ -26,12 +26,16 @@ struct config *fuzz_load_config(const void *text, size_t size, struct error *err
 
 const struct config *fuzz_network(void)
 {
-    static const char text[] = "[site ny]\nprefixes = 10.1.0.0/16, fd00:1::/32\n"
-                               "[site chi]\nprefixes = 10.2.0.0/16, fd00:2::/32\n"
-                               "[link ny-wan]\nsite = ny\nspeed = 100G\n"
-                               "[link chi-wan]\nsite = chi\n"
-                               "[service replicator]\nusers = svc-replica\n"
-                               "[team research]\nusers = quant1\n";
+    static const char text[] =
+        "[site ny]\nprefixes = 10.1.0.0/16, fd00:1::/32\n"
+        "[site chi]\nprefixes = 10.2.0.0/16, fd00:2::/32\n"
+        "[link ny-wan]\nsite = ny\nspeed = 100G\n"
+        "[link chi-wan]\nsite = chi\n"
+        "[link quirky]\nsite = chi\nduplicates = drop\nframes_have_fcs = yes\n"
+        "router_mac = 02:00:00:00:00:02\n"
+        "[link remote]\nsite = chi\nmirror = erspan\nduplicates = drop\n"
+        "[service replicator]\nusers = svc-replica\n"
+        "[team research]\nusers = quant1\n";
     static struct config *config;
     struct error err;
 

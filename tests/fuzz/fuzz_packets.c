@@ -19,6 +19,7 @@ struct sums {
     struct batch_reader *reader;
     const uint8_t *frames;
     struct volume stated, rows;
+    uint64_t stray_frames;
 };
 
 static void add_batch(void *context, const struct batch_header *header,
@@ -30,6 +31,7 @@ static void add_batch(void *context, const struct batch_header *header,
 
     sums->stated.packets += header->frames;
     sums->stated.bytes += header->bytes;
+    sums->stray_frames += header->mirror.stray_frames;
 
     const struct loaded_batch *batch =
         batch_reader_load(sums->reader, sums->frames + place.offset, place, &err);
@@ -102,10 +104,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
 
     const struct config *config = fuzz_network();
+    const struct link_config *link = &config->links[data[2] % config->link_count];
     const struct meter_settings settings = {
         .config = config,
         .source = "fuzz",
-        .link = config->links[data[2] % config->link_count].name,
+        .link = link->name,
         .interval_ns = 10 * NS_PER_SECOND,
         .sample = 1,
         .has_seed = true,
@@ -125,7 +128,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(recorder_finish(recorder, &err) == 0);
 
     REQUIRE(sums.rows.packets == sums.stated.packets && sums.rows.bytes == sums.stated.bytes);
-    REQUIRE(sums.stated.packets == sent.packets && sums.stated.bytes == sent.bytes);
+    REQUIRE(sums.stated.packets + sums.stray_frames == sent.packets);
+    REQUIRE(sums.stated.bytes == sent.bytes || link->mirror.frames_have_fcs ||
+            link->mirror.over_erspan);
     batch_reader_free(sums.reader);
     names_free(names);
     return 0;
