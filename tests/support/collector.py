@@ -53,6 +53,8 @@ class Collector:
 
 
 @contextlib.contextmanager
-def collector(folder, *options):
-    with programs.daemon("probe-decode", "serve", "--data", folder, "--listen", "127.0.0.1:0", *options) as daemon:
+def collector(folder, *options, **process_options):
+    with programs.daemon(
+        "probe-decode", "serve", "--data", folder, "--listen", "127.0.0.1:0", *options, **process_options
+    ) as daemon:
         yield Collector(daemon, folder)
