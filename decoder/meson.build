@@ -1,5 +1,6 @@
 decoder_deps = [meter_dep, proto_dep, dependency('jansson'), dependency('sqlite3'), cc.find_library('csv')]
 decoder_deps += dependency('netsnmp')
+decoder_deps += [dependency('libmicrohttpd'), dependency('gnutls'), dependency('zlib'), dependency('libzstd')]
 
 # Each folder uses only those before it.
 decoder_lib = static_library('decoder',
@@ -68,6 +69,17 @@ decoder_lib = static_library('decoder',
     'store/store.c',
     'store/upkeep.c',
     'store/view.c',
+
+    'server/access.c',
+    'server/clients.c',
+    'server/exchange.c',
+    'server/metrics.c',
+    'server/question.c',
+    'server/reply.c',
+    'server/routes.c',
+    'server/server.c',
+    'server/tokens.c',
+    'server/upload.c',
   ),
   dependencies: decoder_deps,
 )
@@ -89,6 +101,7 @@ probe_decode = executable('probe-decode',
     'cli/report.c',
     'cli/report_output.c',
     'cli/screen.c',
+    'cli/serve.c',
     'cli/table.c',
     'cli/top.c',
     'cli/why.c',

@@ -52,7 +52,7 @@ struct command {
 };
 
 extern const struct command report_command, ledger_command, why_command, top_command,
-    chargeback_command, dump_command, poll_command, check_command, export_command;
+    chargeback_command, dump_command, poll_command, check_command, export_command, serve_command;
 
 enum options_result invocation_parse(struct invocation *invocation, const struct command *command,
                                      int argc, char **argv, struct error *err);

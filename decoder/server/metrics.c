@@ -1,0 +1,354 @@
+/*
+ * Traffic is given as gauges over one recent minute, not as counters: late data changes who owned
+ * past bytes, and a counter cannot go back.
+ */
+#include "decoder/server/metrics.h"
+
+#include "common/prometheus.h"
+#include "decoder/query/counters.h"
+#include "decoder/query/report.h"
+
+enum { OWNERS_MAX = 10, SILENT_NAMED_MAX = 50, SILENT_INTERVALS = 3 };
+
+#define SETTLING_NS (30 * NS_PER_SECOND) /* for a minute's batches to arrive and be joined */
+#define SILENT_AFTER_NS (2 * NS_PER_MINUTE)
+#define FORGOTTEN_AFTER_NS NS_PER_DAY /* a host may be gone for good */
+
+struct link_minute {
+    name_id link;
+    double seconds;    /* that its probes cover */
+    uint64_t dropped;  /* frames */
+    int64_t latest_ns; /* the end of its last batch */
+    uint64_t bytes[DIRECTION_COUNT], attributed;
+};
+
+struct scrape {
+    FILE *out;
+    const struct metric *metric; /* the one being written */
+    const struct names *names;
+    int64_t now_ns;
+    const struct catalog *catalog;
+    struct report owners;
+    struct map links;
+};
+
+/* The report's columns. */
+enum { BY_LINK, BY_DIRECTION, BY_USER };
+
+static uint32_t column_of(const struct scrape *scrape, const void *row, size_t column)
+{
+    uint32_t value;
+
+    memcpy(&value, report_value(&scrape->owners, row, column), sizeof value);
+    return value;
+}
+
+static void put(const struct scrape *scrape, struct label_values labels, double value)
+{
+    prometheus_write_sample(scrape->out, scrape->metric, labels, value);
+}
+
+static double seconds_since(const struct scrape *scrape, int64_t time_ns)
+{
+    return (double)MAX_OF(scrape->now_ns - time_ns, 0) / NS_PER_SECOND;
+}
+
+/* Links */
+
+static void put_load(const struct scrape *scrape, const struct link_minute *link, const char *name)
+{
+    for (enum direction way = 0; way < DIRECTION_COUNT && link->seconds > 0; way++)
+        if (link->bytes[way] || way == DIRECTION_IN || way == DIRECTION_OUT)
+            put(scrape, LABELS(name, direction_name(way)),
+                (double)link->bytes[way] / link->seconds);
+}
+
+static void put_speed(const struct scrape *scrape, const struct link_minute *link, const char *name)
+{
+    const uint64_t speed_bps = link_speed_bps(scrape->catalog, link->link);
+
+    if (speed_bps)
+        put(scrape, LABELS(name), (double)speed_bps / 8);
+}
+
+static void put_owners(const struct scrape *scrape, const struct link_minute *link,
+                       const char *name)
+{
+    size_t listed[DIRECTION_COUNT] = {0};
+
+    for (size_t i = 0; i < scrape->owners.row_count && link->seconds > 0; i++) {
+        const void *row = scrape->owners.rows[i];
+        const enum direction way = column_of(scrape, row, BY_DIRECTION);
+        const name_id user = column_of(scrape, row, BY_USER);
+
+        if (column_of(scrape, row, BY_LINK) == link->link && user && listed[way]++ < OWNERS_MAX)
+            put(scrape, LABELS(name, direction_name(way), names_text(scrape->names, user)),
+                (double)report_volume(&scrape->owners, row)->bytes / link->seconds);
+    }
+}
+
+static void put_attributed(const struct scrape *scrape, const struct link_minute *link,
+                           const char *name)
+{
+    uint64_t bytes = 0;
+
+    for (enum direction way = 0; way < DIRECTION_COUNT; way++)
+        bytes += link->bytes[way];
+    if (bytes)
+        put(scrape, LABELS(name), (double)link->attributed / (double)bytes);
+}
+
+static void put_drops(const struct scrape *scrape, const struct link_minute *link, const char *name)
+{
+    if (link->seconds > 0)
+        put(scrape, LABELS(name), (double)link->dropped / link->seconds);
+}
+
+static void put_age(const struct scrape *scrape, const struct link_minute *link, const char *name)
+{
+    if (link->latest_ns)
+        put(scrape, LABELS(name), seconds_since(scrape, link->latest_ns));
+}
+
+static const struct {
+    struct metric metric;
+    void (*put)(const struct scrape *scrape, const struct link_minute *link, const char *name);
+} link_metrics[] = {
+    {{"wanprobe_link_bytes_per_second",
+      METRIC_GAUGE,
+      "WAN traffic during the last settled minute.",
+      {"link", "direction"}},
+     put_load},
+    {{"wanprobe_link_speed_bytes_per_second",
+      METRIC_GAUGE,
+      "The link's capacity each way.",
+      {"link"}},
+     put_speed},
+    {{"wanprobe_owner_bytes_per_second",
+      METRIC_GAUGE,
+      "The ten largest users of each link and direction.",
+      {"link", "direction", "user"}},
+     put_owners},
+    {{"wanprobe_link_attributed_ratio",
+      METRIC_GAUGE,
+      "The share of bytes that have an owner.",
+      {"link"}},
+     put_attributed},
+    {{"wanprobe_link_dropped_frames_per_second",
+      METRIC_GAUGE,
+      "Frames that the probes lost.",
+      {"link"}},
+     put_drops},
+    {{"wanprobe_link_data_age_seconds",
+      METRIC_GAUGE,
+      "Since the end of the link's last batch.",
+      {"link"}},
+     put_age},
+};
+
+/* Sources */
+
+static const char *const kind_names[] = {
+    [SOURCE_PROBE] = "probe", [SOURCE_AGENT] = "agent", [SOURCE_POLLER] = "poller"};
+
+static bool is_remembered(const struct scrape *scrape, const struct feed *feed)
+{
+    return feed->known.end_ns > scrape->now_ns - FORGOTTEN_AFTER_NS;
+}
+
+/* A host may be switched off, but a link carries traffic whether or not its probe runs. */
+static bool is_silent(const struct scrape *scrape, const struct feed *feed)
+{
+    return is_remembered(scrape, feed) && (!feed->stopped || feed->key.kind == SOURCE_PROBE) &&
+           scrape->now_ns - feed->known.end_ns >
+               MAX_OF(SILENT_AFTER_NS, SILENT_INTERVALS * feed->interval_ns);
+}
+
+static void put_counts(const struct scrape *scrape,
+                       bool (*counts)(const struct scrape *, const struct feed *))
+{
+    for (uint32_t kind = SOURCE_PROBE; kind < COUNT_OF(kind_names); kind++) {
+        size_t count = 0;
+
+        for (size_t i = 0; i < scrape->catalog->feeds.count; i++) {
+            const struct feed *feed = map_item(&scrape->catalog->feeds, i);
+
+            count += feed->key.kind == kind && counts(scrape, feed);
+        }
+        put(scrape, LABELS(kind_names[kind]), (double)count);
+    }
+}
+
+static void put_sources(const struct scrape *scrape)
+{
+    put_counts(scrape, is_remembered);
+}
+
+static void put_silent(const struct scrape *scrape)
+{
+    put_counts(scrape, is_silent);
+}
+
+static void put_silences(const struct scrape *scrape)
+{
+    for (size_t i = 0, named = 0; i < scrape->catalog->feeds.count; i++) {
+        const struct feed *feed = map_item(&scrape->catalog->feeds, i);
+
+        if (is_silent(scrape, feed) && named++ < SILENT_NAMED_MAX)
+            put(scrape,
+                LABELS(kind_names[feed->key.kind], names_text(scrape->names, feed->key.name),
+                       names_text(scrape->names, feed->key.point)),
+                seconds_since(scrape, feed->known.end_ns));
+    }
+}
+
+static const struct {
+    struct metric metric;
+    void (*put)(const struct scrape *scrape);
+} source_metrics[] = {
+    {{"wanprobe_sources", METRIC_GAUGE, "Sources heard from within a day.", {"kind"}}, put_sources},
+    {{"wanprobe_silent_sources", METRIC_GAUGE, "Those of them that are overdue.", {"kind"}},
+     put_silent},
+    {{"wanprobe_source_silence_seconds",
+      METRIC_GAUGE,
+      "For how long, for fifty of those.",
+      {"kind", "name", "point"}},
+     put_silences},
+};
+
+/* The collector */
+
+static void write_status(FILE *out, struct collector_status status)
+{
+    const struct {
+        const char *name;
+        enum metric_type type;
+        const char *help;
+        double value;
+    } rows[] = {
+        {"wanprobe_collector_stored_batches_total", METRIC_COUNTER, "New batches.",
+         (double)status.batches_stored},
+        {"wanprobe_collector_repeated_batches_total", METRIC_COUNTER, "Copies, which were dropped.",
+         (double)status.batches_repeated},
+        {"wanprobe_collector_stored_bytes_total", METRIC_COUNTER, "The size of what was stored.",
+         (double)status.bytes_stored},
+        {"wanprobe_collector_rejected_files_total", METRIC_COUNTER,
+         "Damaged files found in the data folder.", (double)status.files_rejected},
+        {"wanprobe_collector_joined_flows_total", METRIC_COUNTER, "Flows joined into rollups.",
+         (double)status.flows_joined},
+        {"wanprobe_collector_pending_seconds", METRIC_GAUGE, "Time that waits to be joined.",
+         (double)status.pending_ns / NS_PER_SECOND},
+        {"wanprobe_collector_failing", METRIC_GAUGE, "1 if the disk or the store failed last time.",
+         status.failing},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const struct metric metric = {
+            .name = rows[i].name, .type = rows[i].type, .help = rows[i].help};
+
+        prometheus_write_heading(out, &metric);
+        prometheus_write_sample(out, &metric, NO_LABELS, rows[i].value);
+    }
+}
+
+/* Gathering */
+
+static void add_feeds(struct scrape *scrape)
+{
+    const struct catalog *catalog = scrape->catalog;
+
+    for (size_t i = 0; i < catalog->links.count; i++)
+        map_obtain(&scrape->links, &((struct catalog_link *)map_item(&catalog->links, i))->name);
+    for (size_t i = 0; i < catalog->feeds.count; i++) {
+        const struct feed *feed = map_item(&catalog->feeds, i);
+
+        if (feed->key.kind == SOURCE_PROBE) {
+            struct link_minute *link = map_obtain(&scrape->links, &feed->key.name);
+
+            link->latest_ns = MAX_OF(link->latest_ns, feed->known.end_ns);
+        }
+    }
+}
+
+static void add_minute(struct scrape *scrape, const struct catalog *joined, struct span minute)
+{
+    const struct join_request request = {.range = minute};
+
+    for (size_t i = 0; i < scrape->catalog->batch_count; i++) {
+        const struct stored_batch *batch = &scrape->catalog->batches[i];
+
+        if (join_wants_batch(&request, batch))
+            ((struct link_minute *)map_obtain(&scrape->links, &batch->header.link))->dropped +=
+                loss_frames(&batch->header.loss);
+    }
+    for (size_t i = 0; i < scrape->owners.row_count; i++) {
+        const void *row = scrape->owners.rows[i];
+        const uint64_t bytes = report_volume(&scrape->owners, row)->bytes;
+        struct link_minute *link =
+            map_obtain(&scrape->links, &(name_id){column_of(scrape, row, BY_LINK)});
+
+        link->bytes[column_of(scrape, row, BY_DIRECTION)] += bytes;
+        link->attributed += column_of(scrape, row, BY_USER) ? bytes : 0;
+    }
+    for (size_t i = 0; i < scrape->links.count; i++) {
+        struct link_minute *link = map_item(&scrape->links, i);
+
+        link->seconds =
+            (double)span_length(link_covered_span(joined, link->link, minute)) / NS_PER_SECOND;
+    }
+}
+
+static int gather(struct scrape *scrape, struct question *question, struct error *err)
+{
+    const struct traffic *traffic = view_traffic(question->view, err);
+
+    if (!traffic || report_make(&scrape->owners, traffic, err) < 0 ||
+        !(scrape->catalog = view_catalog(question->view, question->query.range, err)))
+        return -1;
+    add_feeds(scrape);
+    add_minute(scrape, traffic->catalog, question->query.range);
+    return 0;
+}
+
+static void write_all(struct scrape *scrape)
+{
+    for (size_t i = 0; i < COUNT_OF(link_metrics); i++) {
+        prometheus_write_heading(scrape->out, scrape->metric = &link_metrics[i].metric);
+        for (size_t k = 0; k < scrape->links.count; k++) {
+            const struct link_minute *link = map_item(&scrape->links, k);
+
+            link_metrics[i].put(scrape, link, names_text(scrape->names, link->link));
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(source_metrics); i++) {
+        prometheus_write_heading(scrape->out, scrape->metric = &source_metrics[i].metric);
+        source_metrics[i].put(scrape);
+    }
+}
+
+int metrics_answer(struct question *question, struct error *err)
+{
+    struct scrape scrape = {
+        .out = question->out,
+        .names = question->names,
+        .now_ns = time_now(),
+        .links = MAP_OF(struct link_minute, link),
+    };
+    const int64_t end_ns = time_floor(scrape.now_ns - SETTLING_NS, NS_PER_MINUTE);
+
+    question->type = PROMETHEUS_CONTENT_TYPE;
+    question->query.range = (struct span){end_ns - NS_PER_MINUTE, end_ns};
+    question->query.top = 0;
+    if (query_add_dimensions(&question->query, "link,direction,user", err) < 0)
+        return -1;
+    report_init(&scrape.owners, &question->query, question->names);
+
+    const int result = gather(&scrape, question, err);
+    if (result == 0) {
+        write_all(&scrape);
+        write_status(question->out, collector_status(question->backend->collector));
+    }
+    report_release(&scrape.owners);
+    map_release(&scrape.links);
+    return result;
+}

@@ -1,0 +1,6 @@
+/* The collector's /metrics. docs/metrics.md describes each. */
+#pragma once
+
+#include "decoder/server/question.h"
+
+answerer metrics_answer;

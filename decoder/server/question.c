@@ -1,0 +1,129 @@
+#include "decoder/server/question.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "common/log.h"
+#include "common/options.h"
+#include "common/text.h"
+#include "decoder/query/why.h"
+
+static int parse_time(const char *text, void *field, struct error *err)
+{
+    return query_parse_time(text, field, err);
+}
+
+static int parse_dimensions(const char *text, void *field, struct error *err)
+{
+    return query_add_dimensions(field, text, err);
+}
+
+static int parse_condition(const char *text, void *field, struct error *err)
+{
+    struct question *question = field;
+
+    return query_add_condition(&question->query, text, question->names, err);
+}
+
+static int parse_format(const char *text, void *field, struct error *err)
+{
+    (void)field;
+    return strcasecmp(text, "json") ? error_set(err, "the API answers in json alone") : 0;
+}
+
+#define AT(member) offsetof(struct question, member)
+
+static const struct parameter_spec {
+    const char *name;
+    enum parameter_set set;
+    option_parser *parse;
+    size_t offset;
+} specs[] = {
+    {"by", TAKES_GROUPING, parse_dimensions, AT(query)},
+    {"step", TAKES_GROUPING, option_duration, AT(query.step_ns)},
+    {"top", TAKES_TOP, option_number, AT(query.top)},
+    {"where", TAKES_FILTER, parse_condition, 0},
+    {"since", TAKES_FILTER, parse_time, AT(query.range.start_ns)},
+    {"until", TAKES_FILTER, parse_time, AT(query.range.end_ns)},
+    {"format", TAKES_FILTER, parse_format, 0},
+    {"threshold", TAKES_THRESHOLD, why_parse_threshold, AT(threshold)},
+};
+
+static int parse_parameter(struct question *question, unsigned takes,
+                           const struct parameter *parameter, struct error *err)
+{
+    char allowed[256] = "";
+
+    for (const struct parameter_spec *spec = specs; spec < specs + COUNT_OF(specs); spec++) {
+        if (!(spec->set & takes))
+            continue;
+        if (!strcmp(spec->name, parameter->name))
+            return spec->parse(parameter->value, (char *)question + spec->offset, err) < 0
+                       ? error_wrap(err, "%s", spec->name)
+                       : 0;
+        text_list_add(allowed, sizeof allowed, spec->name);
+    }
+    return error_set(err, "unknown parameter \"%.64s\"; this route takes %s", parameter->name,
+                     *allowed ? allowed : "none");
+}
+
+static int parse_parameters(struct question *question, unsigned takes,
+                            const struct parameter *parameters, size_t count, struct error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (parse_parameter(question, takes, &parameters[i], err) < 0)
+            return -1;
+    return span_length(question->query.range) ? 0 : error_set(err, "since must be before until");
+}
+
+static struct reply find_answer(struct question *question, answerer *answer)
+{
+    const struct view_request request = {
+        .folder = question->backend->folder,
+        .config = question->backend->config,
+        .names = question->names,
+        .warnings = &question->warnings,
+        .range = question->query.range,
+        .batch_bytes_max = question->backend->query_bytes_max,
+    };
+    struct reply reply = {.status = 200};
+    struct error err;
+
+    question->out = memory_stream(&reply.body, &reply.size);
+    question->view = view_open(&request, &err);
+
+    const int result = question->view ? answer(question, &err) : -1;
+    fclose(question->out);
+    reply.type = question->type;
+    if (result == 0)
+        return reply;
+    free(reply.body);
+    if (question->view && view_refused(question->view))
+        question->refusal = REFUSAL_TOO_COSTLY;
+    if (question->refusal == REFUSAL_FAILED)
+        log_warning("a question failed: %s", err.message);
+    return reply_refusal(question->refusal, "%s", err.message);
+}
+
+struct reply question_ask(const struct backend *backend, answerer *answer, unsigned takes,
+                          const struct parameter *parameters, size_t count)
+{
+    struct question question = {
+        .backend = backend,
+        .query = QUERY_DEFAULTS,
+        .threshold = WHY_THRESHOLD_DEFAULT,
+        .names = names_new(),
+        .type = JSON_CONTENT_TYPE,
+        .refusal = REFUSAL_FAILED,
+    };
+    struct error err;
+    const struct reply reply = parse_parameters(&question, takes, parameters, count, &err) < 0
+                                   ? reply_refusal(REFUSAL_BAD_REQUEST, "%s", err.message)
+                                   : find_answer(&question, answer);
+
+    view_close(question.view);
+    warnings_release(&question.warnings);
+    query_release(&question.query);
+    names_free(question.names);
+    return reply;
+}

@@ -1,0 +1,50 @@
+/* A request that reads: its parameters, parsed, and its view of the data folder. */
+#pragma once
+
+#include "decoder/server/reply.h"
+#include "decoder/store/collector.h"
+#include "decoder/store/view.h"
+
+/* Rows before `top`, for report.groups_max. */
+enum { QUESTION_GROUPS_MAX = 250000 };
+
+/* What the server answers for. */
+struct backend {
+    const char *folder;
+    const struct config *config;
+    struct collector *collector;
+    uint64_t query_bytes_max;
+};
+
+/* Which parameters a route takes. */
+enum parameter_set {
+    TAKES_FILTER = 1 << 0,   /* where, since, until */
+    TAKES_TOP = 1 << 1,      /* top */
+    TAKES_GROUPING = 1 << 2, /* by, step */
+    TAKES_THRESHOLD = 1 << 3,
+};
+
+struct parameter {
+    const char *name, *value;
+};
+
+struct question {
+    const struct backend *backend;
+    struct query query;
+    double threshold;
+    struct names *names;
+    struct warnings warnings;
+    struct view *view; /* of the query's range */
+
+    FILE *out;        /* for the answer */
+    const char *type; /* of the answer: JSON unless changed */
+
+    /* What a failure is answered with, unless the view refused: REFUSAL_FAILED unless changed. */
+    enum refusal refusal;
+};
+
+/* Writes the answer to question->out. */
+typedef int answerer(struct question *question, struct error *err);
+
+struct reply question_ask(const struct backend *backend, answerer *answer, unsigned takes,
+                          const struct parameter *parameters, size_t count);

@@ -1,0 +1,106 @@
+#include "decoder/server/routes.h"
+
+#include "decoder/query/chargeback.h"
+#include "decoder/query/episodes.h"
+#include "decoder/query/ledger.h"
+#include "decoder/query/report.h"
+#include "decoder/query/why.h"
+#include "decoder/server/metrics.h"
+#include "proto/shipping.h"
+
+static int answer_report(struct question *question, struct error *err)
+{
+    const struct traffic *traffic = view_traffic(question->view, err);
+    struct report report;
+
+    if (!traffic)
+        return -1;
+    query_default_dimensions(&question->query);
+    report_init(&report, &question->query, question->names);
+    report.groups_max = QUESTION_GROUPS_MAX;
+
+    const int result = report_make(&report, traffic, err);
+    if (result == 0)
+        report_write_json(&report, &question->warnings, question->out);
+    else if (report.too_many_groups)
+        question->refusal = REFUSAL_TOO_COSTLY;
+    report_release(&report);
+    return result;
+}
+
+static int answer_chargeback(struct question *question, struct error *err)
+{
+    const struct traffic *traffic = view_traffic(question->view, err);
+    struct chargeback chargeback;
+
+    if (!traffic)
+        return -1;
+
+    const int result = chargeback_make(&chargeback, traffic, &question->query, err);
+    if (result == 0)
+        answer_write(chargeback_json(&chargeback), question->out);
+    chargeback_release(&chargeback);
+    return result;
+}
+
+static int answer_ledger(struct question *question, struct error *err)
+{
+    struct catalog *catalog = view_catalog(question->view, question->query.range, err);
+    struct ledger ledger;
+
+    if (!catalog)
+        return -1;
+
+    const int result = ledger_make(&ledger, catalog, &question->query, err);
+    if (result == 0)
+        answer_write(ledger_json(&ledger), question->out);
+    ledger_release(&ledger);
+    return result;
+}
+
+/* With as much of the time before as the limit on cost allows. */
+static struct catalog *catalog_with_lookback(struct question *question, struct error *err)
+{
+    const struct span range = question->query.range;
+
+    for (int64_t lookback_ns = EPISODE_LOOKBACK_NS;; lookback_ns /= 4) {
+        const struct span wider = {MAX_OF(range.start_ns - lookback_ns, 0), range.end_ns};
+        struct catalog *catalog = view_catalog(question->view, wider, err);
+
+        if (catalog || !view_refused(question->view) || lookback_ns < NS_PER_MINUTE)
+            return catalog;
+    }
+}
+
+static int answer_why(struct question *question, struct error *err)
+{
+    struct catalog *catalog = catalog_with_lookback(question, err);
+    struct why why;
+
+    if (!catalog)
+        return -1;
+
+    const int result = why_make(&why, catalog, &question->query, question->threshold, err);
+    if (result == 0)
+        answer_write(why_json(&why), question->out);
+    why_release(&why);
+    return result;
+}
+
+static const struct route routes[] = {
+    {UPLOAD_PATH, ROUTE_UPLOAD, NULL, 0},
+    {"/api/v1/report", ROUTE_QUESTION, answer_report, TAKES_FILTER | TAKES_TOP | TAKES_GROUPING},
+    {"/api/v1/ledger", ROUTE_QUESTION, answer_ledger, TAKES_FILTER},
+    {"/api/v1/why", ROUTE_QUESTION, answer_why, TAKES_FILTER | TAKES_TOP | TAKES_THRESHOLD},
+    {"/api/v1/chargeback", ROUTE_QUESTION, answer_chargeback, TAKES_FILTER},
+    {"/metrics", ROUTE_METRICS, metrics_answer, 0},
+    {"/healthz", ROUTE_HEALTH, NULL, 0},
+};
+
+const struct route *route_find(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if (!strcmp(routes[i].path, path))
+            return &routes[i];
+    return NULL;
+}

@@ -1,0 +1,42 @@
+/*
+ * The collector's HTTP server. Each connection has a thread, so a long question or a slow disk
+ * holds up nobody else; gates bound how many of them work at once.
+ *
+ * server_new checks the settings and takes the port, so that a mistake shows before the data folder
+ * is touched. server_start begins to answer.
+ */
+#pragma once
+
+#include "decoder/server/question.h"
+
+struct listen_address {
+    struct addr addr;
+    uint16_t port; /* 0: any that is free */
+};
+
+struct server_settings {
+    struct listen_address listen;
+    const char *tls_cert, *tls_key, *send_tokens, *read_tokens; /* paths, or NULL */
+    uint64_t connections_max;
+    int64_t timeout_ns;
+
+    /* The console's file at that path, or no reply. May be NULL. */
+    struct reply (*find_asset)(const char *path);
+};
+
+struct server;
+
+/* Whether the settings go together, and are safe. */
+int server_check_settings(const struct server_settings *settings, struct error *err);
+
+struct server *server_new(const struct server_settings *settings, struct error *err);
+int server_start(struct server *server, const struct backend *backend, struct error *err);
+
+/* "https://10.1.0.5:8750/". */
+const char *server_url(const struct server *server);
+
+/* Cuts off slow clients: call it a few times a second. */
+void server_tick(struct server *server);
+
+/* Waits for the requests that are being worked on. Accepts NULL. */
+void server_free(struct server *server);

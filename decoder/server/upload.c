@@ -1,0 +1,172 @@
+#include "decoder/server/upload.h"
+
+#include <zstd.h>
+
+#include "common/memory.h"
+#include "proto/reader.h"
+#include "proto/shipping.h"
+#include "proto/text_records.h"
+
+struct upload {
+    struct bytes body;
+    const struct token *token;
+    struct names *names;
+    struct batch_reader *reader;
+    uint64_t batches, records, rows;
+    struct reply refusal; /* the first */
+};
+
+static void on_damage(void *context, const char *message)
+{
+    struct upload *upload = context;
+
+    if (!upload->refusal.status)
+        upload->refusal = reply_refusal(REFUSAL_INVALID_UPLOAD, "%s", message);
+}
+
+static void check_name(struct upload *upload, const char *what, name_id id)
+{
+    const char *name = names_text(upload->names, id);
+
+    if (!upload->refusal.status && !token_allows(upload->token, name))
+        upload->refusal = reply_refusal(REFUSAL_NAME_NOT_ALLOWED,
+                                        "this token may not speak for the %s \"%.100s\": add the "
+                                        "name to its line in the collector's --send-tokens",
+                                        what, name ? name : "");
+}
+
+static void on_record(void *context, const struct text_record *record)
+{
+    struct upload *upload = context;
+
+    upload->records++;
+    if (record->type == RECORD_SOCKET)
+        check_name(upload, "host", record->socket.host);
+    else if (record->type == RECORD_USAGE)
+        check_name(upload, "service", record->usage.service);
+    else
+        check_name(upload, "link", record->counter.link);
+}
+
+static void check_names_in_batch(struct upload *upload, const struct loaded_batch *batch)
+{
+    struct socket_record sockets[64];
+
+    check_name(upload, "source", batch->header.source);
+    if (batch->header.kind == SOURCE_PROBE)
+        check_name(upload, "link", batch->header.link);
+    for (size_t i = 0; i < batch->counts.usage; i++)
+        check_name(upload, "service", batch->usage[i].service);
+    for (size_t i = 0; i < batch->counts.counters; i++)
+        check_name(upload, "link", batch->counters[i].link);
+    for (size_t count; (count = batch_reader_sockets(upload->reader, sockets, COUNT_OF(sockets)));)
+        for (size_t i = 0; i < count; i++)
+            check_name(upload, "host", sockets[i].host);
+}
+
+static void on_batch(void *context, const struct batch_header *header,
+                     const struct batch_counts *counts, struct batch_place place)
+{
+    struct upload *upload = context;
+    struct error err;
+
+    (void)header;
+    upload->batches++;
+
+    /* A column of zeros takes no room, so the size alone does not bound the work. */
+    upload->rows += (uint64_t)counts->flows + counts->tallies + counts->sockets + counts->usage +
+                    counts->counters;
+    if (!upload->refusal.status && upload->rows > UPLOAD_ROWS_MAX)
+        upload->refusal = reply_refusal(
+            REFUSAL_TOO_LARGE, "an upload may hold %d rows: send it in parts", UPLOAD_ROWS_MAX);
+    if (upload->refusal.status)
+        return;
+
+    const struct loaded_batch *batch =
+        batch_reader_load(upload->reader, upload->body.data + place.offset, place, &err);
+    if (!batch)
+        on_damage(upload, err.message);
+    else if (upload->token && upload->token->patterns.count)
+        check_names_in_batch(upload, batch);
+}
+
+/* What the frame declares, which zstd holds it to; a streamed one must be unpacked to tell. */
+static int add_unpacked_size(struct frame_reader *frames, struct bytes frame, uint64_t *total,
+                             struct error *err)
+{
+    const unsigned long long declared = ZSTD_getFrameContentSize(frame.data, frame.size);
+
+    if (declared < ZSTD_CONTENTSIZE_ERROR) {
+        *total += MIN_OF(declared, UPLOAD_UNPACKED_BYTES_MAX + 1ULL);
+        return 0;
+    }
+
+    const struct frame_batches *list = frame_open(frames, frame, err);
+    for (size_t i = 0; list && i < list->count; i++)
+        *total += list->batches[i].size;
+    return list ? 0 : -1;
+}
+
+static void check_frames(struct upload *upload)
+{
+    struct frame_reader *frames = frame_reader_new();
+    uint64_t unpacked = 0;
+    struct error err;
+
+    for (size_t offset = 0; offset < upload->body.size && !upload->refusal.status;) {
+        struct bytes frame = {upload->body.data + offset, upload->body.size - offset};
+
+        if (frame_measure(frame, &frame.size, &err) < 0 ||
+            add_unpacked_size(frames, frame, &unpacked, &err) < 0)
+            upload->refusal =
+                reply_refusal(REFUSAL_INVALID_UPLOAD, "offset %zu: %s", offset, err.message);
+        else if (unpacked > UPLOAD_UNPACKED_BYTES_MAX)
+            upload->refusal =
+                reply_refusal(REFUSAL_TOO_LARGE, "an upload may unpack to %d MiB: send it in parts",
+                              UPLOAD_UNPACKED_BYTES_MAX >> 20);
+        offset += frame.size;
+    }
+    frame_reader_free(frames);
+}
+
+static void check_batches(struct upload *upload)
+{
+    check_frames(upload);
+    if (upload->refusal.status)
+        return;
+    if (!batch_file_recognise(upload->body.data, upload->body.size)) {
+        on_damage(upload, "the zstd frames are corrupt or hold no batches; send text unpacked");
+        return;
+    }
+    upload->reader = batch_reader_new(upload->names);
+    batch_reader_scan(upload->reader, upload->body.data, upload->body.size,
+                      &(struct batch_visitor){on_batch, on_damage, upload});
+    batch_reader_free(upload->reader);
+}
+
+static void check_records(struct upload *upload)
+{
+    FILE *in = memory_checked(fmemopen((void *)upload->body.data, upload->body.size, "r"));
+
+    text_records_read(in, upload->names, &(struct text_visitor){on_record, on_damage, upload});
+    fclose(in);
+}
+
+struct reply upload_verify(struct bytes body, const struct token *token)
+{
+    struct upload upload = {.body = body, .token = token, .names = names_new()};
+
+    if (frame_starts(body))
+        check_batches(&upload);
+    else if (text_records_recognise(body.data, body.size))
+        check_records(&upload);
+    if (!upload.batches && !upload.records)
+        on_damage(&upload, "the body holds neither batches nor text records");
+    names_free(upload.names);
+    if (upload.refusal.status)
+        return upload.refusal;
+    return reply_json(json_pack("{s:{s:I,s:I,s:I,s:I}}", "accepted", "bytes", (json_int_t)body.size,
+                                "crc32", (json_int_t)upload_checksum(body.data, body.size),
+                                "batches", (json_int_t)upload.batches, "records",
+                                (json_int_t)upload.records));
+}
