@@ -7,15 +7,32 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
+#include <systemd/sd-daemon.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "common/log.h"
+#include "common/memory.h"
 #include "common/timestamp.h"
 
 /* A futex, because a signal handler may wake one, and every sleeping thread hears it. */
 static atomic_int stopping;
+static atomic_bool stop_announced, reload_wanted;
+static _Atomic int64_t alive_period_ns; /* 0 without a watchdog */
+static _Atomic int64_t next_alive_ns;
+
+/* Does nothing outside systemd. */
+static void notify(const char *state)
+{
+    const int saved_errno = errno;
+    const int result = sd_notify(0, state);
+
+    if (result < 0)
+        log_warning("cannot send %s to systemd: %s", state, strerror(-result));
+    errno = saved_errno;
+}
 
 void daemon_stop(void)
 {
@@ -28,11 +45,13 @@ void daemon_stop(void)
 
 static void on_signal(int number)
 {
-    (void)number;
-    daemon_stop();
+    if (number == SIGHUP)
+        atomic_store(&reload_wanted, true);
+    else
+        daemon_stop();
 }
 
-void daemon_catch_signals(void)
+void daemon_catch_stop_signals(void)
 {
     const struct sigaction stop = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     const struct sigaction ignore = {.sa_handler = SIG_IGN};
@@ -42,9 +61,30 @@ void daemon_catch_signals(void)
     sigaction(SIGPIPE, &ignore, NULL);
 }
 
+void daemon_catch_signals(void)
+{
+    const struct sigaction reload = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    uint64_t watchdog_us;
+
+    daemon_catch_stop_signals();
+    sigaction(SIGHUP, &reload, NULL);
+    if (sd_watchdog_enabled(0, &watchdog_us) > 0)
+        alive_period_ns = (int64_t)MIN_OF(watchdog_us, INT64_MAX / 1000) * 1000 / 4;
+}
+
 bool daemon_stopping(void)
 {
-    return atomic_load_explicit(&stopping, memory_order_relaxed);
+    if (!atomic_load_explicit(&stopping, memory_order_relaxed))
+        return false;
+    /* Here, because a signal handler may not call sd_notify. */
+    if (!atomic_exchange(&stop_announced, true))
+        notify("STOPPING=1");
+    return true;
+}
+
+bool daemon_take_reload(void)
+{
+    return atomic_exchange(&reload_wanted, false);
 }
 
 bool daemon_sleep(int64_t duration_ns)
@@ -69,4 +109,18 @@ void daemon_ready(const char *format, ...)
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
     log_info("ready: %s", message);
+    notify("READY=1");
+}
+
+void daemon_alive(void)
+{
+    if (!alive_period_ns)
+        return;
+
+    const int64_t now_ns = time_monotonic();
+
+    if (now_ns < next_alive_ns)
+        return;
+    next_alive_ns = now_ns + alive_period_ns;
+    notify("WATCHDOG=1");
 }

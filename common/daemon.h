@@ -1,4 +1,7 @@
-/* What the long-running programs share: how they learn to stop, and how they say they are up. */
+/*
+ * What the long-running programs share: how they learn to stop or to reload, and how they tell
+ * people and systemd that they are up. Safe from any thread.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,15 +9,27 @@
 
 #include "common/error.h"
 
-/* From here on SIGTERM and SIGINT ask for a stop, and SIGPIPE is ignored. */
+/* From here on SIGTERM and SIGINT ask for a stop, SIGHUP for a reload, and SIGPIPE is ignored. */
 void daemon_catch_signals(void);
 
-/* One relaxed load: cheap enough for a poll loop. */
+/* The same without SIGHUP, for a command that must end with its terminal. */
+void daemon_catch_stop_signals(void);
+
+/* One relaxed load until the stop, so fit for a poll loop. The first to see it tells systemd. */
 bool daemon_stopping(void);
 void daemon_stop(void);
 
-/* Sleeps that long; returns early, and false, once a stop was asked for. */
+/* True once after any number of SIGHUPs. */
+bool daemon_take_reload(void);
+
+/* Sleeps that long; returns early, and false, once a stop was asked for. SIGHUP does not end it. */
 bool daemon_sleep(int64_t duration_ns);
 
-/* Logs "ready: ...", the line that scripts wait for. */
+/* Logs "ready: ...", the line that scripts wait for, and tells systemd. */
 void daemon_ready(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/*
+ * Feeds systemd's watchdog, if there is one. Call it every few seconds at least, from a loop that
+ * proves progress. It costs a look at the clock, and sends four messages a watchdog period.
+ */
+void daemon_alive(void);

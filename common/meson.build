@@ -1,4 +1,4 @@
-common_deps = [dependency('inih'), threads_dep, math_dep]
+common_deps = [dependency('inih'), dependency('libsystemd'), threads_dep, math_dep]
 common_lib = static_library('common',
   files(
     'addr.c',

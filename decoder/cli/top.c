@@ -83,7 +83,7 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
         return EXIT_USAGE;
     }
     query_default_dimensions(query);
-    daemon_catch_signals();
+    daemon_catch_stop_signals();
 
     struct screen *screen = screen_open(invocation->format == FORMAT_TABLE && !options->count);
     for (uint64_t shown = 1; result == 0; shown++) {

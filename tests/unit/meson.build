@@ -5,8 +5,10 @@ unit_tests = {}
 unit_tests += {'map': [common_dep]}
 unit_tests += {'addr': [common_dep]}
 unit_tests += {'config': [common_dep]}
-# The test stands in for the clock.
-unit_tests += {'log': [common_dep, declare_dependency(link_args: '-Wl,--wrap=time_monotonic')]}
+# These stand in for the clock.
+fake_clock_dep = declare_dependency(link_args: '-Wl,--wrap=time_monotonic')
+unit_tests += {'daemon': [common_dep, fake_clock_dep]}
+unit_tests += {'log': [common_dep, fake_clock_dep]}
 unit_tests += {'names': [common_dep]}
 unit_tests += {'options': [common_dep]}
 unit_tests += {'sites': [common_dep]}
