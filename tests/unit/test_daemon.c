@@ -1,4 +1,4 @@
-/* The test stands in for systemd, with a socket of its own. A stop is for good, so it comes last. */
+/* The test stands in for systemd. A stop is for good, so that case comes last. */
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/un.h>
