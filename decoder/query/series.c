@@ -1,0 +1,261 @@
+#include "decoder/query/series.h"
+
+#include <stdlib.h>
+
+enum { POINTS_WANTED = 240, KEY_WORDS_MAX = sizeof(struct share) / sizeof(uint64_t) };
+
+/* Steps below a minute are answered from the batches, so only a short range gets them unasked. */
+#define FINE_RANGE_MAX_NS (16 * NS_PER_MINUTE)
+#define USUAL_INTERVAL_NS (10 * NS_PER_SECOND)
+
+/* Whole minutes, hours and days, which rollups hold. */
+static const int64_t steps_seconds[] = {1,   2,    5,    10,   30,    60,    120,   300,  600,
+                                        900, 1800, 3600, 7200, 10800, 21600, 43200, 86400};
+
+static int64_t choose_step(const struct query *query, int64_t step_min_ns, int64_t slot_ns)
+{
+    const int64_t length_ns = span_length(query->range);
+    const int64_t least_ns = MAX_OF(MAX_OF(length_ns / POINTS_WANTED, step_min_ns),
+                                    length_ns > FINE_RANGE_MAX_NS ? NS_PER_MINUTE : 0);
+
+    if (query->step_ns)
+        return time_ceil(query->step_ns, slot_ns);
+    for (size_t i = 0; i < COUNT_OF(steps_seconds); i++) {
+        const int64_t step_ns = steps_seconds[i] * NS_PER_SECOND;
+
+        if (step_ns >= least_ns && step_ns % slot_ns == 0)
+            return step_ns;
+    }
+    return time_ceil(MAX_OF(least_ns, 1), NS_PER_DAY);
+}
+
+/* Scanning */
+
+static bool is_blank(const struct series *series, const struct share *share)
+{
+    char text[VALUE_TEXT_SIZE];
+
+    for (size_t i = 0; i < series->query->by_count; i++) {
+        const struct dimension *dimension = series->query->by[i];
+
+        if (dimension_text(dimension, dimension_value(dimension, share), series->catalog->names,
+                           text))
+            return false;
+    }
+    return true;
+}
+
+static uint32_t obtain_group(struct series *series, const struct share *share)
+{
+    const size_t known = series->groups.count;
+    uint64_t key[KEY_WORDS_MAX] = {0};
+    char *at = (char *)key;
+
+    for (size_t i = 0; i < series->query->by_count; i++) {
+        const struct dimension *dimension = series->query->by[i];
+
+        at = mempcpy(at, dimension_value(dimension, share), dimension_size(dimension));
+    }
+
+    const uint32_t group = (uint32_t)map_index(&series->groups, map_obtain(&series->groups, key));
+    if (group == known)
+        series_group(series, group)->blank = is_blank(series, share);
+    return share->reason && series_group(series, group)->blank ? SERIES_NOBODY : group;
+}
+
+static void on_shares(void *context, const struct share *shares, size_t count)
+{
+    struct series *series = context;
+    const bool all_count = query_scope(series->query) == JOIN_EACH_LINK;
+
+    if (series->cells.count > SERIES_CELLS_MAX)
+        return;
+    loads_add(&series->loads, shares, count);
+    for (const struct share *share = shares; share < shares + count; share++) {
+        if (!query_matches(series->query, share) || !span_holds(series->range, share->time_ns))
+            continue;
+
+        const struct series_cell_key key = {
+            {share->link, share->direction},
+            obtain_group(series, share),
+            (uint32_t)((share->time_ns - series->range.start_ns) / series->step_ns),
+        };
+        struct series_cell *cell = map_obtain(&series->cells, &key);
+
+        cell->bytes += share->volume.bytes;
+        if (!all_count && !share->counted)
+            continue;
+        cell->counted_bytes += share->volume.bytes;
+        volume_add(&series->by_reason[share->reason], &share->volume);
+        volume_add(key.group == SERIES_NOBODY ? &series->nobody
+                                              : &series_group(series, key.group)->volume,
+                   &share->volume);
+    }
+}
+
+static bool wants_link(void *context, name_id link)
+{
+    const struct series *series = context;
+
+    return query_matches_link(series->query, link);
+}
+
+static void begin(struct series *series, const struct catalog *catalog, const struct query *query,
+                  int64_t step_ns)
+{
+    size_t key_size = 0;
+
+    for (size_t i = 0; i < query->by_count; i++)
+        key_size += dimension_size(query->by[i]);
+    key_size = MAX_OF((key_size + 7) / 8 * 8, 8);
+    *series = (struct series){
+        .query = query,
+        .catalog = catalog,
+        .range = {time_floor(query->range.start_ns, step_ns),
+                  time_ceil(query->range.end_ns, step_ns)},
+        .step_ns = step_ns,
+        .groups = {.key_size = key_size, .item_size = key_size + sizeof(struct series_group)},
+        .cells = MAP_OF(struct series_cell, key),
+    };
+    series->point_count = (size_t)(span_length(series->range) / step_ns);
+    loads_init(&series->loads, catalog, step_ns);
+}
+
+static int scan(struct series *series, const struct traffic *traffic, struct error *err)
+{
+    const struct query *query = series->query;
+    const struct scan wanted = {
+        .request =
+            {
+                .range = series->range,
+                .scope = query_scope(query) == JOIN_EACH_LINK ? JOIN_EACH_LINK : JOIN_BOTH,
+                .shares = on_shares,
+                .wants_link = wants_link,
+                .context = series,
+            },
+        .needed = query_dimensions(query) | DIMENSION_BIT(link) | DIMENSION_BIT(direction) |
+                  DIMENSION_BIT(reason) | DIMENSION_BIT(time_ns),
+        .step_ns = series->step_ns,
+    };
+
+    if (series->point_count > SERIES_POINTS_MAX) {
+        error_format(err, "that is %zu points, and the limit is %d: ask for a longer step",
+                     series->point_count, SERIES_POINTS_MAX);
+        return SERIES_WRONG_QUERY;
+    }
+    if (traffic->scan(traffic, &wanted, err) < 0)
+        return -1;
+    if (series->cells.count > SERIES_CELLS_MAX) {
+        error_format(err, "there are too many groups to draw: ask for fewer dimensions or less "
+                          "time, or add a condition");
+        return SERIES_TOO_LARGE;
+    }
+    series->covered = join_covered_span(traffic->catalog, &wanted.request);
+    return 0;
+}
+
+/* Finishing */
+
+/* A link that is idle or unwatched is shown too. */
+static void finish_loads(struct series *series)
+{
+    const struct map *links = &series->catalog->links;
+
+    for (size_t i = 0; i < links->count; i++) {
+        const struct catalog_link *link = map_item(links, i);
+
+        if (!wants_link(series, link->name))
+            continue;
+        for (enum direction way = DIRECTION_IN; link->site && way <= DIRECTION_OUT; way++) {
+            struct share idle = share_of_interval(link->name, series->range.start_ns);
+
+            idle.direction = way;
+            loads_add(&series->loads, &idle, 1);
+        }
+        loads_add_switch(&series->loads, link->name, series->range);
+    }
+    loads_finish(&series->loads);
+}
+
+static int compare_groups(const void *left, const void *right, void *context)
+{
+    const struct series *series = context;
+    const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    const char *a_values = series_values(series, a), *b_values = series_values(series, b);
+    int order =
+        COMPARE(series_group(series, b)->volume.bytes, series_group(series, a)->volume.bytes);
+
+    for (size_t i = 0, at = 0; !order && i < series->query->by_count; i++) {
+        const struct dimension *dimension = series->query->by[i];
+
+        order = dimension_compare(dimension, a_values + at, b_values + at, series->catalog->names);
+        at += dimension_size(dimension);
+    }
+    return order;
+}
+
+static void rank_groups(struct series *series)
+{
+    const size_t count = series->groups.count;
+    size_t busy = 0;
+
+    series->ranked = memory_alloc(count, sizeof *series->ranked);
+    for (uint32_t i = 0; i < count; i++) {
+        series->ranked[i] = i;
+        busy += series_group(series, i)->volume.bytes > 0;
+    }
+    qsort_r(series->ranked, count, sizeof *series->ranked, compare_groups, series);
+    series->row_count = query_rows_kept(series->query, busy);
+    series->rest_rows = busy - series->row_count;
+    for (size_t rank = 0; rank < count; rank++) {
+        struct series_group *group = series_group(series, series->ranked[rank]);
+
+        group->band = (uint32_t)MIN_OF(rank, series->row_count);
+        if (rank >= series->row_count)
+            volume_add(&series->rest, &group->volume);
+    }
+}
+
+static int check_query(const struct query *query, struct error *err)
+{
+    if (query_dimensions(query) & DIMENSION_BIT(time_ns))
+        return error_set(err, "a series is by time already: use since, until and step");
+    if (!query->top || query->top > SERIES_TOP_MAX)
+        return error_set(err, "top must be from 1 to %d; a report gives any number of rows",
+                         SERIES_TOP_MAX);
+    return 0;
+}
+
+int series_make(struct series *series, const struct traffic *traffic, const struct query *query,
+                int64_t step_min_ns, struct error *err)
+{
+    const struct catalog *catalog = traffic->catalog;
+    const int64_t guess_ns = query->step_ns ? query->step_ns : USUAL_INTERVAL_NS;
+
+    begin(series, catalog, query, choose_step(query, step_min_ns, guess_ns));
+    if (check_query(query, err) < 0)
+        return SERIES_WRONG_QUERY;
+
+    /* A store tells the probes' interval only after a scan, and a step must be a multiple of it. */
+    int result = scan(series, traffic, err);
+    const int64_t step_ns =
+        choose_step(query, step_min_ns, catalog->slot_ns ? catalog->slot_ns : guess_ns);
+    if (result == 0 && step_ns != series->step_ns) {
+        series_release(series);
+        begin(series, catalog, query, step_ns);
+        result = scan(series, traffic, err);
+    }
+    if (result < 0)
+        return result;
+    finish_loads(series);
+    rank_groups(series);
+    return 0;
+}
+
+void series_release(struct series *series)
+{
+    loads_release(&series->loads);
+    map_release(&series->groups);
+    map_release(&series->cells);
+    free(series->ranked);
+}

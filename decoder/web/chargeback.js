@@ -1,0 +1,93 @@
+// Chargeback: each team's and user's volume, and their part in the 95th percentile.
+import { selection } from "./api.js";
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import { bar, card, errors, figures, noTraffic, note, table } from "./parts.js";
+import { drillHref } from "./state.js";
+
+function lines({ rows, teams, unattributed, totals }) {
+  const members = (team) => rows.filter((row) => row.team === team.team && !row.unattributed);
+  const user = (row) => ({
+    ...row, name: format.value("user", row.user), classes: "level-1 opens", colour: "accent", href: drillHref([`user=${row.user ?? ""}`]),
+  });
+
+  return [
+    ...teams.flatMap((team) => [{ ...team, name: format.value("team", team.team), classes: "sum" }, ...members(team).map(user)]),
+    unattributed.bytes > 0 && { ...unattributed, name: "unattributed", classes: "sum opens", colour: "unattributed", href: drillHref(["basis=none"]) },
+    { ...totals, name: "Total", classes: "sum" },
+  ].filter(Boolean);
+}
+
+/** The answer lists what has no owner as its last row. */
+const marked = (answer) => ({
+  ...answer,
+  rows: answer.rows.map((row, i) => ({ ...row, unattributed: answer.unattributed.bytes > 0 && i === answer.rows.length - 1 })),
+});
+
+/** As the command line writes it: controls as \xNN, and a quote mark before what a spreadsheet would run. */
+function csvText(text) {
+  const escape = (control) => [...new TextEncoder().encode(control)].map((byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("");
+  const safe = (text ?? "").replace(/\p{Cc}/gu, escape).replace(/^\s*[=+\-@]/, "'$&");
+
+  return /[",]|^ | $/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
+}
+
+function download(answer) {
+  const line = (row) => [
+    csvText(row.team), row.unattributed ? "(unattributed)" : csvText(row.user),
+    row.bytes, row.packets, row.error, row.share.toFixed(6), row.p95_bps, row.p95_error_bps,
+  ].join();
+
+  return {
+    name: `chargeback-${answer.start.slice(0, 10)}.csv`,
+    text: ["team,user,bytes,packets,error,share,p95_bps,p95_error_bps", ...marked(answer).rows.map(line), ""].join("\n"),
+  };
+}
+
+const percentilesCard = (links) => card(
+  h("h2", {}, "95th percentile by link"),
+  table(
+    [
+      { title: "Link", cell: (it) => format.linkName(it.link) },
+      { title: "Busier direction", cell: (it) => it.direction ?? format.NOTHING },
+      { title: "Set during", cell: (it) => (it.start ? format.periodOf(it) : format.NOTHING) },
+      figures("Samples", "samples", format.count),
+      figures("p95", "p95_bps", format.rate),
+    ],
+    links,
+  ),
+  note("Of a link's 5-minute rates the highest 5% are set aside, and the next is billed. Each link is billed by itself."),
+);
+
+/** @type {import("./parts.js").View} */
+export const chargeback = {
+  title: "Chargeback",
+  route: "chargeback",
+  parameters: ({ state, range }) => selection(range, state.where),
+  download,
+  render(answer, context) {
+    const { totals } = answer;
+    const sampled = totals.error > 0;
+
+    if (!totals.bytes) return noTraffic(context);
+    return [
+      card(
+        [h("h2", {}, "Teams and users"), h("button.end", { id: "download", type: "button" }, "Download CSV")],
+        table(
+          [
+            { title: "Team and user", cell: (it) => (it.href ? h("a", { href: it.href }, it.name) : it.name) },
+            { title: "", kind: "bar", cell: (it) => it.colour && bar(it.share, 1, it.colour) },
+            figures("Share", "share", format.percent),
+            figures("Bytes", "bytes", format.bytes),
+            sampled && errors("Error", "error", format.bytes),
+            figures("Part in p95", "p95_bps", format.rate, "What it moved in the five minutes that set each link's percentile"),
+            sampled && errors("p95 error", "p95_error_bps", format.rate),
+            { title: "Share of p95", kind: "number", cell: (it) => format.percent(it.p95_bps, totals.p95_bps) },
+          ],
+          lines(marked(answer)),
+        ),
+      ),
+      percentilesCard(answer.links),
+    ];
+  },
+};

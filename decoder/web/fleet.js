@@ -1,0 +1,100 @@
+// The health of the probes, agents and pollers, the worst first.
+import { selection } from "./api.js";
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import { card, figures, muted, noTraffic, table, tiles } from "./parts.js";
+
+/** Health is read from the batches, so it is asked of no more time than this. */
+const WINDOW = 15 * format.MINUTE;
+
+const STATES = {
+  missing: ["bad", "The link is configured, but no probe has reported on it lately"],
+  silent: ["bad", "It did not stop cleanly, and nothing has come since"],
+  lossy: ["warn", "It has gaps, or lost frames or events"],
+  stopped: [null, "It ended cleanly"],
+  ok: ["good", null],
+};
+
+const alarming = (text, isBad) => (isBad ? h("span.tinted.bad", {}, text) : text);
+const orNothing = (write) => (value) => (value ? write(value) : format.NOTHING);
+
+function sourcesCard(title, sources, answer, columns) {
+  const until = Date.parse(answer.until);
+  const state = ({ state: name }) => h("span", { title: STATES[name][1] }, h("span.dot", { class: STATES[name][0] }), name);
+  const lastSeen = ({ last_seen: time }) => {
+    const age = until - Date.parse(time);
+
+    if (!time) return "never";
+    return h("span", { title: time }, age >= 0 && age < format.DAY ? `${format.duration(age)} ago` : format.moment(Date.parse(time)));
+  };
+
+  return sources.length > 0 && card(
+    [h("h2", {}, title), muted(format.count(sources.length))],
+    table(
+      [
+        columns[0],
+        { title: "State", cell: state },
+        { title: "Last seen", cell: lastSeen },
+        { title: "Gaps", kind: "number", cell: (it) => alarming(it.gaps ? `${it.gaps} (${format.duration(it.gap_seconds * format.SECOND)})` : format.NOTHING, it.gaps) },
+        figures("Lost batches", "lost_batches", orNothing(format.count), "Discarded by a full spool or disk"),
+        ...columns.slice(1),
+      ],
+      sources,
+    ),
+  );
+}
+
+const PROBE_COLUMNS = [
+  { title: "Link", cell: (it) => [format.linkName(it.link), muted([it.point, it.host].filter(Boolean).map((name) => ` · ${name}`))] },
+  figures("Dropped frames", "dropped_frames", orNothing(format.count)),
+  figures("Sampling", "sample_max", orNothing((n) => (n > 1 ? `up to 1 in ${n}` : "exact"))),
+];
+
+function hostColumns(tolerance) {
+  const offset = ({ clock_offset_seconds: seconds }) =>
+    seconds == null ? format.NOTHING : alarming(`${seconds < 0 ? "−" : "+"}${Math.abs(seconds).toFixed(2)} s`, Math.abs(seconds) > tolerance);
+
+  return [
+    { title: "Host", cell: (it) => [it.host, it.kind !== "agent" && muted(` · ${it.kind}`)] },
+    figures("Lost events", "lost_events", orNothing(format.count), "An eBPF map was full"),
+    { title: "Clock offset", kind: "number", cell: offset, hint: "Against the probes' clocks; positive is ahead" },
+  ];
+}
+
+/** @type {import("./parts.js").View} */
+export const fleet = {
+  title: "Fleet",
+  route: "fleet",
+  unfiltered: true,
+
+  // Up to now even where the data is old: a fleet that has fallen silent must not look well.
+  parameters({ state, range, info }) {
+    const until = state.fixed ? range.until : Math.max(info.now, range.since + format.SECOND);
+
+    return selection({ since: Math.max(Math.min(range.until, until) - WINDOW, range.since), until });
+  },
+  render(answer, context) {
+    const { sources, clock_skew_seconds: tolerance } = answer;
+    const probes = sources.filter((it) => it.kind === "probe");
+    const hosts = sources.filter((it) => it.kind !== "probe");
+    const trouble = (label, colour, has) => {
+      const count = sources.filter(has).length;
+
+      return [label, format.count(count), count ? colour : undefined];
+    };
+
+    if (!sources.length) return noTraffic(context);
+    return [
+      tiles([
+        ["Sources", format.count(sources.length)],
+        trouble("Silent or missing", "bad", (it) => STATES[it.state][0] === "bad"),
+        trouble("With gaps or drops", "warn", (it) => it.state === "lossy"),
+        trouble("Sampling", "warn", (it) => it.sample_max > 1),
+        trouble(`Clocks off by over ${tolerance} s`, "bad", (it) => Math.abs(it.clock_offset_seconds) > tolerance),
+      ]),
+      sourcesCard("Probes", probes, answer, PROBE_COLUMNS),
+      sourcesCard("Hosts", hosts, answer, hostColumns(tolerance)),
+      muted(`Gaps, losses and sampling are of ${format.period(Date.parse(answer.since), Date.parse(answer.until))}.`),
+    ];
+  },
+};

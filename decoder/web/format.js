@@ -1,0 +1,78 @@
+// Quantities and times, written as the command line writes them. Times are milliseconds, in UTC.
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+export const NOTHING = "–";
+
+const MULTIPLIERS = ["", "k", "M", "G", "T", "P", "E"];
+const PROTOCOLS = { 1: "icmp", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 51: "ah", 58: "icmpv6", 132: "sctp" };
+
+/** @param {number} value @returns {[string, string]} three digits and a multiplier */
+function scale(value) {
+  let power = 0;
+
+  for (; Math.abs(value) >= 999.5 && power + 1 < MULTIPLIERS.length; power++) value /= 1000;
+
+  const size = Math.abs(value);
+  return [value.toFixed(power === 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2), MULTIPLIERS[power]];
+}
+
+/** @param {string} unit @returns {(value: ?number) => string} */
+const inUnit = (unit) => (value) => (value == null ? NOTHING : scale(value).join(" ") + unit);
+
+export const bytes = inUnit("B");
+export const rate = inUnit("bit/s");
+
+/** "2.5G", for axes. @param {number} value */
+export function brief(value) {
+  const [digits, multiplier] = scale(value);
+
+  return Number(digits) + multiplier;
+}
+
+/** @param {?number} value */
+export const count = (value) => (value == null ? NOTHING : value.toLocaleString("en-US"));
+
+/** @param {number} number @param {string} noun */
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** @param {?number} part @param {number} [whole] @param {number} [decimals] */
+export const percent = (part, whole = 1, decimals = 1) =>
+  part == null || !whole ? NOTHING : `${((100 * part) / whole).toFixed(decimals)}%`;
+
+/** RFC 3339. @param {number} time */
+export const timestamp = (time) => new Date(time).toISOString().replace(".000", "");
+
+/** @param {number} time */
+export const date = (time) => timestamp(time).slice(0, 10);
+
+/** @param {number} time */
+export const clock = (time) => timestamp(time).slice(11, 19);
+
+/** @param {number} time */
+export const moment = (time) => `${date(time)} ${clock(time)}`;
+
+/** @param {number} start @param {number} end */
+export const period = (start, end) => `${moment(start)} – ${date(start) === date(end) ? clock(end) : moment(end)} UTC`;
+
+/** The `start` and `end` of an answer. @param {{start: string, end: string}} span */
+export const periodOf = (span) => period(Date.parse(span.start), Date.parse(span.end));
+
+/** @param {number} length */
+export function duration(length) {
+  const units = [[DAY, "d"], [HOUR, "h"], [MINUTE, "min"], [SECOND, "s"]];
+  const [size, unit] = units.find(([least]) => length >= 2 * least || length === least) ?? units.at(-1);
+
+  return `${Number((length / size).toFixed(length < 10 * size ? 1 : 0))} ${unit}`;
+}
+
+/** A dimension's value. @param {string} dimension @param {string | number | null} it */
+export function value(dimension, it) {
+  if (it == null || it === "") return `no ${dimension.replace("_", " ")}`;
+  return (dimension === "proto" && Object.hasOwn(PROTOCOLS, it) && PROTOCOLS[it]) || String(it);
+}
+
+/** @param {?string} link */
+export const linkName = (link) => link ?? "unnamed link";

@@ -1,0 +1,61 @@
+// What stands above an answer, or in its place: warnings, failures and the request for a token.
+import { hasToken, setToken } from "./api.js";
+import { byId, h, patch } from "./dom.js";
+import { MINUTE } from "./format.js";
+import { action } from "./parts.js";
+
+/** @param {{complete: boolean, warnings: {code: string, message: string}[]}} [answer] */
+export function showWarnings({ complete, warnings } = { complete: true, warnings: [] }) {
+  const more = warnings.length > 1 && ` (and ${warnings.length - 1} more)`;
+
+  patch(byId("warnings"), warnings.length > 0 &&
+    h("details.notice", { class: !complete && "warn" },
+      h("summary", {}, h("strong", {}, complete ? "Note" : "Incomplete"), warnings[0].message, more),
+      h("ul", {}, warnings.map(({ code, message }) => h("li", {}, h("code", {}, code), message)))));
+}
+
+/** @param {number} [status] */
+function headline(status) {
+  if (status === 0) return "The collector does not answer";
+  if (status === 401 || status === 403) return "A reading token is needed";
+  return status < 500 ? "The collector cannot answer this question" : "Something went wrong";
+}
+
+/**
+ * @param {?import("./api.js").ApiError} error null: there is none any more
+ * @param {{state: import("./state.js").State, range?: import("./state.js").Range}} [asked]
+ * @param {boolean} [isStale] an earlier answer is still shown
+ */
+export function showProblem(error, { state, range } = {}, isStale = false) {
+  const isOurs = error?.status >= 400 && error.status < 500 && !needsToken(error);
+  const isLong = range && range.until - range.since > 6 * MINUTE;
+
+  patch(byId("problem"), error &&
+    h("div.notice.bad", {},
+      h("strong", {}, headline(error.status)),
+      h("p", {}, error.message),
+      isStale && h("p", {}, "What is shown below is the last answer, and is not up to date."),
+      isOurs && h("div.actions", {},
+        error.status === 400 && state.where.length > 0 && action("Remove the last condition", { where: state.where.slice(0, -1) }),
+        error.status !== 400 && isLong && action("Ask about its last 5 minutes", { fixed: { since: range.until - 5 * MINUTE, until: range.until } }),
+        action("Start over", { view: "traffic", by: ["user"], where: [], fixed: null }))));
+}
+
+/** @param {import("./api.js").ApiError} error */
+export const needsToken = (error) => error.status === 401 || error.status === 403;
+
+/** @param {() => void} retry */
+export function askForToken(retry) {
+  const dialog = byId("token-dialog");
+  const form = dialog.querySelector("form");
+
+  byId("token-reason").textContent = hasToken()
+    ? "That token does not allow reading. Try another."
+    : "It is kept until this tab is closed.";
+  form.onsubmit = () => {
+    setToken(form.elements.token.value.trim());
+    form.reset();
+    retry();
+  };
+  if (!dialog.open) dialog.showModal();
+}
