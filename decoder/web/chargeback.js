@@ -27,9 +27,9 @@ const marked = (answer) => ({
 /** As the command line writes it: controls as \xNN, and a quote mark before what a spreadsheet would run. */
 function csvText(text) {
   const escape = (control) => [...new TextEncoder().encode(control)].map((byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("");
-  const safe = (text ?? "").replace(/\p{Cc}/gu, escape).replace(/^\s*[=+\-@]/, "'$&");
+  const safe = (text ?? "").replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, escape).replace(/^ *[=+\-@]/, "'$&");
 
-  return /[",]|^ | $/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
+  return /[,;" ]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }
 
 function download(answer) {
