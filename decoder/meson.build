@@ -2,6 +2,8 @@ decoder_deps = [meter_dep, proto_dep, dependency('jansson'), dependency('sqlite3
 decoder_deps += dependency('netsnmp')
 decoder_deps += [dependency('libmicrohttpd'), dependency('gnutls'), dependency('zlib'), dependency('libzstd')]
 
+subdir('web')
+
 # Each folder uses only those before it.
 decoder_lib = static_library('decoder',
   files(
@@ -75,6 +77,7 @@ decoder_lib = static_library('decoder',
 
     'server/access.c',
     'server/clients.c',
+    'server/console.c',
     'server/exchange.c',
     'server/metrics.c',
     'server/question.c',
@@ -84,6 +87,7 @@ decoder_lib = static_library('decoder',
     'server/tokens.c',
     'server/upload.c',
   ),
+  web_assets,
   dependencies: decoder_deps,
 )
 decoder_dep = declare_dependency(link_with: decoder_lib, dependencies: decoder_deps)

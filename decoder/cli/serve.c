@@ -6,6 +6,7 @@
 #include "common/units.h"
 #include "decoder/cli/command.h"
 #include "decoder/poll/poller.h"
+#include "decoder/server/console.h"
 #include "decoder/server/server.h"
 
 #define LISTEN_DEFAULT "127.0.0.1:8750"
@@ -51,6 +52,7 @@ static int complete_options(struct serve_options *options, struct error *err)
 
     if (!options->data)
         return error_set(err, "give the folder to keep the data in: --data DIR");
+    server->find_asset = console_find_asset;
     if (!options->query_bytes_max)
         options->query_bytes_max = QUERY_BYTES_DEFAULT;
     if (!server->connections_max)

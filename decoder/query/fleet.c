@@ -12,6 +12,7 @@ enum { SILENT_INTERVALS = 3 };
 
 /* Handshakes take a join, so only the latest are looked at. */
 #define CLOCK_WINDOW_NS (5 * NS_PER_MINUTE)
+enum { CLOCK_FLOWS_MAX = 500000 };
 
 /* A host that is known only from text records, which have no heartbeat. */
 enum { SOURCE_RECORDS = SOURCE_POLLER + 1 };
@@ -142,11 +143,26 @@ static void on_shares(void *context, const struct share *shares, size_t count)
         clocks_note(&fleet->clocks, fleet->catalog, &shares[i]);
 }
 
+static struct span find_clock_window(const struct fleet *fleet)
+{
+    const struct catalog *catalog = fleet->catalog;
+    struct span window = span_intersect(fleet->range, catalog->probed);
+    uint64_t flows = 0;
+
+    window.start_ns = MAX_OF(window.start_ns, window.end_ns - CLOCK_WINDOW_NS);
+    for (size_t i = catalog_seek(catalog, window.end_ns); i-- > 0 && flows < CLOCK_FLOWS_MAX;) {
+        const struct stored_batch *batch = &catalog->batches[i];
+
+        if ((flows += batch->counts.flows) >= CLOCK_FLOWS_MAX)
+            window.start_ns = MAX_OF(window.start_ns, batch_interval_start_ns(&batch->header));
+    }
+    return window;
+}
+
 static int add_clocks(struct fleet *fleet, struct error *err)
 {
-    const struct span range = span_intersect(fleet->range, fleet->catalog->probed);
     const struct join_request request = {
-        .range = {MAX_OF(fleet->range.start_ns, range.end_ns - CLOCK_WINDOW_NS), range.end_ns},
+        .range = find_clock_window(fleet),
         .scope = JOIN_EACH_LINK,
         .quiet = true,
         .shares = on_shares,

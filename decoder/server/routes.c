@@ -5,6 +5,7 @@
 #include "decoder/query/ledger.h"
 #include "decoder/query/report.h"
 #include "decoder/query/why.h"
+#include "decoder/server/console.h"
 #include "decoder/server/metrics.h"
 #include "proto/shipping.h"
 
@@ -93,6 +94,10 @@ static const struct route routes[] = {
     {"/api/v1/ledger", ROUTE_QUESTION, answer_ledger, TAKES_FILTER},
     {"/api/v1/why", ROUTE_QUESTION, answer_why, TAKES_FILTER | TAKES_TOP | TAKES_THRESHOLD},
     {"/api/v1/chargeback", ROUTE_QUESTION, answer_chargeback, TAKES_FILTER},
+    {"/api/v1/series", ROUTE_QUESTION, console_answer_series,
+     TAKES_FILTER | TAKES_TOP | TAKES_GROUPING},
+    {"/api/v1/fleet", ROUTE_QUESTION, console_answer_fleet, TAKES_FILTER},
+    {"/api/v1/info", ROUTE_QUESTION, console_answer_info, 0},
     {"/metrics", ROUTE_METRICS, metrics_answer, 0},
     {"/healthz", ROUTE_HEALTH, NULL, 0},
 };

@@ -1,0 +1,117 @@
+#include "decoder/server/console.h"
+
+#include "decoder/query/answer.h"
+#include "decoder/query/fleet.h"
+#include "decoder/query/series.h"
+#include "decoder/store/rollup.h"
+#include "decoder/web/assets.h"
+
+#define SERIES_RANGE_DEFAULT_NS NS_PER_HOUR
+#define FLEET_RANGE_DEFAULT_NS (15 * NS_PER_MINUTE)
+#define FLEET_RANGE_MIN_NS (10 * NS_PER_SECOND)
+
+struct reply console_find_asset(const char *path)
+{
+    for (const struct web_asset *asset = web_assets; asset->path; asset++)
+        if (!strcmp(asset->path, path))
+            return reply_copy(asset->type, asset->bytes, asset->size);
+    return (struct reply){0};
+}
+
+int console_answer_info(struct question *question, struct error *err)
+{
+    json_t *names = json_array();
+    json_t *answer = json_pack("{ss so}", "version", WANPROBE_VERSION, "dimensions", names);
+
+    (void)err;
+    for (size_t i = 0; i < DIMENSION_COUNT; i++)
+        json_array_append_new(names, json_string(dimensions[i].name));
+    answer_put_time(answer, "now", time_now());
+    answer_put_span(answer, view_extent(question->view));
+    answer_write(answer, question->out);
+    return 0;
+}
+
+/* Gives a range the ends that were not asked for. */
+static struct span close_range(struct span range, int64_t end_ns, int64_t length_ns)
+{
+    if (range.end_ns == ALL_TIME.end_ns)
+        range.end_ns = end_ns > range.start_ns ? end_ns : range.start_ns + length_ns;
+    if (range.start_ns == ALL_TIME.start_ns)
+        range.start_ns = MAX_OF(range.end_ns - length_ns, 0);
+    return range;
+}
+
+/* Series */
+
+/* The step of the next coarser rollups, if those may have what was too costly or has expired. */
+static int64_t find_coarser_step(const struct question *question, const struct series *series)
+{
+    const struct query *query = &question->query;
+
+    if (query->step_ns || query_dimensions(query) & ~rollup_details() ||
+        !(view_refused(question->view) || question->warnings.of_kind[WARNING_EXPIRED]))
+        return 0;
+    if (series->step_ns < NS_PER_MINUTE)
+        return NS_PER_MINUTE;
+    return series->step_ns < NS_PER_HOUR ? NS_PER_HOUR : 0;
+}
+
+int console_answer_series(struct question *question, struct error *err)
+{
+    const struct traffic *traffic = view_traffic(question->view, err);
+    const struct span extent = view_extent(question->view);
+    struct query *query = &question->query;
+    struct series series;
+
+    if (!traffic || (!query->by_count && query_add_dimensions(query, "user", err) < 0))
+        return -1;
+    query->range = close_range(query->range, span_length(extent) ? extent.end_ns : time_now(),
+                               SERIES_RANGE_DEFAULT_NS);
+
+    int result = series_make(&series, traffic, query, 0, err);
+    for (int64_t step_ns; (step_ns = find_coarser_step(question, &series));) {
+        series_release(&series);
+        warnings_release(&question->warnings);
+        question->warnings = (struct warnings){0};
+        result = series_make(&series, traffic, query, step_ns, err);
+    }
+    if (result == 0)
+        answer_write(series_json(&series), question->out);
+    else if (result == SERIES_WRONG_QUERY)
+        question->refusal = REFUSAL_BAD_REQUEST;
+    else if (result == SERIES_TOO_LARGE)
+        question->refusal = REFUSAL_TOO_COSTLY;
+    series_release(&series);
+    return result < 0 ? -1 : 0;
+}
+
+/* Fleet */
+
+/* The larger the fleet, the more its health matters: so too costly a range loses its start. */
+static struct catalog *catalog_of_latest(struct view *view, struct span *range, struct error *err)
+{
+    for (;; range->start_ns += span_length(*range) / 2) {
+        struct catalog *catalog = view_catalog(view, *range, err);
+
+        if (catalog || !view_refused(view) || span_length(*range) < 2 * FLEET_RANGE_MIN_NS)
+            return catalog;
+    }
+}
+
+int console_answer_fleet(struct question *question, struct error *err)
+{
+    if (question->query.where_count) {
+        question->refusal = REFUSAL_BAD_REQUEST;
+        return error_set(err, "where: conditions are on traffic, and this route lists sources");
+    }
+
+    struct span range = close_range(question->query.range, time_now(), FLEET_RANGE_DEFAULT_NS);
+    struct catalog *catalog = catalog_of_latest(question->view, &range, err);
+    json_t *answer = catalog ? fleet_json(catalog, range, err) : NULL;
+
+    if (!answer)
+        return -1;
+    answer_write(answer, question->out);
+    return 0;
+}
