@@ -11,32 +11,48 @@
 enum { IPV4_MAPPED_BITS = 96 };
 
 /* Reads up to five digits. Gives the text after them, or NULL without any. */
-static const char *scan_digits(const char *at, unsigned *value)
+static inline const char *scan_digits(const char *at, unsigned *value)
 {
     const char *const start = at;
+    unsigned number = 0;
 
-    for (*value = 0; at - start < 5 && *at >= '0' && *at <= '9'; at++)
-        *value = *value * 10 + (unsigned)(*at - '0');
+    for (; at - start < 5 && *at >= '0' && *at <= '9'; at++)
+        number = number * 10 + (unsigned)(*at - '0');
+    *value = number;
     return at == start ? NULL : at;
 }
 
 /* Refuses leading zeros, which some tools read as octal and others as decimal. */
-static const char *scan_ipv4(const char *at, struct addr *addr)
+static inline const char *scan_octet(const char *at, uint32_t *value)
 {
-    uint8_t bytes[4];
+    const uint32_t first = (uint32_t)at[0] - '0';
 
-    for (size_t i = 0; i < sizeof bytes; i++) {
-        unsigned value;
+    if (first > 9)
+        return NULL;
 
-        if (i > 0 && *at++ != '.')
+    /* Without branches: how many digits an octet has cannot be predicted. */
+    const uint32_t second = (uint32_t)at[1] - '0', has_second = (second <= 9) & (first != 0);
+    const uint32_t third = (uint32_t)at[1 + has_second] - '0',
+                   has_third = has_second & (third <= 9);
+
+    *value = first + ((9 * first + second) & -has_second);
+    *value += (9 * *value + third) & -has_third;
+    return *value <= UINT8_MAX ? at + 1 + has_second + has_third : NULL;
+}
+
+/* Callers check what follows, which may be a digit too many. */
+static inline const char *scan_ipv4(const char *at, struct addr *addr)
+{
+    uint32_t number = 0, octet;
+
+#pragma GCC unroll 4
+    for (size_t i = 0; i < sizeof number; i++) {
+        if ((i > 0 && *at++ != '.') || !(at = scan_octet(at, &octet)))
             return NULL;
-        const char *end = scan_digits(at, &value);
-        if (!end || value > UINT8_MAX || (*at == '0' && end - at > 1))
-            return NULL;
-        bytes[i] = (uint8_t)value;
-        at = end;
+        number = number << 8 | octet;
     }
-    *addr = addr_from_ipv4(bytes);
+    number = htonl(number);
+    *addr = addr_from_ipv4((const uint8_t *)&number);
     return at;
 }
 

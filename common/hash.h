@@ -1,6 +1,7 @@
 /* Hashing for tables off the packet path. The meter has its own, keyed, hash. */
 #pragma once
 
+#include <endian.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -10,6 +11,21 @@ static inline uint64_t hash_mix(uint64_t a, uint64_t b)
     const __uint128_t product = (__uint128_t)(a ^ 0x2d358dccaa6c78a5) * (b ^ 0x8bb84b93962eacc9);
 
     return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* Up to seven bytes as a little-endian number. Overlapping loads spare a loop of varying length. */
+static inline uint64_t hash_load_tail(const uint8_t *at, size_t size)
+{
+    uint32_t low, high;
+
+    if (size == 0)
+        return 0;
+    if (size < sizeof low)
+        return at[0] | (uint64_t)at[size / 2] << size / 2 * 8 |
+               (uint64_t)at[size - 1] << (size - 1) * 8;
+    memcpy(&low, at, sizeof low);
+    memcpy(&high, at + size - sizeof high, sizeof high);
+    return le32toh(low) | (uint64_t)le32toh(high) << (size - sizeof high) * 8;
 }
 
 /* Record ids in batches are made with this, so its values never change. */
@@ -22,7 +38,5 @@ static inline uint64_t hash_bytes(const void *data, size_t size, uint64_t seed)
         memcpy(&word, at, sizeof word);
         hash = hash_mix(hash, word);
     }
-    for (word = 0; size; size--)
-        word = word << 8 | at[size - 1];
-    return hash_mix(hash, word);
+    return hash_mix(hash, hash_load_tail(at, size));
 }

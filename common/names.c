@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/hash.h"
 #include "common/memory.h"
 #include "common/text.h"
 
@@ -100,10 +99,9 @@ static void double_slots(struct names *names)
 }
 
 /* The slot that holds the text, or the free one where it belongs, with its hash filled in. */
-static inline struct slot *find_slot(struct names *names, const char *text, size_t size)
+static inline struct slot *find_slot(struct names *names, const char *text, size_t size,
+                                     uint32_t hash)
 {
-    const uint32_t hash = (uint32_t)hash_bytes(text, size, 0);
-
     for (size_t at = hash;; at++) {
         struct slot *slot = &names->slots[at & names->slot_mask];
         const struct name *name = &names->by_id[slot->id];
@@ -135,7 +133,8 @@ static name_id add_unchecked_text(struct names *names, const char *text, size_t 
 {
     char *valid = memory_alloc(size, 3);
     const size_t valid_size = make_valid(text, size, valid);
-    struct slot *slot = find_slot(names, valid, valid_size);
+    struct slot *slot =
+        find_slot(names, valid, valid_size, (uint32_t)names_hash(valid, valid_size));
 
     if (slot->id == NAME_NONE) {
         names->by_id =
@@ -150,14 +149,16 @@ static name_id add_unchecked_text(struct names *names, const char *text, size_t 
     return id;
 }
 
+name_id names_add_hashed(struct names *names, const char *text, size_t size, uint64_t hash)
+{
+    /* Only valid text is stored, so a name that is found needs no check. */
+    const name_id id = find_slot(names, text, size, (uint32_t)hash)->id;
+    return id != NAME_NONE ? id : add_unchecked_text(names, text, size);
+}
+
 name_id names_add_sized(struct names *names, const char *text, size_t size)
 {
-    if (!text || size == 0)
-        return NAME_NONE;
-
-    /* Only valid text is stored, so a name that is found needs no check. */
-    const name_id id = find_slot(names, text, size)->id;
-    return id != NAME_NONE ? id : add_unchecked_text(names, text, size);
+    return text && size ? names_add_hashed(names, text, size, names_hash(text, size)) : NAME_NONE;
 }
 
 name_id names_add(struct names *names, const char *text)

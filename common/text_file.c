@@ -24,7 +24,7 @@ struct text_file {
     bool within_line, after_cr;
     bool has_cr;       /* somewhere in the file so far: until then, lines need one search */
     size_t start, end; /* of the unread text */
-    char buffer[BUFFER_BYTES];
+    char buffer[BUFFER_BYTES + TEXT_SLACK_BYTES];
 };
 
 struct text_file *text_file_new(FILE *in)

@@ -13,6 +13,9 @@
 /* Longer lines come in pieces of about this size, so that memory stays bounded. */
 enum { TEXT_PIECE_BYTES = 1 << 20 };
 
+/* So many bytes after a line's NUL may be read, which lets a scanner take several at a time. */
+enum { TEXT_SLACK_BYTES = 32 };
+
 /* The caller may overwrite the text, which is valid until the next read. */
 struct text_line {
     char *text; /* without the line's end; a NUL follows it */

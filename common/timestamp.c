@@ -2,6 +2,7 @@
 #include "common/timestamp.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -82,6 +83,13 @@ static bool take_date(const char **at, struct civil_time *time)
            take_char(at, separator) && take_digits(at, 1, 2, &time->day);
 }
 
+static inline void take_decimals(const char **at, struct civil_time *time)
+{
+    if (take_char(at, '.') || take_char(at, ','))
+        for (unsigned weight = NS_PER_SECOND / 10; **at >= '0' && **at <= '9'; weight /= 10)
+            time->nanosecond += (int)weight * (*(*at)++ - '0');
+}
+
 static bool take_clock(const char **at, struct civil_time *time)
 {
     if (!take_digits(at, 1, 2, &time->hour))
@@ -93,9 +101,7 @@ static bool take_clock(const char **at, struct civil_time *time)
         return true;
     if (!take_digits(at, 2, 2, &time->second))
         return false;
-    if (take_char(at, '.') || take_char(at, ','))
-        for (int weight = NS_PER_SECOND / 10; **at >= '0' && **at <= '9'; weight /= 10)
-            time->nanosecond += weight * (*(*at)++ - '0');
+    take_decimals(at, time);
     return true;
 }
 
@@ -164,7 +170,7 @@ static bool take_numeric_time(const char **at, struct civil_time *time)
     return take_clock(at, time);
 }
 
-static bool is_on_the_calendar(const struct civil_time *time)
+static inline bool is_on_the_calendar(const struct civil_time *time)
 {
     static const int month_days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
     const bool leap = time->year % 4 == 0 && (time->year % 100 != 0 || time->year % 400 == 0);
@@ -174,7 +180,7 @@ static bool is_on_the_calendar(const struct civil_time *time)
            time->hour < 24 && time->minute < 60 && time->second <= 60;
 }
 
-static int64_t unix_seconds(const struct civil_time *time)
+static inline int64_t unix_seconds(const struct civil_time *time)
 {
     /* Years counted from March end with the leap day, and their months repeat 153 days in five. */
     enum { DAYS_BEFORE_1970 = 719468 };
@@ -212,6 +218,62 @@ static int parse_calendar_time(const char *text, int64_t *time_ns, struct error 
         return error_set(err, "'%.80s' is not between the years 1970 and 2200", text);
     *time_ns = seconds * NS_PER_SECOND + time.nanosecond;
     return 0;
+}
+
+/*
+ * Whether eight bytes fit a pattern in which each 0 stands for any digit. Byte N of *pairs gets the
+ * number that the digits at N and N + 1 make.
+ */
+static inline bool fits_pattern(const char *text, const char pattern[static 8], uint64_t *pairs)
+{
+    uint64_t word, wanted, headroom = 0;
+
+    memcpy(&word, text, sizeof word);
+    memcpy(&wanted, pattern, sizeof wanted);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < sizeof word; i++)
+        headroom |= (uint64_t)(pattern[i] == '0' ? 0x7f - 9 : 0x7f) << i * 8;
+    word = le64toh(word ^ wanted);
+    *pairs = word * 10 + (word >> 8);
+    return !((word | (word + headroom)) & UINT64_C(0x8080808080808080));
+}
+
+static inline int pair_at(uint64_t pairs, unsigned position)
+{
+    return (uint8_t)(pairs >> position * 8);
+}
+
+/* 2026-03-02T14:00:00Z, with any decimals, as nearly every program writes it. */
+static inline bool parse_usual_time(const char *text, size_t size, int64_t *time_ns)
+{
+    enum { WHOLE_SIZE = sizeof "2026-03-02T14:00:00" - 1 };
+    uint64_t date, day, clock;
+
+    if (size <= WHOLE_SIZE || !fits_pattern(text, "0000-00-", &date) ||
+        !fits_pattern(text + 8, "00T00:00", &day) || !fits_pattern(text + 11, "00:00:00", &clock))
+        return false;
+
+    struct civil_time time = {
+        .year = pair_at(date, 0) * 100 + pair_at(date, 2),
+        .month = pair_at(date, 5),
+        .day = pair_at(day, 0),
+        .hour = pair_at(clock, 0),
+        .minute = pair_at(clock, 3),
+        .second = pair_at(clock, 6),
+    };
+    const char *at = text + WHOLE_SIZE;
+
+    take_decimals(&at, &time);
+    if (*at != 'Z' || at + 1 != text + size || time.year < 1970 || time.year >= 2199 ||
+        !is_on_the_calendar(&time))
+        return false;
+    *time_ns = unix_seconds(&time) * NS_PER_SECOND + time.nanosecond;
+    return true;
+}
+
+int time_parse_sized(const char *text, size_t size, int64_t *time_ns, struct error *err)
+{
+    return parse_usual_time(text, size, time_ns) ? 0 : time_parse(text, time_ns, err);
 }
 
 int time_parse(const char *text, int64_t *time_ns, struct error *err)

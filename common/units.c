@@ -17,14 +17,17 @@ static const char *skip_spaces(const char *text)
 }
 
 /* NULL without a digit, or past 64 bits. */
-static const char *scan_whole(const char *text, uint64_t *value)
+static inline const char *scan_whole(const char *text, uint64_t *value)
 {
     const char *at = text;
+    uint64_t number = 0;
 
-    for (*value = 0; *at >= '0' && *at <= '9'; at++)
-        if (__builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, *at - '0', value))
+    for (unsigned digit; (digit = (unsigned)*at - '0') <= 9; at++) {
+        if (number >= UINT64_MAX / 10 && (number > UINT64_MAX / 10 || digit > UINT64_MAX % 10))
             return NULL;
+        number = number * 10 + digit;
+    }
+    *value = number;
     return at == text ? NULL : at;
 }
 

@@ -59,6 +59,9 @@ static inline bool is_word(const char *text, size_t size, const struct text_valu
 {
     if (size != word->size)
         return false;
+    if (size < sizeof(uint64_t) && hash_load_tail((const uint8_t *)text, size) ==
+                                       hash_load_tail((const uint8_t *)word->text, size))
+        return true;
     for (size_t i = 0; i < size; i++)
         if (text[i] != word->text[i] &&
             (text[i] < 'A' || text[i] > 'Z' || (text[i] | 0x20) != word->text[i]))
@@ -114,16 +117,17 @@ static inline uint64_t hashed(struct reading *reading, uint64_t value)
     return value;
 }
 
-static name_id add_name(struct reading *reading, const char *text, size_t size)
+static inline name_id add_name(struct reading *reading, const char *text, size_t size)
 {
-    hashed(reading, size ? hash_bytes(text, size, 0) : 0);
-    return names_add_sized(reading->names, text, size);
+    return names_add_hashed(reading->names, text, size, hashed(reading, names_hash(text, size)));
 }
 
-static name_id read_name(struct reading *reading, enum text_key key)
+static inline name_id read_name(struct reading *reading, enum text_key key)
 {
     const struct text_value *value = &reading->fields->values[key];
 
+    if (value->size == 0)
+        return (name_id)hashed(reading, NAME_NONE);
     if (value->size <= NAME_BYTES_MAX)
         return add_name(reading, value->text, value->size);
     error_format(&reading->cause, "it has %zu bytes; the limit is %d", value->size, NAME_BYTES_MAX);
@@ -131,7 +135,7 @@ static name_id read_name(struct reading *reading, enum text_key key)
     return NAME_NONE;
 }
 
-static uint64_t read_number(struct reading *reading, enum text_key key, uint64_t max)
+static inline uint64_t read_number(struct reading *reading, enum text_key key, uint64_t max)
 {
     uint64_t number = 0;
 
@@ -151,11 +155,13 @@ static bool read_boolean(struct reading *reading, enum text_key key)
 }
 
 /* TIME_MAX if absent. */
-static int64_t read_time(struct reading *reading, enum text_key key)
+static inline int64_t read_time(struct reading *reading, enum text_key key)
 {
     int64_t time_ns = TIME_MAX;
 
-    if (has(reading, key) && time_parse(text_of(reading, key), &time_ns, &reading->cause) < 0)
+    if (has(reading, key) &&
+        time_parse_sized(text_of(reading, key), reading->fields->values[key].size, &time_ns,
+                         &reading->cause) < 0)
         fail(reading, key);
     return (int64_t)hashed(reading, (uint64_t)time_ns);
 }

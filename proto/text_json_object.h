@@ -1,19 +1,13 @@
 /* One JSON object to a record. */
 #pragma once
 
-#include "proto/text_fields.h"
-
-/*
- * The fast path, for what collectors write: one flat object of plain ASCII. It takes only what
- * jansson would read the same, and whole numbers of any size. It overwrites the text only if it
- * returns true. A NUL must follow the text.
- */
-bool text_json_scan_flat(char *text, size_t size, struct text_fields *fields);
+#include "proto/text_json_flat.h"
 
 /* Any object, through jansson. */
 enum text_status text_json_parse_general(const char *text, size_t size, struct names *names,
                                          struct text_record *record, struct error *err);
 
-/* The first of the two that applies. */
-enum text_status text_json_parse(char *text, size_t size, struct names *names,
-                                 struct text_record *record, struct error *err);
+/* The same, but by text_json_scan_flat(), and on its terms, where that takes the object. */
+enum text_status text_json_parse(struct json_scanner *scanner, char *text, size_t size,
+                                 struct names *names, struct text_record *record,
+                                 struct error *err);

@@ -13,6 +13,7 @@ enum { OBJECT_BYTES_MAX = 16 << 20 };
 struct json_stream {
     struct names *names;
     const struct text_visitor *visitor;
+    struct json_scanner scanner;
     bool told_not_input;
     bool skips_line;   /* the rest of this line is a comment, or was reported */
     bool skips_debris; /* what remains of a broken object needs no more messages */
@@ -48,14 +49,13 @@ static void deliver(struct json_stream *stream, enum text_status status,
 
 static bool read_flat_line(struct json_stream *stream, struct text_line *line)
 {
-    struct text_fields fields;
     struct text_record record;
     struct error err;
 
-    if (!text_json_scan_flat(line->text, line->size, &fields))
+    if (!text_json_scan_flat(&stream->scanner, line->text, line->size))
         return false;
-    deliver(stream, text_fields_parse(&fields, stream->names, &record, &err), &record, line->number,
-            &err);
+    deliver(stream, text_fields_parse(&stream->scanner.fields, stream->names, &record, &err),
+            &record, line->number, &err);
     return true;
 }
 
@@ -63,8 +63,8 @@ static bool read_flat_line(struct json_stream *stream, struct text_line *line)
 static void gather(struct json_stream *stream, const char *text, size_t size)
 {
     if (stream->size + size <= OBJECT_BYTES_MAX) {
-        stream->object =
-            memory_reserve(stream->object, &stream->capacity, stream->size + size + 1, 1);
+        stream->object = memory_reserve(stream->object, &stream->capacity,
+                                        stream->size + size + 1 + TEXT_SLACK_BYTES, 1);
         *(char *)mempcpy(stream->object + stream->size, text, size) = '\0';
     }
     stream->size += size;
@@ -77,7 +77,8 @@ static void close_object(struct json_stream *stream)
     const enum text_status status =
         stream->size > OBJECT_BYTES_MAX
             ? error_set(&err, "a record may have at most %d MiB", OBJECT_BYTES_MAX >> 20)
-            : text_json_parse(stream->object, stream->size, stream->names, &record, &err);
+            : text_json_parse(&stream->scanner, stream->object, stream->size, stream->names,
+                              &record, &err);
 
     deliver(stream, status, &record, stream->first_line, &err);
 }

@@ -88,14 +88,17 @@ void text_records_read(FILE *in, struct names *names, const struct text_visitor 
 int text_record_parse(char *line, size_t size, struct names *names, struct text_record *record,
                       struct error *err)
 {
-    /* The parsers want a NUL after the text, where the caller may have no room. */
-    char *copy = memcpy(memory_alloc(size + 1, 1), line, size);
+    /* The parsers want a NUL and slack after the text, where the caller may have no room. */
+    char *copy = memcpy(memory_alloc(size + 1 + TEXT_SLACK_BYTES, 1), line, size);
     char *text = copy + (strncmp(copy, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
     int result = 0;
 
     size -= (size_t)(text - copy);
     if (strlen(text) < size || !(is_blank(text) || text_is_comment(text)))
-        result = text_json_parse(text, size, names, record, err) == TEXT_GOOD ? 1 : -1;
+        result =
+            text_json_parse(&(struct json_scanner){0}, text, size, names, record, err) == TEXT_GOOD
+                ? 1
+                : -1;
     free(copy);
     return result;
 }

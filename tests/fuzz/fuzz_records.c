@@ -29,17 +29,30 @@ static void check_message(void *context, const char *message)
 }
 
 /* A record's id is a hash of all its values. */
-static void compare_paths(const uint8_t *data, size_t size, struct names *names)
+static void compare_paths(struct json_scanner *scanner, const uint8_t *data, size_t size,
+                          struct names *names)
 {
-    char *text = memcpy(memory_alloc(size + 1, 1), data, size);
+    char *text = memcpy(memory_alloc(size + 1 + TEXT_SLACK_BYTES, 1), data, size);
     struct text_record general, chosen;
     struct error err;
 
     if (text_json_parse_general(text, size, names, &general, &err) == TEXT_GOOD) {
-        REQUIRE(text_json_parse(text, size, names, &chosen, &err) == TEXT_GOOD);
+        REQUIRE(text_json_parse(scanner, text, size, names, &chosen, &err) == TEXT_GOOD);
         REQUIRE(chosen.type == general.type && chosen.id == general.id);
     }
     free(text);
+}
+
+/* What the scanner remembers of one line must not change how it reads the next. */
+static void compare_lines(const uint8_t *data, size_t size, struct names *names)
+{
+    struct json_scanner scanner = {0};
+
+    compare_paths(&scanner, data, size, names);
+    for (const uint8_t *end; (end = memchr(data, '\n', size)); data = end + 1) {
+        compare_paths(&scanner, data, (size_t)(end - data), names);
+        size -= (size_t)(end + 1 - data);
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -52,7 +65,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     text_records_recognise(data, size);
     text_records_read(in, names, &(struct text_visitor){check_record, check_message, NULL});
-    compare_paths(data, size, names);
+    compare_lines(data, size, names);
     fclose(in);
     names_free(names);
     return 0;

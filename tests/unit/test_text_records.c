@@ -115,20 +115,21 @@ TEST(the_fast_path_agrees_with_jansson)
 {
     static const char *const lines[] = {SOCKET, COUNTER, USAGE};
     static const char alphabet[] = "0019.eE-\"\\,:{}[] \tnT\x01\xc3";
+    struct json_scanner scanner = {0}; /* remembers each line when it meets the next */
     size_t compared = 0;
 
     for (int round = 0; round < 30000; round++) {
-        char *text = memory_strdup(lines[random_below(COUNT_OF(lines))]);
-        const size_t size = strlen(text);
+        const char *line = lines[random_below(COUNT_OF(lines))];
+        const size_t size = strlen(line);
+        char *text = memcpy(memory_alloc(size + 1 + TEXT_SLACK_BYTES, 1), line, size);
         struct text_record general, fast;
-        struct text_fields fields;
 
         for (uint64_t changes = 1 + random_below(2); changes > 0; changes--)
             text[random_below(size)] = alphabet[random_below(sizeof alphabet - 1)];
 
         const enum text_status status = text_json_parse_general(text, size, names, &general, &err);
-        if (text_json_scan_flat(text, size, &fields)) {
-            assert_int_equal(text_fields_parse(&fields, names, &fast, &err), status);
+        if (text_json_scan_flat(&scanner, text, size)) {
+            assert_int_equal(text_fields_parse(&scanner.fields, names, &fast, &err), status);
             if (status == TEXT_GOOD)
                 assert_memory_equal(&fast, &general, sizeof fast);
             compared += status == TEXT_GOOD;

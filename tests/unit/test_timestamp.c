@@ -72,12 +72,36 @@ TEST(durations_take_fractions_and_refuse_the_absurd)
         assert_int_equal(duration_parse(wrong[i], &duration_ns, &err), -1);
 }
 
+TEST(the_sized_parser_agrees_with_the_general_one)
+{
+    static const char alphabet[] = "00112399-:.TZ /\xb0";
+    size_t valid = 0;
+
+    for (int round = 0; round < 50000; round++) {
+        char text[TIME_TEXT_SIZE];
+        const int64_t unit_ns = round % 2 ? NS_PER_SECOND : NS_PER_MS;
+        const size_t size = strlen(
+            time_format((int64_t)random_below((uint64_t)(TIME_MAX / unit_ns)) * unit_ns, text));
+        int64_t general = 0, sized = 0;
+        struct error ignored;
+
+        for (uint64_t changes = random_below(3); changes > 0; changes--)
+            text[random_below(size)] = alphabet[random_below(sizeof alphabet - 1)];
+        assert_int_equal(time_parse_sized(text, size, &sized, &ignored),
+                         time_parse(text, &general, &ignored));
+        assert_int_equal(sized, general);
+        valid += general > 0;
+    }
+    assert_true(valid > 15000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_spelling_gives_the_same_time),
         cmocka_unit_test(wrong_times_name_the_cause),
         cmocka_unit_test(printed_times_and_durations_read_back),
+        cmocka_unit_test(the_sized_parser_agrees_with_the_general_one),
         cmocka_unit_test(durations_take_fractions_and_refuse_the_absurd),
     };
 
