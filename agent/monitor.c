@@ -17,7 +17,6 @@
 #include "common/timestamp.h"
 
 #define TICK_NS (50 * NS_PER_MS)
-#define CLOCK_STEP_NS (2 * NS_PER_MS)
 
 enum { ROWS_PER_TABLE_ENTRY = 6 };
 
@@ -43,17 +42,6 @@ struct monitor {
     size_t open_count, open_capacity;
     bool write_failed; /* the latest batch did */
 };
-
-/* NTP slews both clocks alike, so this changes only with a step or a suspend. */
-static int64_t measure_wall_offset(void)
-{
-    for (;;) {
-        const int64_t before_ns = time_monotonic(), wall_ns = time_now();
-
-        if (time_monotonic() - before_ns < CLOCK_STEP_NS / 4)
-            return wall_ns - before_ns;
-    }
-}
 
 /* The same clock as the kernel programs'. */
 static int64_t now(const struct monitor *monitor)
@@ -206,10 +194,10 @@ static int write_everything(struct monitor *monitor, bool last, struct error *er
 /* Ends the batch by the old clock and starts one by the new. What fell between is not covered. */
 static int follow_clock(struct monitor *monitor, struct error *err)
 {
-    const int64_t offset_ns = measure_wall_offset();
+    const int64_t offset_ns = time_wall_offset();
     const int64_t step_ns = offset_ns - monitor->settings.wall_offset_ns;
 
-    if (llabs(step_ns) < CLOCK_STEP_NS)
+    if (llabs(step_ns) < CLOCK_STEP_MIN_NS)
         return 0;
     log_warning("the clock stepped by %+.3f s", (double)step_ns / NS_PER_SECOND);
     if (write_everything(monitor, false, err))
@@ -257,7 +245,7 @@ int monitor_run(struct tracer_settings settings, const char *host, struct usage_
     };
     int result = -1;
 
-    monitor.settings.wall_offset_ns = measure_wall_offset();
+    monitor.settings.wall_offset_ns = time_wall_offset();
     monitor.users = users_new(user_lookup_nss, err);
     if (monitor.users)
         monitor.tracer = tracer_start(&monitor.settings, err);

@@ -13,6 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/config.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/timestamp.h"
@@ -85,6 +86,25 @@ bool daemon_stopping(void)
 bool daemon_take_reload(void)
 {
     return atomic_exchange(&reload_wanted, false);
+}
+
+void daemon_reload_config(const char *path, config_adopter *adopt, void *context)
+{
+    struct error err;
+
+    if (!path) {
+        log_warning("there is nothing to reload without --config");
+        return;
+    }
+
+    struct config *config = config_load(path, &err);
+
+    if (config && adopt(context, config, &err) == 0) {
+        log_info("reloaded %s; it applies from the next interval", path);
+        return;
+    }
+    config_free(config);
+    log_error("not reloaded, so the old configuration stays: %s", err.message);
 }
 
 bool daemon_sleep(int64_t duration_ns)

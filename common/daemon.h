@@ -9,6 +9,8 @@
 
 #include "common/error.h"
 
+struct config;
+
 /* From here on SIGTERM and SIGINT ask for a stop, SIGHUP for a reload, and SIGPIPE is ignored. */
 void daemon_catch_signals(void);
 
@@ -21,6 +23,12 @@ void daemon_stop(void);
 
 /* True once after any number of SIGHUPs. */
 bool daemon_take_reload(void);
+
+/* Takes the configuration over, unless it fails. */
+typedef int config_adopter(void *context, struct config *config, struct error *err);
+
+/* Reads the configuration again, offers it, and logs how that went. `path` may be NULL. */
+void daemon_reload_config(const char *path, config_adopter *adopt, void *context);
 
 /* Sleeps that long; returns early, and false, once a stop was asked for. SIGHUP does not end it. */
 bool daemon_sleep(int64_t duration_ns);

@@ -11,9 +11,9 @@
 #include "common/text.h"
 #include "common/timestamp.h"
 
-enum { WARNINGS_PER_MINUTE = 10 };
+enum { LINES_PER_MINUTE = 10 };
 
-struct warning_limit {
+struct line_limit {
     const char *format;
     int64_t minute_start_ns;
     unsigned passed;
@@ -21,7 +21,7 @@ struct warning_limit {
 };
 
 static const char *program;
-static struct warning_limit limits[128];
+static struct line_limit limits[128];
 static pthread_mutex_t limits_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void log_set_program(const char *name)
@@ -64,17 +64,17 @@ void log_error(const char *format, ...)
     va_end(args);
 }
 
-static bool warning_passes(const char *format, unsigned long *held_back)
+static bool line_passes(const char *format, unsigned long *held_back)
 {
     const int64_t now_ns = time_monotonic();
-    struct warning_limit *limit = limits;
+    struct line_limit *limit = limits;
 
     /* Formats beyond the table's size share its last entry. */
     while (limit->format && limit->format != format && limit < &limits[COUNT_OF(limits) - 1])
         limit++;
     if (!limit->format || now_ns - limit->minute_start_ns >= NS_PER_MINUTE)
-        *limit = (struct warning_limit){format, now_ns, 0, limit->held_back};
-    if (limit->passed == WARNINGS_PER_MINUTE) {
+        *limit = (struct line_limit){format, now_ns, 0, limit->held_back};
+    if (limit->passed == LINES_PER_MINUTE) {
         limit->held_back++;
         return false;
     }
@@ -84,17 +84,32 @@ static bool warning_passes(const char *format, unsigned long *held_back)
     return true;
 }
 
-void log_warning(const char *format, ...)
+PRINTF_LIKE(2, 0)
+static void write_limited(const char *level, const char *format, va_list args)
 {
     unsigned long held_back = 0;
-    va_list args;
 
     pthread_mutex_lock(&limits_lock);
-    const bool passes = warning_passes(format, &held_back);
+    const bool passes = line_passes(format, &held_back);
     pthread_mutex_unlock(&limits_lock);
-    if (!passes)
-        return;
+    if (passes)
+        write_line(level, held_back, format, args);
+}
+
+void log_notice(const char *format, ...)
+{
+    va_list args;
+
     va_start(args, format);
-    write_line("warning: ", held_back, format, args);
+    write_limited("", format, args);
+    va_end(args);
+}
+
+void log_warning(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    write_limited("warning: ", format, args);
     va_end(args);
 }

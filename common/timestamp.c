@@ -31,6 +31,16 @@ int64_t time_monotonic(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+int64_t time_wall_offset(void)
+{
+    for (;;) {
+        const int64_t before_ns = time_monotonic(), wall_ns = time_now();
+
+        if (time_monotonic() - before_ns < CLOCK_STEP_MIN_NS / 4)
+            return wall_ns - before_ns;
+    }
+}
+
 struct civil_time {
     int year, month, day, hour, minute, second, nanosecond;
     int offset_minutes;

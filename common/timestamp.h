@@ -21,6 +21,13 @@ enum { TIME_TEXT_SIZE = 40 };
 int64_t time_now(void);
 int64_t time_monotonic(void);
 
+/*
+ * Wall time less monotonic time. NTP slews both alike, so only a step or a suspend changes it by
+ * CLOCK_STEP_MIN_NS or more.
+ */
+int64_t time_wall_offset(void);
+#define CLOCK_STEP_MIN_NS (2 * NS_PER_MS)
+
 static inline int64_t time_floor(int64_t time_ns, int64_t step_ns)
 {
     return time_ns - time_ns % step_ns;

@@ -79,7 +79,7 @@ static void check_link(const struct port *port, struct port_history *history)
         return;
     history->link_status = link.link_status;
     if (link.link_status == RTE_ETH_LINK_UP)
-        log_info("%s: link is up, %s", port->name, rte_eth_link_speed_to_str(link.link_speed));
+        log_notice("%s: link is up, %s", port->name, rte_eth_link_speed_to_str(link.link_speed));
     else
         log_warning("%s: link is down", port->name);
 }

@@ -21,7 +21,7 @@ static void *open_lane(void *context, unsigned loop, struct error *err)
 
 static void tick(void *lane, int64_t now_ns, unsigned backlog_percent)
 {
-    meter_tick(((struct lane *)lane)->meter, now_ns, backlog_percent);
+    lane_tick(lane, now_ns, backlog_percent);
 }
 
 static void count(void *lane, const struct burst *burst)

@@ -140,7 +140,7 @@ static int read_pass(struct source *source, struct error *err)
     for (size_t i = 0; i < source->count; i++)
         backlog_percent = MAX_OF(backlog_percent, source->interfaces[i].backlog_percent);
     source->now_ns = time_now();
-    meter_tick(source->lane->meter, source->now_ns, backlog_percent);
+    lane_tick(source->lane, source->now_ns, backlog_percent);
 
     for (size_t i = 0; i < source->count; i++) {
         struct interface *interface = &source->interfaces[i];

@@ -51,7 +51,10 @@ static enum exit_status run_with_config(const struct command_line *line,
     if (config_choose_link(config, line->meter.link, &capture.settings.link, &err) < 0)
         return fail(&err, EXIT_USAGE);
 
-    daemon_catch_signals();
+    if (line->files.count)
+        daemon_catch_stop_signals();
+    else
+        daemon_catch_signals();
     if (run_source(&capture, &err) < 0)
         status = fail(&err, EXIT_FAILED);
     if (spool_close(capture.spool, &err) < 0)

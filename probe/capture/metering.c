@@ -42,6 +42,15 @@ struct lane *metering_open_lane(struct metering *metering, unsigned index, struc
     return lane->meter ? lane : NULL;
 }
 
+void lane_tick(struct lane *lane, int64_t now_ns, unsigned backlog_percent)
+{
+    /* Only this loop writes, so it needs no locked addition. */
+    const uint64_t passes = atomic_load_explicit(&lane->passes, memory_order_relaxed);
+
+    atomic_store_explicit(&lane->passes, passes + 1, memory_order_relaxed);
+    meter_tick(lane->meter, now_ns, backlog_percent);
+}
+
 void lane_count(struct lane *lane, const struct burst *burst)
 {
     uint64_t bytes = 0;
@@ -56,7 +65,49 @@ void lane_count(struct lane *lane, const struct burst *burst)
 void metering_ready(struct metering *metering, const char *ports)
 {
     metering->ready_ns = time_monotonic();
+    metering->wall_offset_ns = time_wall_offset();
     daemon_ready("metering %s into %s", ports, metering->capture->line->out);
+}
+
+/* The link names the probe's batches and their sequence, so it lasts as long as the run. */
+static int adopt_config(void *context, struct config *config, struct error *err)
+{
+    struct metering *metering = context;
+    const char *running = metering->capture->settings.link, *link;
+
+    if (config_choose_link(config, running, &link, err) < 0)
+        return -1;
+    if (link && !running)
+        return error_set(err, "%s: the probe was started without a link; restart it to meter %s",
+                         config->path, link);
+    recorder_reload(metering->recorder, config);
+    return 0;
+}
+
+/* The meters follow the wall clock by themselves; this only tells the operator. */
+static void report_clock_step(struct metering *metering)
+{
+    const int64_t offset_ns = time_wall_offset(), step_ns = offset_ns - metering->wall_offset_ns;
+
+    if (llabs(step_ns) >= CLOCK_STEP_MIN_NS)
+        log_warning("the clock stepped by %+.3f s", (double)step_ns / NS_PER_SECOND);
+    metering->wall_offset_ns = offset_ns;
+}
+
+/* Once every loop and the recorder have moved on. A stalled disk is no reason to be killed. */
+static void feed_watchdog(struct metering *metering)
+{
+    const uint64_t progress = recorder_progress(metering->recorder);
+
+    if (progress == metering->watched_progress)
+        return;
+    for (unsigned i = 0; i < metering->lane_count; i++)
+        if (metering->lanes[i].passes == metering->lanes[i].watched_passes)
+            return;
+    for (unsigned i = 0; i < metering->lane_count; i++)
+        metering->lanes[i].watched_passes = metering->lanes[i].passes;
+    metering->watched_progress = progress;
+    daemon_alive();
 }
 
 void metering_watch(struct metering *metering, const struct loss *loss)
@@ -73,6 +124,12 @@ void metering_watch(struct metering *metering, const struct loss *loss)
                     metering->loss.nic_frames, metering->loss.mbuf_frames,
                     metering->loss.kernel_frames);
     }
+    if (!metering->ready_ns)
+        return;
+    report_clock_step(metering);
+    feed_watchdog(metering);
+    if (daemon_take_reload())
+        daemon_reload_config(metering->capture->line->config_path, adopt_config, metering);
     if (duration_ns && time_monotonic() - metering->ready_ns >= duration_ns)
         daemon_stop();
 }

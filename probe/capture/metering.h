@@ -4,12 +4,16 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "probe/capture/sources.h"
 
 /* One loop's meter. It fills a cache line, so that loops never write to the same one. */
 struct lane {
     struct meter *meter;
     uint64_t frames, bytes;
+    _Atomic uint64_t passes; /* of a live loop */
+    uint64_t watched_passes;
 } __attribute__((aligned(64)));
 
 struct metering {
@@ -18,7 +22,9 @@ struct metering {
     struct lane *lanes;
     unsigned lane_count;
     int64_t ready_ns; /* monotonic; 0 until a live source is ready */
-    struct loss loss; /* of the whole run */
+    int64_t wall_offset_ns;
+    uint64_t watched_progress; /* the recorder's */
+    struct loss loss;          /* of the whole run */
 };
 
 /* Opens the spool too. */
@@ -27,9 +33,13 @@ int metering_start(struct metering *metering, struct capture *capture, enum mete
 
 /* From the loop's thread. */
 struct lane *metering_open_lane(struct metering *metering, unsigned index, struct error *err);
+void lane_tick(struct lane *lane, int64_t now_ns, unsigned backlog_percent);
 void lane_count(struct lane *lane, const struct burst *burst);
 
-/* Live sources: once when they count, then often. The second asks for a stop after --duration. */
+/*
+ * Live sources: once when they count, then often, from one thread at a time. The second also
+ * reloads after SIGHUP, feeds the watchdog, and asks for a stop after --duration.
+ */
 void metering_ready(struct metering *metering, const char *ports);
 void metering_watch(struct metering *metering, const struct loss *loss);
 

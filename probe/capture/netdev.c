@@ -130,7 +130,7 @@ int netdev_watch(struct netdev *netdev, struct error *err)
     const bool up = flags_of(netdev) & IFF_RUNNING;
 
     if (up && !netdev->up)
-        log_info("%s: link is up", netdev->name);
+        log_notice("%s: link is up", netdev->name);
     else if (!up && netdev->up)
         log_warning("%s: link is down", netdev->name);
     netdev->up = up;

@@ -17,11 +17,10 @@ enum {
 };
 
 struct exporter {
-    struct interval_context context;
     struct openings *openings;
     struct batch_writer *writer;
     struct outbox *outbox; /* live only: a replay can wait for the disk */
-    struct batch_header blank_header;
+    int64_t interval_ns;
     struct mirror_watch watch;
     bool live, quiet, finishing;
 
@@ -34,28 +33,6 @@ struct exporter {
     atomic_bool failed;
     struct error failure;
 };
-
-static void name_things(struct exporter *exporter, const struct meter_settings *settings)
-{
-    const struct config *config = settings->config;
-    const struct link_config *link =
-        settings->link ? config_find_link(config, settings->link) : NULL;
-    struct names *names = names_new();
-    name_id *site_names = memory_alloc(config->site_count, sizeof *site_names);
-
-    for (size_t i = 0; config->site_map && i < config->site_count; i++)
-        site_names[i] = names_add(names, config->sites[i].name);
-    exporter->context = (struct interval_context){config, names, site_names};
-    exporter->blank_header = (struct batch_header){
-        .kind = SOURCE_PROBE,
-        .source = names_add(names, settings->source),
-        .interval_ns = settings->interval_ns,
-        .link = names_add(names, settings->link),
-        .point = names_add(names, settings->point),
-        .site = link ? site_names[link->site] : NAME_NONE,
-        .sample_max = 1,
-    };
-}
 
 struct exporter *exporter_new(const struct meter_settings *settings, enum meter_clock clock,
                               size_t flow_limit, struct batch_sink sink, struct error *err)
@@ -72,7 +49,7 @@ struct exporter *exporter_new(const struct meter_settings *settings, enum meter_
     exporter->row_limit = MAX_OF(flow_limit + reserve_size((uint32_t)flow_limit), LINGERING_ROWS);
     exporter->quiet = settings->quiet;
     exporter->watch.judges_directions = exporter->live && !settings->filter;
-    name_things(exporter, settings);
+    exporter->interval_ns = settings->interval_ns;
     if (exporter->live) {
         exporter->outbox =
             outbox_start(sink, settings->max_unwritten_bytes ?: METER_UNWRITTEN_BYTES_DEFAULT, err);
@@ -97,8 +74,6 @@ void exporter_free(struct exporter *exporter)
         outbox_finish(exporter->outbox, &(struct error){0});
     batch_writer_free(exporter->writer);
     openings_free(exporter->openings);
-    names_free(exporter->context.names);
-    free(exporter->context.site_names);
     free(exporter);
 }
 
@@ -114,20 +89,31 @@ bool exporter_failed(const struct exporter *exporter)
     return exporter->failed;
 }
 
-static struct interval *find_interval(struct exporter *exporter, int64_t start_ns)
+uint64_t exporter_oldest_edition(const struct exporter *exporter)
 {
+    uint64_t oldest = UINT64_MAX;
+
+    for (size_t i = 0; i < exporter->waiting_count; i++)
+        oldest = MIN_OF(oldest, exporter->waiting[i]->edition->number);
+    return oldest;
+}
+
+/* A reload may fall between two meters' turns to an interval, which then gets two batches. */
+static struct interval *find_interval(struct exporter *exporter, const struct sheet *sheet)
+{
+    const int64_t start_ns = sheet->start_ns;
     size_t at = 0;
 
-    while (at < exporter->waiting_count && exporter->waiting[at]->start_ns < start_ns)
-        at++;
-    if (at < exporter->waiting_count && exporter->waiting[at]->start_ns == start_ns)
-        return exporter->waiting[at];
+    for (; at < exporter->waiting_count && exporter->waiting[at]->start_ns <= start_ns; at++)
+        if (exporter->waiting[at]->start_ns == start_ns &&
+            exporter->waiting[at]->edition == sheet->edition)
+            return exporter->waiting[at];
 
     exporter->waiting = memory_reserve(exporter->waiting, &exporter->waiting_capacity,
                                        exporter->waiting_count + 1, sizeof(struct interval *));
     memmove(&exporter->waiting[at + 1], &exporter->waiting[at],
             (exporter->waiting_count++ - at) * sizeof(struct interval *));
-    return exporter->waiting[at] = interval_new(&exporter->context, start_ns);
+    return exporter->waiting[at] = interval_new(sheet->edition, start_ns);
 }
 
 void exporter_add_sheet(struct exporter *exporter, const struct sheet *sheet)
@@ -138,14 +124,14 @@ void exporter_add_sheet(struct exporter *exporter, const struct sheet *sheet)
         log_warning("encoding fell behind, so the interval at %s also holds later frames; "
                     "leave it a core, or use a longer interval",
                     time_format(sheet->start_ns, text));
-    interval_add_sheet(find_interval(exporter, sheet->start_ns), sheet);
+    interval_add_sheet(find_interval(exporter, sheet), sheet);
 }
 
-static void write_batch(struct exporter *exporter, const struct batch_header *header,
-                        const struct batch_rows *rows)
+static void write_batch(struct exporter *exporter, const struct edition *edition,
+                        const struct batch_header *header, const struct batch_rows *rows)
 {
-    if (exporter->failed || !batch_writer_write(exporter->writer, exporter->context.names, header,
-                                                rows, &exporter->failure))
+    if (exporter->failed ||
+        !batch_writer_write(exporter->writer, edition->names, header, rows, &exporter->failure))
         return;
     if (exporter->live && !header->last)
         log_warning("an interval is lost: %s", exporter->failure.message);
@@ -154,27 +140,28 @@ static void write_batch(struct exporter *exporter, const struct batch_header *he
 }
 
 /* Covers a time without frames, so that silence differs from absence. */
-static void write_silence(struct exporter *exporter, int64_t from_ns, int64_t until_ns)
+static void write_silence(struct exporter *exporter, const struct edition *edition, int64_t from_ns,
+                          int64_t until_ns)
 {
-    struct batch_header header = exporter->blank_header;
+    struct batch_header header = edition->blank_header;
     const bool singly = exporter->live && (until_ns - from_ns) / header.interval_ns <= LIVE_GAP_MAX;
 
     for (header.start_ns = from_ns; header.start_ns < until_ns; header.start_ns = header.end_ns) {
         header.end_ns = singly ? header.start_ns + header.interval_ns : until_ns;
-        write_batch(exporter, &header, &(struct batch_rows){0});
+        write_batch(exporter, edition, &header, &(struct batch_rows){0});
     }
 }
 
-static void bridge_to(struct exporter *exporter, int64_t start_ns)
+static void bridge_to(struct exporter *exporter, const struct edition *edition, int64_t start_ns)
 {
-    const int64_t end_ns = start_ns + exporter->blank_header.interval_ns;
+    const int64_t end_ns = start_ns + exporter->interval_ns;
 
     if (exporter->written_from_ns == exporter->written_until_ns)
         exporter->written_from_ns = exporter->written_until_ns = start_ns;
-    write_silence(exporter, exporter->written_until_ns, start_ns);
+    write_silence(exporter, edition, exporter->written_until_ns, start_ns);
     /* A wall clock that was set back has yet to pass the time in between. */
     if (!exporter->live)
-        write_silence(exporter, end_ns, exporter->written_from_ns);
+        write_silence(exporter, edition, end_ns, exporter->written_from_ns);
     exporter->written_from_ns = MIN_OF(exporter->written_from_ns, start_ns);
     exporter->written_until_ns = MAX_OF(exporter->written_until_ns, end_ns);
 }
@@ -189,7 +176,7 @@ static void write_interval(struct exporter *exporter, size_t at)
 {
     struct interval *interval = exporter->waiting[at];
     const struct totals *totals = &interval->totals;
-    struct batch_header header = exporter->blank_header;
+    struct batch_header header = interval->edition->blank_header;
 
     memmove(&exporter->waiting[at], &exporter->waiting[at + 1],
             (--exporter->waiting_count - at) * sizeof(struct interval *));
@@ -213,8 +200,8 @@ static void write_interval(struct exporter *exporter, size_t at)
 
     if (!exporter->quiet)
         mirror_watch_interval(&exporter->watch, &header, &rows);
-    bridge_to(exporter, interval->start_ns);
-    write_batch(exporter, &header, &rows);
+    bridge_to(exporter, interval->edition, interval->start_ns);
+    write_batch(exporter, interval->edition, &header, &rows);
     interval_free(interval);
 }
 
@@ -225,7 +212,7 @@ static void write_interval(struct exporter *exporter, size_t at)
 static bool is_expected(const struct exporter *exporter, int64_t start_ns,
                         const int64_t *positions_ns, unsigned count)
 {
-    const int64_t earliest_ns = exporter->live ? start_ns - exporter->blank_header.interval_ns : 0;
+    const int64_t earliest_ns = exporter->live ? start_ns - exporter->interval_ns : 0;
 
     for (unsigned i = 0; i < count; i++)
         if (positions_ns[i] == POSITION_UNKNOWN ||

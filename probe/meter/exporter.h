@@ -20,6 +20,9 @@ bool exporter_failed(const struct exporter *exporter);
 
 void exporter_add_sheet(struct exporter *exporter, const struct sheet *sheet);
 
+/* The lowest number of an edition that waiting intervals use; UINT64_MAX without any. */
+uint64_t exporter_oldest_edition(const struct exporter *exporter);
+
 /* `positions_ns` says where each meter was before the sheets were collected. */
 void exporter_write_due(struct exporter *exporter, const int64_t *positions_ns, unsigned count);
 

@@ -24,18 +24,18 @@ struct indexed_flow {
     uint32_t row;
 };
 
-struct interval *interval_new(const struct interval_context *context, int64_t start_ns)
+struct interval *interval_new(const struct edition *edition, int64_t start_ns)
 {
     struct interval *interval = memory_alloc(1, sizeof *interval);
 
-    interval->context = context;
+    interval->edition = edition;
     interval->start_ns = start_ns;
     interval->from_ns = INT64_MAX;
     interval->totals = TOTALS_EMPTY;
     interval->flow_index = MAP_OF(struct indexed_flow, key);
     interval->paths =
         (struct map){.key_size = PATH_KEY_BYTES, .item_size = sizeof(struct flow_path)};
-    tally_table_init(&interval->tallies, context->config->site_count);
+    tally_table_init(&interval->tallies, edition->config->site_count);
     return interval;
 }
 
@@ -81,7 +81,7 @@ static void merge_side(struct flow_side *sum, const struct flow_side *part)
 /* Writes an entry as the row after the last. A local flow is tallied instead, and gives false. */
 static bool draft_row(struct interval *interval, const struct flow_table *table, uint32_t line)
 {
-    const struct interval_context *context = interval->context;
+    const struct edition *edition = interval->edition;
     const struct entry *entry = &table->lines[line].entry;
     struct flow *flow = &interval->flows[interval->flow_count];
     struct flow_path path;
@@ -91,10 +91,10 @@ static bool draft_row(struct interval *interval, const struct flow_table *table,
         flow->side[end] = flow_table_side(table, line, end);
         interval->marks[interval->flow_count].of_end[end] = entry_side_marks(&entry->side[end]);
     }
-    if (context->config->site_map) {
+    if (edition->config->site_map) {
         site_id sites[2];
 
-        sites_of_flow(context->config->site_map, flow, &path, sites);
+        sites_of_flow(edition->config->site_map, flow, &path, sites);
         if (sites[0] == sites[1]) {
             for (unsigned end = 0; end < 2; end++)
                 if (flow->side[end].volume.packets)
@@ -102,8 +102,8 @@ static bool draft_row(struct interval *interval, const struct flow_table *table,
                                     TALLY_NO_DETAIL, &flow->side[end].volume);
             return false;
         }
-        path.site[0] = context->site_names[sites[0]];
-        path.site[1] = context->site_names[sites[1]];
+        path.site[0] = edition->site_names[sites[0]];
+        path.site[1] = edition->site_names[sites[1]];
     }
     flow->path = intern_path(interval, &path);
     return true;
@@ -192,8 +192,7 @@ static void put_clients_first(struct interval *interval, struct openings *openin
     free(clients);
 }
 
-static struct tally name_tally(const struct interval_context *context,
-                               const struct tally_entry *entry)
+static struct tally name_tally(const struct edition *edition, const struct tally_entry *entry)
 {
     struct tally tally = {
         .volume = entry->volume, .kind = entry->kind, .direction = entry->direction};
@@ -202,10 +201,10 @@ static struct tally name_tally(const struct interval_context *context,
     if (entry->detail == TALLY_NO_DETAIL)
         return tally;
     if (entry->kind == TALLY_OVERFLOW) {
-        tally.src_site = context->site_names[entry->detail / SITES_MAX];
-        tally.dst_site = context->site_names[entry->detail % SITES_MAX];
+        tally.src_site = edition->site_names[entry->detail / SITES_MAX];
+        tally.dst_site = edition->site_names[entry->detail % SITES_MAX];
     } else {
-        tally.label = names_add(context->names, reason_label(entry->detail, text));
+        tally.label = names_add(edition->names, reason_label(entry->detail, text));
     }
     return tally;
 }
@@ -215,7 +214,7 @@ struct batch_rows interval_finish(struct interval *interval, struct openings *op
     put_clients_first(interval, openings);
     interval->tally_rows = memory_alloc(interval->tallies.count, sizeof *interval->tally_rows);
     for (uint32_t i = 0; i < interval->tallies.count; i++)
-        interval->tally_rows[i] = name_tally(interval->context, &interval->tallies.entries[i]);
+        interval->tally_rows[i] = name_tally(interval->edition, &interval->tallies.entries[i]);
 
     return (struct batch_rows){
         .flows = interval->flows,

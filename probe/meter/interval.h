@@ -2,21 +2,13 @@
  */
 #pragma once
 
-#include "common/config.h"
 #include "common/map.h"
 #include "probe/meter/openings.h"
 #include "probe/meter/sheet.h"
 #include "proto/batch.h"
 
-/* What a run's intervals share. */
-struct interval_context {
-    const struct config *config;
-    struct names *names;
-    name_id *site_names; /* by site_id */
-};
-
 struct interval {
-    const struct interval_context *context;
+    const struct edition *edition;
     int64_t start_ns;
     int64_t from_ns, until_ns; /* the part that was watched */
     struct totals totals;
@@ -31,7 +23,7 @@ struct interval {
     struct tally *tally_rows;
 };
 
-struct interval *interval_new(const struct interval_context *context, int64_t start_ns);
+struct interval *interval_new(const struct edition *edition, int64_t start_ns);
 void interval_free(struct interval *interval);
 
 void interval_add_sheet(struct interval *interval, const struct sheet *sheet);

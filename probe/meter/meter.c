@@ -17,7 +17,8 @@ struct meter *meter_new(const struct meter_plan *plan, struct error *err)
     if (!meter)
         return NULL;
     meter->plan = *plan;
-    mirror_init(&meter->mirror, plan->link);
+    meter->edition = *plan->latest_edition;
+    mirror_init(&meter->mirror, meter->edition->link);
     meter->position_ns = POSITION_UNKNOWN;
     meter->governor = GOVERNOR_EXACT;
     sampler_init(&meter->sampler, plan->seed, plan->sample == SAMPLE_AUTO ? 1 : plan->sample);
@@ -26,11 +27,11 @@ struct meter *meter_new(const struct meter_plan *plan, struct error *err)
         struct sheet *sheet = &meter->sheets[meter->sheet_count++];
 
         sheet->mirror = &meter->mirror;
-        sheet->site_map = plan->config->site_map;
         sheet->interval_ns = plan->interval_ns;
         sampler_init(&sheet->newcomers, hash_mix(plan->seed, meter->sheet_count), 1);
         reserve_init(&sheet->reserve, plan->flow_limit);
-        tally_table_init(&sheet->tallies, plan->config->site_count);
+        /* A reload may add sites. */
+        tally_table_init(&sheet->tallies, replay ? meter->edition->config->site_count : SITES_MAX);
         if (flow_table_init(&sheet->flows, plan->flow_limit, replay, err)) {
             meter_free(meter);
             return NULL;
@@ -94,6 +95,11 @@ static void note_sampling(struct meter *meter)
 
 static void start_sheet(struct meter *meter, struct sheet *sheet, int64_t time_ns)
 {
+    const struct edition *latest = *meter->plan.latest_edition;
+
+    if (latest != meter->edition)
+        mirror_configure(&meter->mirror, latest->link);
+    sheet->edition = meter->edition = latest;
     sheet->start_ns = sheet->from_ns = time_floor(time_ns, sheet->interval_ns);
     sheet->until_ns = sheet->start_ns + sheet->interval_ns;
     sheet->totals = TOTALS_EMPTY;
@@ -132,6 +138,7 @@ void meter_tick(struct meter *meter, int64_t now_ns, unsigned backlog_percent)
     if (!ended)
         blank->from_ns = now_ns;
     hand_over(ended);
+    meter->edition_number = meter->edition->number;
     meter->position_ns = blank->start_ns;
 }
 

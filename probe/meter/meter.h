@@ -24,9 +24,8 @@ struct doorbell {
 };
 
 struct meter_plan {
-    const struct config *config;
-    const struct link_config *link; /* may be NULL */
-    struct filter *filter;          /* may be NULL */
+    struct edition *_Atomic const *latest_edition; /* the recorder's */
+    struct filter *filter;                         /* may be NULL */
     struct doorbell *doorbell;
     enum meter_clock clock;
     int64_t interval_ns;
@@ -42,12 +41,14 @@ struct meter {
     struct sheet *previous; /* of a replay: still open */
     int64_t now_ns;         /* of the last tick */
     struct meter_plan plan;
+    const struct edition *edition;
     struct mirror mirror;
     struct sampler sampler;
     struct governor governor;
 
     /* The start of the earliest open interval. Stored after the hand-over that it implies. */
     _Atomic int64_t position_ns;
+    _Atomic uint64_t edition_number; /* likewise: no later sheet has an older one */
 };
 
 struct meter *meter_new(const struct meter_plan *plan, struct error *err);

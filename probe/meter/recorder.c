@@ -15,6 +15,8 @@
 #define POLL_MAX_NS (20 * NS_PER_MS)
 
 struct recorder {
+    struct meter_settings settings;
+    struct edition *_Atomic latest_edition;
     struct meter_plan plan;
     struct exporter *exporter;
     struct meter *_Atomic *meters; /* NULL until opened */
@@ -22,6 +24,7 @@ struct recorder {
     unsigned meter_count;
 
     pthread_t thread;
+    _Atomic uint64_t rounds;
     struct doorbell doorbell;
     bool finishing; /* under the doorbell's lock */
 };
@@ -38,6 +41,19 @@ static bool read_positions(struct recorder *recorder)
         counting |= recorder->positions_ns[i] != POSITION_CLOSED;
     }
     return counting;
+}
+
+static uint64_t oldest_edition_of_meters(const struct recorder *recorder)
+{
+    uint64_t oldest = UINT64_MAX;
+
+    for (unsigned i = 0; i < recorder->meter_count; i++) {
+        const struct meter *meter = recorder->meters[i];
+        const uint64_t number = meter ? meter->edition_number : 0;
+
+        oldest = MIN_OF(oldest, number);
+    }
+    return oldest;
 }
 
 static void collect_sheets(struct recorder *recorder)
@@ -84,10 +100,16 @@ static void *export_loop(void *context)
     while (wait_for_news(recorder)) {
         /* Positions first: every sheet that a position implies is then there to collect. */
         const bool counting = read_positions(recorder);
+        const uint64_t metered_edition = oldest_edition_of_meters(recorder);
 
         collect_sheets(recorder);
         if (counting)
             exporter_write_due(recorder->exporter, recorder->positions_ns, recorder->meter_count);
+
+        const uint64_t waiting_edition = exporter_oldest_edition(recorder->exporter);
+
+        edition_free_before(recorder->latest_edition, MIN_OF(metered_edition, waiting_edition));
+        recorder->rounds++;
     }
     return NULL;
 }
@@ -97,6 +119,7 @@ static void recorder_free(struct recorder *recorder)
     for (unsigned i = 0; i < recorder->meter_count; i++)
         meter_free(recorder->meters[i]);
     exporter_free(recorder->exporter);
+    edition_free(recorder->latest_edition);
     filter_free(recorder->plan.filter);
     free((void *)recorder->meters);
     free(recorder->positions_ns);
@@ -133,9 +156,10 @@ struct recorder *recorder_start(const struct meter_settings *settings, enum mete
         .rung = PTHREAD_COND_INITIALIZER,
         .sheet_freed = PTHREAD_COND_INITIALIZER,
     };
+    recorder->settings = *settings;
+    recorder->latest_edition = edition_new(settings, NULL);
     recorder->plan = (struct meter_plan){
-        .config = settings->config,
-        .link = config_find_link(settings->config, settings->link),
+        .latest_edition = &recorder->latest_edition,
         .doorbell = &recorder->doorbell,
         .clock = clock,
         .interval_ns = settings->interval_ns,
@@ -172,6 +196,21 @@ struct meter *recorder_open_meter(struct recorder *recorder, unsigned index, str
 void recorder_add_loss(struct recorder *recorder, const struct loss *loss)
 {
     exporter_add_loss(recorder->exporter, loss);
+}
+
+void recorder_reload(struct recorder *recorder, struct config *config)
+{
+    recorder->settings.config = config;
+
+    struct edition *edition = edition_new(&recorder->settings, recorder->latest_edition);
+
+    edition->owned_config = config;
+    recorder->latest_edition = edition;
+}
+
+uint64_t recorder_progress(const struct recorder *recorder)
+{
+    return recorder->rounds;
 }
 
 bool recorder_failed(const struct recorder *recorder)

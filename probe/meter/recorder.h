@@ -50,6 +50,15 @@ struct meter *recorder_open_meter(struct recorder *recorder, unsigned index, str
 /* From any thread: frames that were lost before a meter saw them, since the last call. */
 void recorder_add_loss(struct recorder *recorder, const struct loss *loss);
 
+/*
+ * Live only, from one thread at a time. Each meter takes the configuration up with its next
+ * interval, and the recorder frees it. It must have the link, if there was one.
+ */
+void recorder_reload(struct recorder *recorder, struct config *config);
+
+/* From any thread: a count that grows for as long as the recorder's own thread gets on. */
+uint64_t recorder_progress(const struct recorder *recorder);
+
 /* From any thread: a replay's write failed, so reading on is in vain. recorder_finish says why. */
 bool recorder_failed(const struct recorder *recorder);
 

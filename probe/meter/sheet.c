@@ -138,13 +138,13 @@ static bool admit(struct sheet *sheet, const struct item *item, const struct key
 
     if (table->flow_count < table->flow_limit / UNCLASSIFIED_SHARE)
         return true;
-    if (sheet->site_map) {
+    if (sheet->edition->config->site_map) {
         struct flow flow;
         struct flow_path path;
         site_id sites[2];
 
         key_unpack(&item->key, tail, &flow, &path);
-        sites_of_flow(sheet->site_map, &flow, &path, sites);
+        sites_of_flow(sheet->edition->config->site_map, &flow, &path, sites);
         if (sites[0] == sites[1])
             kind = TALLY_LOCAL;
         else

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "probe/meter/edition.h"
 #include "probe/meter/flow_table.h"
 #include "probe/meter/reserve.h"
 #include "probe/meter/sampler.h"
@@ -23,9 +24,9 @@ struct sheet {
     struct tally_table tallies;
     struct totals totals;
     struct reserve reserve;
-    struct sampler newcomers;        /* picks among the packets of flows that have no entry yet */
-    struct mirror *mirror;           /* the meter's */
-    const struct site_map *site_map; /* may be NULL */
+    struct sampler newcomers; /* picks among the packets of flows that have no entry yet */
+    struct mirror *mirror;    /* the meter's */
+    const struct edition *edition;
 
     int64_t start_ns, interval_ns;
     int64_t from_ns, until_ns; /* the part of the interval that was watched */

@@ -33,6 +33,11 @@ void duplicates_init(struct duplicates *duplicates, uint32_t capacity)
     };
 }
 
+void duplicates_limit(struct duplicates *duplicates, uint32_t count)
+{
+    duplicates->set_mask = count / WAYS - 1;
+}
+
 void duplicates_destroy(struct duplicates *duplicates)
 {
     free(duplicates->sightings);

@@ -22,5 +22,8 @@ struct duplicates {
 void duplicates_init(struct duplicates *duplicates, uint32_t capacity);
 void duplicates_destroy(struct duplicates *duplicates);
 
+/* Uses only part of the capacity, or all of it again. */
+void duplicates_limit(struct duplicates *duplicates, uint32_t count);
+
 enum likeness duplicates_judge(struct duplicates *duplicates, const struct packet *packet,
                                const struct parsed *parsed);

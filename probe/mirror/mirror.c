@@ -13,12 +13,19 @@ enum {
 void mirror_init(struct mirror *mirror, const struct link_config *link)
 {
     *mirror = (struct mirror){0};
-    if (link)
-        mirror->config = link->mirror;
-    parser_init(&mirror->parser, &mirror->config);
-    parser_init(&mirror->scout, &mirror->config);
-    duplicates_init(&mirror->duplicates,
-                    mirror->config.drops_duplicates ? REMEMBERED_FRAMES : 2 * CHECK_FRAMES);
+    parser_init(&mirror->parser, NULL);
+    parser_init(&mirror->scout, NULL);
+    duplicates_init(&mirror->duplicates, REMEMBERED_FRAMES);
+    mirror_configure(mirror, link);
+}
+
+void mirror_configure(struct mirror *mirror, const struct link_config *link)
+{
+    mirror->config = link ? link->mirror : (struct mirror_config){0};
+    parser_configure(&mirror->parser, &mirror->config);
+    parser_configure(&mirror->scout, &mirror->config);
+    duplicates_limit(&mirror->duplicates,
+                     mirror->config.drops_duplicates ? REMEMBERED_FRAMES : 2 * CHECK_FRAMES);
 }
 
 void mirror_destroy(struct mirror *mirror)

@@ -19,6 +19,9 @@ struct mirror {
 void mirror_init(struct mirror *mirror, const struct link_config *link);
 void mirror_destroy(struct mirror *mirror);
 
+/* Allocates nothing, so a poll loop may call it. */
+void mirror_configure(struct mirror *mirror, const struct link_config *link);
+
 static inline bool mirror_alters_frames(const struct mirror *mirror)
 {
     return mirror->config.over_erspan || mirror->config.frames_have_fcs;

@@ -46,7 +46,13 @@ static void watch_ports(struct parser *parser, struct port_list *list,
 
 void parser_init(struct parser *parser, const struct mirror_config *config)
 {
-    *parser = (struct parser){.fragments = fragments_new()};
+    parser->fragments = fragments_new();
+    parser_configure(parser, config);
+}
+
+void parser_configure(struct parser *parser, const struct mirror_config *config)
+{
+    *parser = (struct parser){.fragments = parser->fragments};
     parser->suspect_ports[PORT_IPSEC & UINT8_MAX] = 1;
     /* IANA's, that of the generic protocol extension, and Linux's. */
     watch_ports(parser, &parser->vxlan_ports, config ? &config->vxlan_ports : NULL,

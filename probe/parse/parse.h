@@ -80,6 +80,7 @@ struct parser {
 
 /* A NULL `config` gives the usual ports. */
 void parser_init(struct parser *parser, const struct mirror_config *config);
+void parser_configure(struct parser *parser, const struct mirror_config *config);
 void parser_destroy(struct parser *parser);
 
 void parse_packet(struct parser *parser, uint32_t link_type, const struct packet *packet,
