@@ -30,6 +30,7 @@ struct open_interval {
 struct monitor {
     const char *host;
     struct tracer_settings settings;
+    struct config *reloaded, *next_config; /* in use, and for the next interval; NULL or ours */
     struct tracer *tracer;
     struct users *users;
     struct closing *closing;
@@ -211,6 +212,44 @@ static int follow_clock(struct monitor *monitor, struct error *err)
     return 0;
 }
 
+static int adopt_config(void *context, struct config *config, struct error *err)
+{
+    struct monitor *monitor = context;
+
+    if (tracer_prepare_sites(monitor->tracer, config, err))
+        return -1;
+    config_free(monitor->next_config);
+    monitor->next_config = config;
+    return 0;
+}
+
+/* The kernel switches first, as the new interval has begun. The old one is written by its sites. */
+static int end_interval(struct monitor *monitor, int64_t now_ns, struct error *err)
+{
+    if (!monitor->next_config)
+        return write_whole_intervals(monitor, now_ns, err);
+    if (tracer_switch_sites(monitor->tracer, err) || write_whole_intervals(monitor, now_ns, err))
+        return -1;
+    nat_set_sites(monitor->nat, monitor->next_config);
+    config_free(monitor->reloaded);
+    monitor->reloaded = monitor->next_config;
+    monitor->next_config = NULL;
+    return 0;
+}
+
+static int take_turn(struct monitor *monitor, struct error *err)
+{
+    if (follow_clock(monitor, err))
+        return -1;
+    tracer_follow_nfs(monitor->tracer);
+
+    const int64_t now_ns = now(monitor);
+
+    if (next_boundary(monitor) < now_ns)
+        return end_interval(monitor, now_ns, err);
+    return must_drain_early(monitor) ? write_whole_intervals(monitor, now_ns, err) : 0;
+}
+
 static int watch(struct monitor *monitor, struct error *err)
 {
     for (;;) {
@@ -218,15 +257,11 @@ static int watch(struct monitor *monitor, struct error *err)
 
         if (!daemon_sleep(MAX_OF(MIN_OF(left_ns, TICK_NS), 1)))
             break;
-        if (follow_clock(monitor, err))
+        if (take_turn(monitor, err))
             return -1;
-        tracer_follow_nfs(monitor->tracer);
-
-        const int64_t now_ns = now(monitor);
-
-        if ((next_boundary(monitor) < now_ns || must_drain_early(monitor)) &&
-            write_whole_intervals(monitor, now_ns, err))
-            return -1;
+        if (daemon_take_reload())
+            daemon_reload_config(monitor->settings.config->path, adopt_config, monitor);
+        daemon_alive();
     }
     if (write_everything(monitor, true, err))
         return -1;
@@ -262,5 +297,7 @@ int monitor_run(struct tracer_settings settings, const char *host, struct usage_
     closing_free(monitor.closing);
     nat_free(monitor.nat);
     users_free(monitor.users);
+    config_free(monitor.reloaded);
+    config_free(monitor.next_config);
     return result;
 }

@@ -58,6 +58,11 @@ struct nat *nat_new(const struct config *config)
     return nat;
 }
 
+void nat_set_sites(struct nat *nat, const struct config *config)
+{
+    nat->sites = config->site_map;
+}
+
 void nat_free(struct nat *nat)
 {
     if (!nat)

@@ -17,6 +17,8 @@ struct nat;
 struct nat *nat_new(const struct config *config);
 void nat_free(struct nat *nat);
 
+void nat_set_sites(struct nat *nat, const struct config *config);
+
 /* Looks at the host again, before a run of nat_translate(). False if it tracks no connection. */
 bool nat_refresh(struct nat *nat);
 

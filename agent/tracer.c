@@ -17,6 +17,7 @@
 
 #include "agent/agent.skel.h"
 #include "agent/hooks.h"
+#include "agent/site_table.h"
 #include "common/log.h"
 #include "common/memory.h"
 
@@ -25,7 +26,6 @@ enum {
     OWNER_TABLE_MIN = 64,
     DRAIN_AT_ONE_IN = 4, /* leaves room for what comes while we write a batch */
     DRAIN_CHUNK = 512,
-    IPV4_PREFIX_LENGTH = 96,
 };
 
 struct tracer {
@@ -34,6 +34,7 @@ struct tracer {
     struct agent_bpf *nfs_bpf; /* a second copy, with the first one's maps */
     struct hooks *nfs_hooks;
     bool nfs_tried;
+    struct site_edition sites, next_sites;
     uint32_t activities_max, owners_max;
 };
 
@@ -77,7 +78,7 @@ static int open_programs(struct tracer *tracer, const struct tracer_settings *se
     if (getrandom(&bpf->rodata->same_site_seed, sizeof bpf->rodata->same_site_seed, 0) < 0)
         return error_set(err, "cannot get random bytes: %m");
     bpf->bss->wall_offset_ns = (uint64_t)settings->wall_offset_ns;
-    bpf_map__set_max_entries(bpf->maps.sites, (uint32_t)settings->config->prefix_count + 1);
+    bpf_map__set_max_entries(bpf->maps.sites, SITE_TABLE_ENTRIES_MAX);
     bpf_map__set_max_entries(bpf->maps.activities_0, tracer->activities_max);
     bpf_map__set_max_entries(bpf->maps.activities_1, tracer->activities_max);
     bpf_map__set_max_entries(bpf->maps.owners_0, tracer->owners_max);
@@ -115,31 +116,9 @@ static int load_programs(struct tracer *tracer, const struct tracer_settings *se
     return error_set(err, "the kernel refused the eBPF programs: %m; %s", load_advice(errno));
 }
 
-static int add_prefix(struct tracer *tracer, const struct site_prefix *entry, struct error *err)
+static int sites_fd(const struct tracer *tracer)
 {
-    struct site_key key = {.length = entry->prefix.length};
-    const uint32_t site = entry->site;
-
-    memcpy(key.addr, entry->prefix.addr.bytes, sizeof key.addr);
-    if (bpf_map_update_elem(bpf_map__fd(tracer->bpf->maps.sites), &key, &site, BPF_ANY))
-        return error_set(err, "cannot give the sites' prefixes to the kernel: %m");
-    return 0;
-}
-
-static int load_sites(struct tracer *tracer, const struct config *config, struct error *err)
-{
-    /* Keeps short IPv6 prefixes from matching v4-mapped addresses. */
-    const struct site_prefix all_ipv4 = {
-        .prefix = {addr_from_ipv4("\0\0\0\0"), IPV4_PREFIX_LENGTH},
-        .site = SITE_EXTERNAL,
-    };
-
-    if (add_prefix(tracer, &all_ipv4, err))
-        return -1;
-    for (size_t i = 0; i < config->prefix_count; i++)
-        if (add_prefix(tracer, &config->prefixes[i], err))
-            return -1;
-    return 0;
+    return bpf_map__fd(tracer->bpf->maps.sites);
 }
 
 /* A module cannot be hooked until it has finished starting. A built-in one has no such state. */
@@ -200,11 +179,12 @@ struct tracer *tracer_start(const struct tracer_settings *settings, struct error
 {
     struct tracer *tracer = memory_alloc(1, sizeof *tracer);
 
+    tracer->sites = tracer->next_sites = (struct site_edition){settings->config, 0};
     tracer->activities_max = settings->table_size;
     tracer->owners_max = MAX_OF(settings->table_size / ACTIVITIES_PER_OWNER, OWNER_TABLE_MIN);
     libbpf_set_print(settings->verbose ? print_libbpf : NULL);
     if (!check_privileges(err) && !load_programs(tracer, settings, err) &&
-        !load_sites(tracer, settings->config, err))
+        !site_table_add(sites_fd(tracer), tracer->sites, err))
         tracer->hooks = hooks_attach(tracer->bpf->obj, HOOKS_SOCKETS, settings->cgroup->fd, err);
     if (!tracer->hooks) {
         tracer_stop(tracer);
@@ -275,25 +255,58 @@ static int drain_table(const struct bpf_map *table, entry_visitor *visit,
     return result == -ENOENT ? 0 : -1;
 }
 
+/* An update of a map of maps waits for them to end, even if it changes nothing. */
+static int await_running_programs(struct tracer *tracer, struct error *err)
+{
+    const int table_fd = bpf_map__fd(tracer->bpf->maps.activities_0);
+    const uint32_t set = 0;
+
+    if (bpf_map_update_elem(bpf_map__fd(tracer->bpf->maps.activities), &set, &table_fd, BPF_ANY))
+        return error_set(err, "cannot swap the eBPF tables: %m");
+    return 0;
+}
+
 int tracer_drain(struct tracer *tracer, const struct tracer_visitor *visitor, struct error *err)
 {
     struct agent_bpf *bpf = tracer->bpf;
     const uint32_t set = bpf->bss->generation;
     const struct bpf_map *activities = set ? bpf->maps.activities_1 : bpf->maps.activities_0;
     const struct bpf_map *owners = set ? bpf->maps.owners_1 : bpf->maps.owners_0;
-    const int activities_fd = bpf_map__fd(activities);
 
-    /*
-     * An update of a map of maps returns only once every running program has ended, even if it
-     * changes nothing. After it, nobody writes to the old set.
-     */
     __atomic_store_n(&bpf->bss->generation, !set, __ATOMIC_SEQ_CST);
-    if (bpf_map_update_elem(bpf_map__fd(bpf->maps.activities), &set, &activities_fd, BPF_ANY))
-        return error_set(err, "cannot swap the eBPF tables: %m");
+    if (await_running_programs(tracer, err))
+        return -1;
     if (bpf->bss->owner_count[set] && (drain_table(owners, visit_owner, visitor, err) ||
                                        drain_table(activities, visit_activity, visitor, err)))
         return -1;
     bpf->bss->activity_count[set] = bpf->bss->owner_count[set] = 0;
+    return 0;
+}
+
+int tracer_prepare_sites(struct tracer *tracer, const struct config *config, struct error *err)
+{
+    const struct site_edition next = {config, tracer->next_sites.number + 1};
+
+    if (site_table_add(sites_fd(tracer), next, err))
+        return -1;
+    if (tracer->next_sites.number != tracer->sites.number)
+        site_table_remove(sites_fd(tracer), tracer->next_sites);
+    tracer->next_sites = next;
+    return 0;
+}
+
+int tracer_switch_sites(struct tracer *tracer, struct error *err)
+{
+    struct agent_bpf__bss *shared = tracer->bpf->bss;
+
+    __atomic_store_n(&shared->sites_edition, tracer->next_sites.number, __ATOMIC_SEQ_CST);
+    /* At once, and again for what programs that were running put there by the old sites. */
+    memset(shared->same_site_pairs, 0, sizeof shared->same_site_pairs);
+    if (await_running_programs(tracer, err))
+        return -1;
+    memset(shared->same_site_pairs, 0, sizeof shared->same_site_pairs);
+    site_table_remove(sites_fd(tracer), tracer->sites);
+    tracer->sites = tracer->next_sites;
     return 0;
 }
 

@@ -35,6 +35,13 @@ bool tracer_is_filling(const struct tracer *tracer);
 /* Visits and removes all that was booked before the call. */
 int tracer_drain(struct tracer *tracer, const struct tracer_visitor *visitor, struct error *err);
 
+/*
+ * A reload: the first may be repeated, and changes nothing until the second. A configuration must
+ * last until another has taken its place.
+ */
+int tracer_prepare_sites(struct tracer *tracer, const struct config *config, struct error *err);
+int tracer_switch_sites(struct tracer *tracer, struct error *err);
+
 /* The events of that interval that found no room, since the last call. */
 uint64_t tracer_take_lost(struct tracer *tracer, uint64_t interval);
 

@@ -38,6 +38,8 @@ static __always_inline int packet(struct __sk_buff *skb, bool outgoing)
         count_loss();
         return ALLOW;
     }
+    if (state->sites_edition != sites_edition)
+        follow_sites(state, bare_address(sk));
     /* The commonest WAN packet: its connection has its entry, and its payload counts when read. */
     if (!outgoing && state->booked_jiffy && state->booked_jiffy == (__u32)bpf_jiffies64())
         return ALLOW;
@@ -83,6 +85,8 @@ static __always_inline int stream_call(__u64 *arguments, bool sending)
     if (!state && is_held(sk) &&
         (state = bpf_sk_storage_get(&sockets, sk, 0, BPF_SK_STORAGE_GET_F_CREATE)))
         adopt(state, bare_address(sk));
+    if (state && state->sites_edition != sites_edition)
+        follow_sites(state, bare_address(sk));
     if (!state || state->scope == SCOPE_LOCAL)
         return 0;
 

@@ -47,14 +47,15 @@ static __always_inline __u32 peer_verdict(struct socket_state *state, const stru
                                           struct __sk_buff *skb, const struct tuple *tuple,
                                           bool outgoing)
 {
-    const __u64 hash = tuple_hash(tuple) & ~(__u64)VERDICT_MASK;
+    const __u64 peer = tuple_hash(tuple);
+    const __u64 hash = hash_step(peer, sites_edition) & ~(__u64)VERDICT_MASK;
     const __u64 last = *(volatile __u64 *)&state->last_peer;
     __u32 verdict = VERDICT_LOCAL;
 
     if ((last & ~(__u64)VERDICT_MASK) == hash)
         return last & VERDICT_MASK;
     if (scope_of(tuple) == SCOPE_WAN)
-        verdict = remembered_side(hash_step(hash, bpf_get_socket_cookie(skb)),
+        verdict = remembered_side(hash_step(peer, bpf_get_socket_cookie(skb)),
                                   first_side(state, sk, outgoing));
     state->last_peer = hash | verdict;
     return verdict;

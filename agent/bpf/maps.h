@@ -11,6 +11,7 @@ const volatile __u64 confining_cgroup_id; /* 0: the whole host */
 /* Written by user space. */
 volatile __u64 wall_offset_ns; /* wall time less monotonic time */
 volatile __u32 generation;
+volatile __u32 sites_edition; /* changes with a reload */
 
 /* Read by user space. */
 __u64 activity_count[GENERATIONS], owner_count[GENERATIONS];
@@ -36,6 +37,7 @@ struct socket_state {
     __u32 first_sent_bytes; /* the socket's count of payload, less repeats, at its last packet */
     __u32 read_bytes;       /* how much of the received stream is booked, modulo 2^32 */
     __u32 booked_jiffy;     /* during this tick, a packet without payload is no news */
+    __u32 sites_edition;    /* that `scope` goes by */
     __u64 last_peer;        /* a hash of the last datagram's tuple and our verdict, in one word */
     struct tuple tuple;     /* of a TCP connection */
     struct owner owner;     /* in full, because a socket may outlive its process by any time */

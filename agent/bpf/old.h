@@ -129,3 +129,22 @@ static __noinline int adopt(struct socket_state *state, struct sock *sk)
     state->bound = BPF_CORE_READ_BITFIELD_PROBED(sk, sk_userlocks) & SOCK_BINDPORT_LOCK;
     return 0;
 }
+
+/* After a reload, a connection that was within a site may cross the WAN, or the reverse. */
+static __noinline int follow_sites(struct socket_state *state, struct sock *sk)
+{
+    const __u32 edition = sites_edition;
+
+    if (state->tuple.proto == PROTO_TCP && state->scope != SCOPE_UNKNOWN) {
+        const enum scope scope = scope_of(&state->tuple);
+
+        if (scope == SCOPE_WAN && state->scope == SCOPE_LOCAL) {
+            note_progress(state, sk);
+            state->has_turns = false;
+        }
+        state->scope = scope;
+    }
+    /* Last, so that no other CPU takes the old scope for a current one. */
+    *(volatile __u32 *)&state->sites_edition = edition;
+    return 0;
+}

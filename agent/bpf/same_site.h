@@ -1,7 +1,7 @@
 /*
  * Most of a host's packets never leave its site, so each hook first asks a cache of address pairs
- * that are known not to. Asking takes a few loads and no call. Sites do not change while the agent
- * runs, so an entry never goes stale, and it is one word, so it is never torn.
+ * that are known not to. Asking takes a few loads and no call. An entry is one word, so it is never
+ * torn. User space empties the cache when the sites change.
  */
 #pragma once
 

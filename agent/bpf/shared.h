@@ -11,8 +11,11 @@ struct tuple {
     __u16 echo_id; /* of a ping, as on the wire: NAT knows it by this. In no record. */
 };
 
+enum { SITE_EDITION_BITS = 32 };
+
 struct site_key {
-    __u32 length;
+    __u32 length; /* of the rest, in bits */
+    __u32 edition;
     __u32 addr[4];
 };
 
