@@ -1,13 +1,23 @@
 /* probe-decode poll: runs the poller into a spool. */
 #include "common/daemon.h"
+#include "common/log.h"
 #include "decoder/cli/command.h"
 #include "decoder/poll/poller.h"
 #include "proto/spool.h"
+
+#define TICK_NS (100 * NS_PER_MS)
 
 struct poll_options {
     const char *out, *link;
     int64_t interval_ns, duration_ns;
     bool once;
+};
+
+struct polling {
+    const struct poll_options *options;
+    const char *config_path;
+    struct poller *poller, *next_poller;
+    struct config *reloaded, *next_config; /* theirs; NULL before a reload */
 };
 
 #define AT(member) offsetof(struct poll_options, member)
@@ -38,39 +48,78 @@ static int check_options(const struct invocation *invocation, struct error *err)
     return 0;
 }
 
-static int poll_until_stopped(struct poller *poller, const struct poll_options *options,
-                              struct batch_sink sink, struct error *err)
+static struct poller *make_poller(const struct poll_options *options, const struct config *config,
+                                  struct error *err)
 {
-    const size_t count = poller_link_count(poller);
-    char interval[TIME_TEXT_SIZE];
+    return poller_new(&(struct poller_settings){config, options->link, options->interval_ns}, err);
+}
 
-    daemon_catch_signals();
-    if (poller_start(poller, sink, err) < 0)
+static int adopt_config(void *context, struct config *config, struct error *err)
+{
+    struct polling *polling = context;
+    const char *link;
+
+    if (config_choose_link(config, polling->options->link, &link, err) < 0 ||
+        !(polling->next_poller = make_poller(polling->options, config, err)))
         return -1;
-    daemon_ready("polling %zu link%s every %s", count, count == 1 ? "" : "s",
-                 duration_format(options->interval_ns, interval));
-    while (daemon_sleep(options->duration_ns ? options->duration_ns : NS_PER_DAY) &&
-           !options->duration_ns)
-        continue;
-    if (poller_stop(poller, err) < 0)
-        return -1;
-    if (!daemon_stopping() && poller_silent_count(poller))
-        return error_set(err, "%zu of %zu links gave no reading", poller_silent_count(poller),
-                         count);
+    polling->next_config = config;
     return 0;
 }
 
-static int poll_into_spool(struct poller *poller, const struct poll_options *options,
-                           struct error *err)
+/* Counters only grow, so the new poller's readings carry on from the old one's. */
+static int reload(struct polling *polling, struct batch_sink sink, struct error *err)
 {
+    polling->next_poller = NULL;
+    daemon_reload_config(polling->config_path, adopt_config, polling);
+    if (!polling->next_poller)
+        return 0;
+    if (poller_stop(polling->poller, err) < 0)
+        log_warning("%s", err->message);
+    poller_free(polling->poller);
+    config_free(polling->reloaded);
+    polling->poller = polling->next_poller;
+    polling->reloaded = polling->next_config;
+    return poller_start(polling->poller, sink, err);
+}
+
+static int poll_until_stopped(struct polling *polling, struct batch_sink sink, struct error *err)
+{
+    const struct poll_options *options = polling->options;
+    const int64_t end_ns =
+        options->duration_ns ? time_monotonic() + options->duration_ns : INT64_MAX;
+    const size_t count = poller_link_count(polling->poller);
+    char interval[TIME_TEXT_SIZE];
+
+    daemon_catch_signals();
+    if (poller_start(polling->poller, sink, err) < 0)
+        return -1;
+    daemon_ready("polling %zu link%s every %s", count, count == 1 ? "" : "s",
+                 duration_format(options->interval_ns, interval));
+    while (time_monotonic() < end_ns && daemon_sleep(TICK_NS)) {
+        if (daemon_take_reload() && reload(polling, sink, err) < 0)
+            return -1;
+        if (poller_is_writing(polling->poller))
+            daemon_alive();
+    }
+    if (poller_stop(polling->poller, err) < 0)
+        return -1;
+    if (!daemon_stopping() && poller_silent_count(polling->poller))
+        return error_set(err, "%zu of %zu links gave no reading",
+                         poller_silent_count(polling->poller), poller_link_count(polling->poller));
+    return 0;
+}
+
+static int poll_into_spool(struct polling *polling, struct error *err)
+{
+    const struct poll_options *options = polling->options;
     struct spool *spool = spool_open(options->out, "counters", SPOOL_LIVE, err);
     struct error later;
 
     if (!spool)
         return -1;
 
-    const int status = options->once ? poller_run_once(poller, spool_sink(spool), err)
-                                     : poll_until_stopped(poller, options, spool_sink(spool), err);
+    const int status = options->once ? poller_run_once(polling->poller, spool_sink(spool), err)
+                                     : poll_until_stopped(polling, spool_sink(spool), err);
     return spool_close(spool, status < 0 ? &later : err) < 0 ? -1 : status;
 }
 
@@ -83,13 +132,17 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     if (!options->interval_ns)
         options->interval_ns = POLLER_INTERVAL_NS;
 
-    struct poller *poller = poller_new(
-        &(struct poller_settings){invocation->config, options->link, options->interval_ns}, err);
-    if (!poller)
+    struct polling polling = {
+        .options = options,
+        .config_path = invocation->config_path,
+        .poller = make_poller(options, invocation->config, err),
+    };
+    if (!polling.poller)
         return EXIT_USAGE;
 
-    const int status = poll_into_spool(poller, options, err);
-    poller_free(poller);
+    const int status = poll_into_spool(&polling, err);
+    poller_free(polling.poller);
+    config_free(polling.reloaded);
     return status < 0 ? EXIT_FAILED : EXIT_DONE;
 }
 

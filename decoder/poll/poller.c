@@ -44,6 +44,7 @@ struct poller {
     struct batch_writer *writer;
     pthread_t writing_thread;
     int64_t covered_ns;
+    _Atomic int64_t attempted_ns; /* monotonic time of the last write, good or failed */
 
     pthread_mutex_t lock; /* of the readings */
     struct counter_record *readings;
@@ -155,6 +156,7 @@ static int write_batch(struct poller *poller, bool last, struct error *err)
 
     const int status = batch_writer_write(poller->writer, poller->names, &header, &rows, err);
     poller->covered_ns = now_ns;
+    poller->attempted_ns = time_monotonic();
     free(readings);
     return status;
 }
@@ -184,6 +186,7 @@ static int start_watchers(struct poller *poller, void *(*run)(void *), struct ba
 {
     poller->writer = batch_writer_new(sink);
     poller->covered_ns = time_now();
+    poller->attempted_ns = time_monotonic();
     for (; poller->started_count < poller->watcher_count; poller->started_count++) {
         struct watcher *watcher = &poller->watchers[poller->started_count];
 
@@ -207,6 +210,12 @@ int poller_start(struct poller *poller, struct batch_sink sink, struct error *er
     eventfd_write(poller->stop_fd, 1);
     join_watchers(poller);
     return -1;
+}
+
+bool poller_is_writing(const struct poller *poller)
+{
+    /* A step of the clock can put a write off by one interval. */
+    return time_monotonic() - poller->attempted_ns < 2 * poller->interval_ns + NS_PER_SECOND;
 }
 
 int poller_stop(struct poller *poller, struct error *err)

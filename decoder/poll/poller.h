@@ -39,6 +39,9 @@ size_t poller_link_count(const struct poller *poller);
 /* Polls on threads of its own, of which one calls the sink. A poller runs only once. */
 int poller_start(struct poller *poller, struct batch_sink sink, struct error *err);
 
+/* False if a started poller's writing has been stuck for intervals: for a watchdog. */
+bool poller_is_writing(const struct poller *poller);
+
 /* Abandons open requests and writes the last batch. Fails if that was not written. */
 int poller_stop(struct poller *poller, struct error *err);
 
