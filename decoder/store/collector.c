@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <time.h>
@@ -29,6 +30,8 @@ struct collector {
     bool running;
     pthread_t thread;
     int64_t next_upkeep_ns;
+    pthread_mutex_t round; /* held while the thread uses the archive and the store */
+    atomic_bool round_wanted;
 
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t wake;
@@ -127,7 +130,10 @@ static void *work(void *context)
 
     while (rest(collector, &status, pause_ns)) {
         const int64_t began_ns = time_monotonic();
-        const bool more = work_one_round(collector, &status);
+
+        pthread_mutex_lock(&collector->round);
+        const bool more = work_one_round(collector, &status) && !collector->round_wanted;
+        pthread_mutex_unlock(&collector->round);
 
         /* The current minute is joined again with every arrival, so a busy collector lets more
          * gather. */
@@ -173,6 +179,12 @@ static int save_config(const struct collector_settings *settings, struct error *
     return result;
 }
 
+static void log_config_change(void)
+{
+    log_info("the configuration has changed; earlier rollups stay as they are unless you give "
+             "--rebuild");
+}
+
 static int prepare(struct collector *collector, const struct collector_settings *settings,
                    struct error *err)
 {
@@ -182,8 +194,7 @@ static int prepare(struct collector *collector, const struct collector_settings 
         return -1;
     if (view_recognise(settings->folder) &&
         !archive_has_config(settings->folder, settings->config) && !settings->rebuild)
-        log_info("the configuration has changed; earlier rollups stay as they are unless you give "
-                 "--rebuild");
+        log_config_change();
     if (save_config(settings, err) < 0 ||
         archive_open(archive, settings->folder, settings->config, true, err) < 0 ||
         intake_reconcile(archive, err) < 0)
@@ -203,6 +214,7 @@ struct collector *collector_start(const struct collector_settings *settings, str
 
     collector->lock = -1;
     collector->accepted = memory_printf("%s/" ARCHIVE_ACCEPTED, settings->folder);
+    pthread_mutex_init(&collector->round, NULL);
     pthread_mutex_init(&collector->mutex, NULL);
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -217,6 +229,45 @@ struct collector *collector_start(const struct collector_settings *settings, str
     }
     collector_stop(collector);
     return NULL;
+}
+
+/* Reloading */
+
+static int try_config(struct archive *archive, const struct config *config, struct error *err)
+{
+    if (!store_exists(archive->folder, config) && rejoin_everything(archive, err) < 0)
+        return -1;
+
+    struct store *trial = store_open(archive->folder, config, true, err);
+    if (!trial)
+        return -1;
+    store_close(trial);
+    if (save_config(&(struct collector_settings){.folder = archive->folder, .config = config},
+                    err) < 0)
+        return -1;
+    log_config_change();
+    return 0;
+}
+
+/* An unchanged file writes nothing, so tokens can be revoked while the disk is full. */
+int collector_reconfigure(struct collector *collector, const struct config *config,
+                          struct error *err)
+{
+    struct archive *archive = &collector->archive;
+
+    collector->round_wanted = true;
+    pthread_mutex_lock(&collector->round);
+    collector->round_wanted = false;
+
+    const int result =
+        archive_has_config(archive->folder, config) ? 0 : try_config(archive, config, err);
+    if (result == 0) {
+        archive->config = config;
+        store_close(collector->store);
+        collector->store = NULL;
+    }
+    pthread_mutex_unlock(&collector->round);
+    return result;
 }
 
 void collector_stop(struct collector *collector)
@@ -236,6 +287,7 @@ void collector_stop(struct collector *collector)
         close(collector->lock);
     pthread_cond_destroy(&collector->wake);
     pthread_mutex_destroy(&collector->mutex);
+    pthread_mutex_destroy(&collector->round);
     free(collector->accepted);
     free(collector);
 }

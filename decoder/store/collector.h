@@ -27,6 +27,13 @@ struct collector;
 /* Creates the folder if need be. Fails if another collector has it. */
 struct collector *collector_start(const struct collector_settings *settings, struct error *err);
 
+/*
+ * Goes on under another configuration; the old one may then be freed. If this fails, the old one
+ * stays. It waits for the step that is under way, but collector_put does not.
+ */
+int collector_reconfigure(struct collector *collector, const struct config *config,
+                          struct error *err);
+
 /* Accepts NULL. */
 void collector_stop(struct collector *collector);
 
