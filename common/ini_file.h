@@ -1,4 +1,4 @@
-/* The syntax of the configuration file. config_load.c knows what its sections and keys mean. */
+/* The syntax of the configuration file. config_keys.c knows what its sections and keys mean. */
 #pragma once
 
 #include <stdbool.h>

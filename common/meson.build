@@ -3,6 +3,7 @@ common_lib = static_library('common',
   files(
     'addr.c',
     'config.c',
+    'config_keys.c',
     'config_load.c',
     'daemon.c',
     'error.c',

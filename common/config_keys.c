@@ -1,0 +1,219 @@
+/*
+ * To add a key, give it a field in config.h, a row in its section's table below, a row in
+ * docs/configuration.md, and a line in tests/samples/every-key.conf.
+ */
+#include "common/config_keys.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/memory.h"
+#include "common/timestamp.h"
+#include "common/units.h"
+
+enum { PREFIXES_MAX = 100000 };
+
+const struct claim *loader_claim(struct loader *loader, const char *kind, const char *thing)
+{
+    const size_t known = names_count(loader->claims);
+    char *text = memory_printf("%s %s", kind, thing);
+    const name_id id = names_add(loader->claims, text);
+
+    free(text);
+    if (id < known)
+        return &loader->claimed[id];
+    loader->claimed =
+        memory_reserve(loader->claimed, &loader->claimed_capacity, id + 1, sizeof *loader->claimed);
+    loader->claimed[id] = (struct claim){loader->section_name, loader->line};
+    return NULL;
+}
+
+/* 1 if the member is new, 0 if this section has it already, -1 if another of its kind has. */
+static int claim_member(struct loader *loader, const char *member, struct error *err)
+{
+    const struct claim *first = loader_claim(loader, loader->section->kind, member);
+
+    if (!first || first->section_name == loader->section_name)
+        return !first;
+    return error_set(err, "%.80s is already in [%s %s], on line %zu; it can be in only one %s",
+                     member, loader->section->kind, first->section_name, first->line,
+                     loader->section->kind);
+}
+
+static int add_prefix(struct loader *loader, const char *text, struct error *err)
+{
+    struct config *config = loader->config;
+    struct site_prefix entry = {.site = (site_id)(config->site_count - 1)};
+    char canonical[ENDPOINT_TEXT_SIZE];
+
+    if (prefix_parse(text, &entry.prefix, err) < 0)
+        return -1;
+    if (config->prefix_count == PREFIXES_MAX)
+        return error_set(err, "there may be at most %d prefixes", PREFIXES_MAX);
+
+    const int is_new = claim_member(loader, prefix_format(&entry.prefix, canonical), err);
+    if (is_new <= 0)
+        return is_new;
+    config->prefixes = memory_reserve(config->prefixes, &loader->prefix_capacity,
+                                      config->prefix_count + 1, sizeof *config->prefixes);
+    config->prefixes[config->prefix_count++] = entry;
+    return 0;
+}
+
+static int add_user(struct loader *loader, const char *text, struct error *err)
+{
+    struct word_list *users = &((struct group_config *)loader->values)->users;
+    const int is_new = claim_member(loader, text, err);
+
+    if (is_new <= 0)
+        return is_new;
+    users->words = memory_resize(users->words, users->count + 1, sizeof *users->words);
+    users->words[users->count++] = memory_strdup(text);
+    return 0;
+}
+
+static int note_link_site(struct loader *loader, const char *text, struct error *err)
+{
+    (void)err;
+    loader->link_sites[loader->config->link_count - 1] =
+        (struct site_reference){memory_strdup(text), loader->line};
+    return 0;
+}
+
+static int parse_link_speed(const char *text, void *field, struct error *err)
+{
+    uint64_t *speed_bps = field;
+
+    if (speed_parse(text, speed_bps, err) < 0)
+        return -1;
+    /* Switches and ethtool give bare numbers in Mbit/s or kbit/s. */
+    if (*speed_bps < 1000000 && text[strspn(text, "0123456789.")] == '\0')
+        return error_set(err, "'%s' needs a unit, as in %sM or %sG", text, text, text);
+    return 0;
+}
+
+static int parse_duration(const char *text, void *field, struct error *err)
+{
+    return duration_parse(text, field, err);
+}
+
+static int parse_boolean(const char *text, void *field, struct error *err)
+{
+    return boolean_parse(text, field, err);
+}
+
+static int parse_text(const char *text, void *field, struct error *err)
+{
+    if (!*text)
+        return error_set(err, "needs a value");
+    *(char **)field = memory_strdup(text);
+    return 0;
+}
+
+static int parse_side(const char *text, void *is_far, struct error *err)
+{
+    if (strcasecmp(text, "near") != 0 && strcasecmp(text, "far") != 0)
+        return error_set(err, "'%.80s' is neither near nor far", text);
+    *(bool *)is_far = strcasecmp(text, "far") == 0;
+    return 0;
+}
+
+void *loader_add_site(struct loader *loader, char *name)
+{
+    struct config *config = loader->config;
+
+    config->sites = memory_resize(config->sites, config->site_count + 1, sizeof *config->sites);
+    config->sites[config->site_count] = (struct site_config){.name = name};
+    return &config->sites[config->site_count++];
+}
+
+static void *add_link(struct loader *loader, char *name)
+{
+    struct config *config = loader->config;
+    const size_t at = config->link_count++;
+
+    loader->link_sites = memory_resize(loader->link_sites, at + 1, sizeof *loader->link_sites);
+    loader->link_sites[at] = (struct site_reference){.line = loader->line};
+    config->links = memory_resize(config->links, at + 1, sizeof *config->links);
+    config->links[at] = (struct link_config){.name = name, .switch_counts_fcs = true};
+    return &config->links[at];
+}
+
+static void *add_group(struct group_config **groups, size_t *count, char *name)
+{
+    *groups = memory_resize(*groups, *count + 1, sizeof **groups);
+    (*groups)[*count] = (struct group_config){.name = name};
+    return &(*groups)[(*count)++];
+}
+
+static void *add_service(struct loader *loader, char *name)
+{
+    return add_group(&loader->config->services, &loader->config->service_count, name);
+}
+
+static void *add_team(struct loader *loader, char *name)
+{
+    return add_group(&loader->config->teams, &loader->config->team_count, name);
+}
+
+static const struct key_spec site_keys[] = {
+    {"prefixes", .is_list = true, .apply = add_prefix},
+    {0},
+};
+
+#define MIRROR(field) offsetof(struct link_config, mirror.field)
+
+static const struct key_spec link_keys[] = {
+    {"site", .apply = note_link_site},
+    {"speed", .parse = parse_link_speed, .offset = offsetof(struct link_config, speed_bps)},
+    {"switch_counts_fcs", .parse = parse_boolean,
+     .offset = offsetof(struct link_config, switch_counts_fcs)},
+    {"mirror", .parse = mirror_parse_delivery, .offset = MIRROR(over_erspan)},
+    {"frames_have_fcs", .parse = parse_boolean, .offset = MIRROR(frames_have_fcs)},
+    {"duplicates", .parse = mirror_parse_duplicates, .offset = MIRROR(drops_duplicates)},
+    {"router_mac", .is_list = true, .parse = mac_list_add, .offset = MIRROR(router_macs)},
+    {"vxlan_ports", .is_list = true, .parse = port_list_add, .offset = MIRROR(vxlan_ports)},
+    {"geneve_ports", .is_list = true, .parse = port_list_add, .offset = MIRROR(geneve_ports)},
+    {"switch", .parse = parse_text, .offset = offsetof(struct link_config, switch_address)},
+    {"switch_interface", .parse = parse_text,
+     .offset = offsetof(struct link_config, switch_interface)},
+    {"switch_secrets", .parse = parse_text, .offset = offsetof(struct link_config, switch_secrets)},
+    {"switch_side", .parse = parse_side, .offset = offsetof(struct link_config, switch_is_far)},
+    {0},
+};
+
+static const struct key_spec group_keys[] = {
+    {"users", .is_list = true, .apply = add_user},
+    {0},
+};
+
+static const struct key_spec attribution_keys[] = {
+    {"clock_skew", .parse = parse_duration, .offset = offsetof(struct config, clock_skew_ns)},
+    {0},
+};
+
+static const struct key_spec collector_keys[] = {
+    {"keep_batches", .parse = option_duration, .offset = offsetof(struct config, keep_batches_ns)},
+    {"keep_minutes", .parse = option_duration, .offset = offsetof(struct config, keep_minutes_ns)},
+    {"keep_hours", .parse = option_duration, .offset = offsetof(struct config, keep_hours_ns)},
+    {0},
+};
+
+const struct section_spec config_sections[] = {
+    {.kind = "site", .add = loader_add_site, .keys = site_keys},
+    {.kind = "link", .add = add_link, .keys = link_keys},
+    {.kind = "service", .add = add_service, .keys = group_keys},
+    {.kind = "team", .add = add_team, .keys = group_keys},
+    {.kind = "attribution", .add = NULL, .keys = attribution_keys},
+    {.kind = "collector", .add = NULL, .keys = collector_keys},
+    {0},
+};
+
+void config_set_defaults(struct config *config)
+{
+    config->clock_skew_ns = 2 * NS_PER_SECOND;
+    config->keep_batches_ns = 7 * NS_PER_DAY;
+    config->keep_minutes_ns = 62 * NS_PER_DAY;
+    config->keep_hours_ns = 400 * NS_PER_DAY;
+}
