@@ -35,6 +35,7 @@ static const struct {
     [WARNING_EXPIRED] = {"expired", true},
     [WARNING_NOT_JOINED_YET] = {"not-joined-yet", true},
     [WARNING_CLOCK_OFFSET] = {"clock-offset", false},
+    [WARNING_UNKNOWN_NAME] = {"unknown-name", false},
 };
 
 /* Takes the message. */
