@@ -1,20 +1,49 @@
 /* probe-decode export: attributed flows for other systems. Each destination is a row of a table. */
+#include <inttypes.h>
+
+#include "common/log.h"
+#include "common/units.h"
 #include "decoder/cli/command.h"
+#include "decoder/export/ipfix_session.h"
 
 struct export_options {
     const char *clickhouse;
+    struct ipfix_settings ipfix;
+    const char *ipfix_file;
 };
 
 #define AT(member) offsetof(struct export_options, member)
 
 static const struct option_spec options[] = {
+    IPFIX_OPTIONS(AT(ipfix)),
+    {"ipfix-file", "FILE", option_text, AT(ipfix_file), "write flows to an IPFIX file"},
     {0},
 };
+
+static enum exit_status send_ipfix(struct invocation *invocation, const char *target,
+                                   struct error *err)
+{
+    const struct export_options *given = invocation->options;
+    struct ipfix_settings settings = given->ipfix;
+    struct ipfix_totals totals;
+    char bytes[UNIT_TEXT_SIZE];
+
+    if (target == given->ipfix_file)
+        settings = (struct ipfix_settings){.target = {.text = target, .transport = TRANSPORT_FILE},
+                                           .domain = settings.domain};
+    if (ipfix_export(invocation->catalog, &invocation->query, &settings, &totals, err) < 0)
+        return EXIT_FAILED;
+    log_info("exported %" PRIu64 " records to %s: %" PRIu64 " packets, %s of IP", totals.records,
+             target, totals.volume.packets, bytes_format((double)totals.volume.ip_bytes, bytes));
+    return EXIT_DONE;
+}
 
 static const struct destination {
     size_t offset; /* of the option that names it */
     enum exit_status (*send)(struct invocation *invocation, const char *target, struct error *err);
 } destinations[] = {
+    {AT(ipfix_file), send_ipfix},
+    {AT(ipfix.target.text), send_ipfix},
     {0},
 };
 
