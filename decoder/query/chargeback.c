@@ -108,23 +108,14 @@ static void bill_links(struct chargeback *chargeback)
     }
 }
 
-/* Rounding the running sum keeps the rows' sum equal to the link's rate. */
 static void on_sample_shares(void *context, const struct share *shares, size_t count)
 {
     struct chargeback *chargeback = context;
     const struct billed_link *link = chargeback->current;
-    const double scale = 8 / link->seconds;
 
-    for (const struct share *share = shares; share < shares + count; share++) {
-        if (share->direction != link->direction || !query_matches(chargeback->query, share))
-            continue;
-
-        struct volume *p95 = &obtain_charge(chargeback, share)->p95;
-        p95->bytes -= (uint64_t)llround((double)chargeback->sample_bytes * scale);
-        chargeback->sample_bytes += share->volume.bytes;
-        p95->bytes += (uint64_t)llround((double)chargeback->sample_bytes * scale);
-        p95->variance += share->volume.variance * scale * scale;
-    }
+    for (const struct share *share = shares; share < shares + count; share++)
+        if (share->direction == link->direction && query_matches(chargeback->query, share))
+            volume_add(&obtain_charge(chargeback, share)->in_sample, &share->volume);
 }
 
 /* Order */
@@ -141,6 +132,27 @@ static int compare_charges(const void *left, const void *right, void *context)
     return order ? order : names_compare(chargeback->catalog->names, a->key.user, b->key.user);
 }
 
+/*
+ * Rounding the running sum keeps the rows' sum equal to the link's rate. The rows are sorted first,
+ * so that who gets the odd bit does not depend on where the shares were read from.
+ */
+static void charge_sample(struct chargeback *chargeback)
+{
+    const double scale = 8 / chargeback->current->seconds;
+    uint64_t bytes = 0;
+
+    map_sort(&chargeback->by_user, compare_charges, chargeback);
+    for (size_t i = 0; i < chargeback->by_user.count; i++) {
+        struct charge *charge = map_item(&chargeback->by_user, i);
+
+        charge->p95.bytes -= (uint64_t)llround((double)bytes * scale);
+        bytes += charge->in_sample.bytes;
+        charge->p95.bytes += (uint64_t)llround((double)bytes * scale);
+        charge->p95.variance += charge->in_sample.variance * scale * scale;
+        charge->in_sample = (struct volume){0};
+    }
+}
+
 /* Looks again at each link's billed five minutes, this time by user. */
 static int share_out_percentiles(struct chargeback *chargeback, const struct traffic *traffic,
                                  struct scan scan, struct error *err)
@@ -153,11 +165,13 @@ static int share_out_percentiles(struct chargeback *chargeback, const struct tra
         const int64_t start_ns = time_floor(sample.start_ns, BILLING_STEP_NS);
 
         chargeback->current = &chargeback->links[i];
-        chargeback->sample_bytes = 0;
         scan.request.range = span_intersect(chargeback->query->range,
                                             (struct span){start_ns, start_ns + BILLING_STEP_NS});
-        if (span_length(sample) && traffic->scan(traffic, &scan, err) < 0)
+        if (!span_length(sample))
+            continue;
+        if (traffic->scan(traffic, &scan, err) < 0)
             return -1;
+        charge_sample(chargeback);
     }
     return 0;
 }

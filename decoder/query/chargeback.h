@@ -25,7 +25,8 @@ struct charge {
         uint32_t unattributed;
     } key;
     struct volume volume;
-    struct volume p95; /* summed over the links; `bytes` is in bits a second */
+    struct volume p95;       /* summed over the links; `bytes` is in bits a second */
+    struct volume in_sample; /* while a link's billed five minutes are read */
 };
 
 struct chargeback {
@@ -41,7 +42,6 @@ struct chargeback {
     struct map by_user;
     struct loads loads;
     const struct billed_link *current;
-    uint64_t sample_bytes; /* of the current link, given out so far */
 };
 
 /* It must be released even if this fails. */

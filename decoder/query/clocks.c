@@ -21,6 +21,7 @@ struct tuple {
 struct watched_address {
     struct addr addr;
     size_t seen;
+    bool at_home; /* all were seen leaving the address's own site */
     struct handshake {
         struct tuple tuple;
         int64_t time_ns;
@@ -58,6 +59,12 @@ void clocks_note(struct clocks *clocks, const struct catalog *catalog, const str
         return;
 
     struct watched_address *address = map_obtain(&clocks->addresses, &share->src);
+
+    /* The probe at the host's own site sees a handshake without the WAN's delay. */
+    if (share->direction == DIRECTION_OUT && !address->at_home)
+        *address = (struct watched_address){.addr = share->src, .at_home = true};
+    else if (share->direction != DIRECTION_OUT && address->at_home)
+        return;
     address->handshakes[address->seen++ % HANDSHAKES_KEPT] = (struct handshake){
         {share->src, share->dst, (uint16_t)share->sport, (uint16_t)share->dport, 0},
         share->active.start_ns,
