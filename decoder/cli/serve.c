@@ -5,6 +5,7 @@
 #include "common/daemon.h"
 #include "common/units.h"
 #include "decoder/cli/command.h"
+#include "decoder/export/ipfix_relay.h"
 #include "decoder/poll/poller.h"
 #include "decoder/server/console.h"
 #include "decoder/server/server.h"
@@ -21,6 +22,7 @@ struct serve_options {
     bool rebuild;
     uint64_t query_bytes_max;
     struct server_settings server;
+    struct ipfix_relay_settings ipfix;
 };
 
 static int parse_listen(const char *text, struct listen_address *listen, struct error *err)
@@ -88,8 +90,12 @@ static int serve(const struct serve_options *options, const struct config *confi
         .collector = server ? collector_start(&settings, err) : NULL,
         .query_bytes_max = options->query_bytes_max,
     };
-    const int result = backend.collector ? serve_until_stopped(server, poller, &backend, err) : -1;
+    struct ipfix_relay *relay = NULL;
+    const bool started =
+        backend.collector && ipfix_relay_start(&relay, &options->ipfix, options->data, err) == 0;
+    const int result = started ? serve_until_stopped(server, poller, &backend, err) : -1;
 
+    ipfix_relay_stop(relay);
     server_free(server);
     collector_stop(backend.collector);
     return result;
@@ -130,6 +136,7 @@ static const struct option_spec options[] = {
      "the batches that one question may read; default: 256M"},
     {"client-timeout", "T", option_duration, AT(server.timeout_ns),
      "how long a client may idle or stall; default: 30s"},
+    IPFIX_RELAY_OPTIONS(AT(ipfix)),
     {0},
 };
 

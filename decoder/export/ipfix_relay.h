@@ -18,7 +18,7 @@ option_parser ipfix_parse_since;
 /* clang-format off */
 #define IPFIX_RELAY_OPTIONS(at)                                                                    \
     IPFIX_OPTIONS((at) + offsetof(struct ipfix_relay_settings, session)),                          \
-    {"ipfix-delay", "DURATION", option_duration,                                                   \
+    {"ipfix-delay", "T", option_duration,                                                   \
      (at) + offsetof(struct ipfix_relay_settings, delay_ns),                                       \
      "how long a minute waits for socket records (default: 2m)"},                                  \
     {"ipfix-since", "TIME", ipfix_parse_since,                                                     \

@@ -131,11 +131,11 @@ def udp_queue(port):
 
 
 @contextlib.contextmanager
-def nfcapd(folder, *options):
+def nfcapd(folder):
     """Gives its HOST:PORT. Afterwards the flows are in `folder`."""
     port = free_port(socket.SOCK_DGRAM)
     folder.mkdir()
-    words = ["nfcapd", "-b", "127.0.0.1", "-p", port, "-w", folder, "-B", 4000000, *options]
+    words = ["nfcapd", "-b", "127.0.0.1", "-p", port, "-w", folder, "-B", 4000000]
     running = Process("nfcapd", [str(word) for word in words], folder.with_suffix(".log"))
     try:
         running.wait_for("Startup")
