@@ -7,6 +7,7 @@ confdir = get_option('prefix') / get_option('sysconfdir') / 'wanprobe'
 services = [
   [probe_capture, 'wanprobe-capture@.service', 'capture.env'],
   [probe_decode, 'wanprobe-collector.service', 'collector.env'],
+  [probe_ship, 'wanprobe-ship.service', 'ship.env'],
 ]
 if have_agent
   services += [[probe_agent, 'wanprobe-agent.service', 'agent.env']]

@@ -1,4 +1,4 @@
-executable('probe-ship',
+probe_ship = executable('probe-ship',
   files(
     'main.c',
     'parcel.c',
