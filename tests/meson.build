@@ -5,5 +5,7 @@ if not cmocka_dep.found()
   subdir_done()
 endif
 
+shared_module('stepped_clock', 'support/stepped_clock.c')
+
 subdir('bench')
 subdir('unit')

@@ -29,6 +29,7 @@ unit_tests += {'text_records': [proto_dep]}
 recording_dep = declare_dependency(sources: files('recording.c'), dependencies: meter_dep)
 unit_tests += {
   'parse': [meter_dep],
+  'hand_over': [recording_dep],
   'meter': [recording_dep],
   'meter_clock': [recording_dep],
   'overload': [recording_dep],

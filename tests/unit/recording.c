@@ -66,16 +66,13 @@ static int read_back(void *context, const struct batch_header *header, const voi
     return 0;
 }
 
-static struct config *load_config(void)
+struct config *config_of_text(const char *text)
 {
-    static const char text[] = "[site ny]\nprefixes = 10.1.0.0/16, fd00:1::/32\n"
-                               "[site chi]\nprefixes = 10.2.0.0/16, fd00:2::/32\n"
-                               "[link ny-wan]\nsite = ny\n";
     char path[] = "/tmp/wanprobe-config-XXXXXX";
     const int fd = mkstemp(path);
     struct error err;
 
-    assert_int_equal(write(fd, text, sizeof text - 1), sizeof text - 1);
+    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
     close(fd);
 
     struct config *config = config_load(path, &err);
@@ -87,10 +84,13 @@ static struct config *load_config(void)
 
 int recording_setup(void **state)
 {
+    static const char text[] = "[site ny]\nprefixes = 10.1.0.0/16, fd00:1::/32\n"
+                               "[site chi]\nprefixes = 10.2.0.0/16, fd00:2::/32\n"
+                               "[link ny-wan]\nsite = ny\n";
     struct recording *recording = memory_alloc(1, sizeof *recording);
 
     recording->settings = (struct meter_settings){
-        .config = load_config(),
+        .config = config_of_text(text),
         .source = "probe1",
         .link = "ny-wan",
         .interval_ns = INTERVAL_NS,

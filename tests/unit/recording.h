@@ -31,6 +31,8 @@ struct recording {
     atomic_uint attempts;
 };
 
+struct config *config_of_text(const char *text);
+
 /* cmocka's fixtures */
 int recording_setup(void **state);
 int recording_teardown(void **state);
