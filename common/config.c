@@ -32,6 +32,8 @@ void config_free(struct config *config)
     free_groups(config->services, config->service_count);
     free_groups(config->teams, config->team_count);
     site_map_free(config->site_map);
+    store_url_release(&config->store);
+    free(config->store_netrc);
     free(config->sites);
     free(config->prefixes);
     free(config->links);

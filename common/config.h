@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/mirror_config.h"
 #include "common/sites.h"
+#include "common/store_config.h"
 
 struct word_list {
     char **words;
@@ -57,6 +58,8 @@ struct config {
 
     /* [collector]: how long each tier is kept, from its arrival */
     int64_t keep_batches_ns, keep_minutes_ns, keep_hours_ns;
+    struct store_url store; /* without servers: SQLite, in the data folder */
+    char *store_netrc;      /* a path; may be NULL */
 };
 
 /* A NULL path gives the defaults. */

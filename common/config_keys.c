@@ -197,6 +197,8 @@ static const struct key_spec collector_keys[] = {
     {"keep_batches", .parse = option_duration, .offset = offsetof(struct config, keep_batches_ns)},
     {"keep_minutes", .parse = option_duration, .offset = offsetof(struct config, keep_minutes_ns)},
     {"keep_hours", .parse = option_duration, .offset = offsetof(struct config, keep_hours_ns)},
+    {"store", .parse = store_url_parse, .offset = offsetof(struct config, store)},
+    {"store_netrc", .parse = parse_text, .offset = offsetof(struct config, store_netrc)},
     {0},
 };
 

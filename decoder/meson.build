@@ -1,5 +1,6 @@
 decoder_deps = [meter_dep, proto_dep, dependency('jansson'), dependency('sqlite3'), cc.find_library('csv')]
 decoder_deps += dependency('netsnmp')
+decoder_deps += dependency('libcurl')
 decoder_deps += [dependency('libmicrohttpd'), dependency('gnutls'), dependency('zlib'), dependency('libzstd')]
 
 subdir('web')
@@ -59,9 +60,18 @@ decoder_lib = static_library('decoder',
 
     'store/archive.c',
     'store/arrivals.c',
+    'store/clickhouse/clickhouse_store.c',
+    'store/clickhouse/client.c',
+    'store/clickhouse/commits.c',
+    'store/clickhouse/facts.c',
+    'store/clickhouse/scan.c',
+    'store/clickhouse/schema.c',
+    'store/clickhouse/upkeep.c',
+    'store/clickhouse/write.c',
     'store/collector.c',
     'store/database.c',
     'store/facts.c',
+    'store/forward.c',
     'store/inbox.c',
     'store/intake.c',
     'store/rejoin.c',
@@ -105,6 +115,7 @@ probe_decode = executable('probe-decode',
     'cli/csv.c',
     'cli/dump.c',
     'cli/export.c',
+    'cli/export_clickhouse.c',
     'cli/invocation.c',
     'cli/ledger.c',
     'cli/main.c',

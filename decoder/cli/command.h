@@ -24,6 +24,8 @@ struct invocation {
     int64_t latest_ns;        /* if not 0: only this much of a data folder, from its end */
     struct view **views;      /* of the operands that are data folders */
     size_t view_count;
+    struct store_url store_url; /* if that is the operand */
+    struct store *store;
     struct catalog *catalog; /* of the operands, if the command has READS_INPUTS */
     struct traffic traffic;  /* the same, for commands that rollups can serve */
 };

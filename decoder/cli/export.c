@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/units.h"
 #include "decoder/cli/command.h"
+#include "decoder/cli/export_clickhouse.h"
 #include "decoder/export/ipfix_session.h"
 
 struct export_options {
@@ -15,6 +16,8 @@ struct export_options {
 #define AT(member) offsetof(struct export_options, member)
 
 static const struct option_spec options[] = {
+    {"clickhouse", "URL", option_text, AT(clickhouse),
+     "replace these minutes in the store at http://HOST:8123/DATABASE"},
     IPFIX_OPTIONS(AT(ipfix)),
     {"ipfix-file", "FILE", option_text, AT(ipfix_file), "write flows to an IPFIX file"},
     {0},
@@ -42,6 +45,7 @@ static const struct destination {
     size_t offset; /* of the option that names it */
     enum exit_status (*send)(struct invocation *invocation, const char *target, struct error *err);
 } destinations[] = {
+    {AT(clickhouse), export_to_clickhouse},
     {AT(ipfix_file), send_ipfix},
     {AT(ipfix.target.text), send_ipfix},
     {0},

@@ -3,6 +3,7 @@
 
 #include "decoder/cli/command.h"
 #include "decoder/input/gather.h"
+#include "decoder/store/clickhouse/clickhouse_store.h"
 
 #define CAPTURE_INTERVAL_NS (10 * NS_PER_SECOND)
 
@@ -77,6 +78,21 @@ static int read_rollups(struct invocation *invocation, struct error *err)
     return traffic ? 0 : -1;
 }
 
+static int read_store(struct invocation *invocation, const struct command *command,
+                      struct error *err)
+{
+    if (!(command->traits & USES_ROLLUPS) || invocation->operands.count > 1)
+        return error_set(err, "a ClickHouse URL must be the only INPUT, of report or chargeback; "
+                              "the rest need batches");
+    if (store_url_parse(invocation->operands.items[0], &invocation->store_url, err) < 0 ||
+        !(invocation->store =
+              clickhouse_store_open(&invocation->store_url, invocation->config, false, err)))
+        return -1;
+    invocation->catalog = catalog_new(invocation->config, invocation->names, &invocation->warnings);
+    invocation->traffic = clickhouse_traffic(invocation->store, invocation->catalog);
+    return 0;
+}
+
 static int add_data_folder(struct invocation *invocation, const struct command *command,
                            const char *folder, struct error *err)
 {
@@ -126,6 +142,9 @@ int invocation_read_inputs(struct invocation *invocation, const struct command *
                            struct error *err)
 {
     invocation_close_inputs(invocation);
+    for (size_t i = 0; i < invocation->operands.count; i++)
+        if (store_url_recognise(invocation->operands.items[i]))
+            return read_store(invocation, command, err);
     if (command->traits & USES_ROLLUPS && invocation->operands.count == 1 &&
         view_recognise(invocation->operands.items[0]))
         return read_rollups(invocation, err);
@@ -136,6 +155,9 @@ void invocation_close_inputs(struct invocation *invocation)
 {
     catalog_free(invocation->catalog);
     invocation->catalog = NULL;
+    store_close(invocation->store);
+    invocation->store = NULL;
+    store_url_release(&invocation->store_url);
     while (invocation->view_count)
         view_close(invocation->views[--invocation->view_count]);
     free(invocation->views);

@@ -4,6 +4,7 @@
  */
 #include "decoder/server/metrics.h"
 
+#include "common/log.h"
 #include "common/prometheus.h"
 #include "decoder/query/counters.h"
 #include "decoder/query/report.h"
@@ -343,12 +344,17 @@ int metrics_answer(struct question *question, struct error *err)
         return -1;
     report_init(&scrape.owners, &question->query, question->names);
 
-    const int result = gather(&scrape, question, err);
-    if (result == 0) {
+    struct collector_status status = collector_status(question->backend->collector);
+
+    /* While the store is away, the collector's own figures are what an alert needs. */
+    if (gather(&scrape, question, err) == 0) {
         write_all(&scrape);
-        write_status(question->out, collector_status(question->backend->collector));
+    } else {
+        log_warning("the metrics lack links and sources: %s", err->message);
+        status.failing = true;
     }
+    write_status(question->out, status);
     report_release(&scrape.owners);
     map_release(&scrape.links);
-    return result;
+    return 0;
 }

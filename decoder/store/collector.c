@@ -10,6 +10,7 @@
 
 #include "common/files.h"
 #include "common/log.h"
+#include "decoder/store/forward.h"
 #include "decoder/store/intake.h"
 #include "decoder/store/rejoin.h"
 #include "decoder/store/upkeep.h"
@@ -24,7 +25,10 @@ enum { INTAKES_A_ROUND = 8 };
 
 struct collector {
     struct archive archive;
-    struct store *store; /* NULL while it cannot be reached */
+    struct store *store;
+    bool store_checked; /* for minutes that it lacks, since it last failed */
+    struct turn turn;
+    struct argument_list forwards;
     char *accepted;
     int lock;
     bool running;
@@ -55,7 +59,7 @@ static int keep_up(struct collector *collector, struct error *err)
     upkeep_held_time(archive, &held);
 
     int result = database_check(archive->index, err);
-    if (result == 0 && collector->store)
+    if (result == 0)
         result = collector->store->ops->upkeep(
             collector->store, &(struct store_upkeep){archive->config, &pending, &held}, err);
     span_set_release(&pending);
@@ -70,8 +74,7 @@ static int join_some(struct collector *collector, struct collector_status *statu
 {
     struct archive *archive = &collector->archive;
 
-    if (!collector->store &&
-        !(collector->store = store_open(archive->folder, archive->config, true, err)))
+    if (!collector->store_checked && rejoin_unwritten(archive, collector->store, err) < 0)
         return -1;
 
     int result = rejoin_next(archive, collector->store, false, status, err);
@@ -95,12 +98,13 @@ static bool work_one_round(struct collector *collector, struct collector_status 
     int filed = 1;
 
     for (int i = 0; i < INTAKES_A_ROUND && filed > 0; i++)
-        filed = intake_run(&collector->archive, status, &err);
+        filed = intake_run(&collector->archive, &collector->forwards, status, &err);
     status->failing = failed(filed, &err);
 
     const int joined = join_some(collector, status, &err);
     status->failing |= failed(joined, &err);
     status->failing |= failed(keep_up(collector, &err), &err);
+    collector->store_checked = !status->failing;
     return filed > 0 || joined > 0;
 }
 
@@ -185,12 +189,34 @@ static void log_config_change(void)
              "--rebuild");
 }
 
+/* Joins everything into one that is new. */
+static struct store *open_store(struct collector *collector, const struct config *config,
+                                bool rebuild, struct error *err)
+{
+    struct archive *archive = &collector->archive;
+
+    if (collector->turn.count > 1 && !config->store.server_count) {
+        error_format(err, "--turn needs a store to share: set store = URL in [collector]");
+        return NULL;
+    }
+    if ((rebuild || !store_exists(archive->folder, config)) && rejoin_everything(archive, err) < 0)
+        return NULL;
+
+    struct store *store = store_open(archive->folder, config, true, err);
+    if (store)
+        store->turn = collector->turn;
+    return store;
+}
+
 static int prepare(struct collector *collector, const struct collector_settings *settings,
                    struct error *err)
 {
     struct archive *archive = &collector->archive;
 
-    if (take_folder(collector, settings->folder, err) < 0)
+    collector->turn = settings->turn;
+    collector->forwards = settings->forwards;
+    if (take_folder(collector, settings->folder, err) < 0 ||
+        forward_check_folders(&settings->forwards, settings->folder, err) < 0)
         return -1;
     if (view_recognise(settings->folder) &&
         !archive_has_config(settings->folder, settings->config) && !settings->rebuild)
@@ -199,11 +225,7 @@ static int prepare(struct collector *collector, const struct collector_settings 
         archive_open(archive, settings->folder, settings->config, true, err) < 0 ||
         intake_reconcile(archive, err) < 0)
         return -1;
-
-    const bool is_new = !store_exists(settings->folder, settings->config);
-    if ((settings->rebuild || is_new) && rejoin_everything(archive, err) < 0)
-        return -1;
-    collector->store = store_open(settings->folder, settings->config, true, err);
+    collector->store = open_store(collector, settings->config, settings->rebuild, err);
     return collector->store ? 0 : -1;
 }
 
@@ -233,19 +255,23 @@ struct collector *collector_start(const struct collector_settings *settings, str
 
 /* Reloading */
 
-static int try_config(struct archive *archive, const struct config *config, struct error *err)
+static int adopt_config(struct collector *collector, const struct config *config, struct error *err)
 {
-    if (!store_exists(archive->folder, config) && rejoin_everything(archive, err) < 0)
-        return -1;
+    const struct collector_settings settings = {.folder = collector->archive.folder,
+                                                .config = config};
+    const bool changed = !archive_has_config(settings.folder, config);
+    struct store *store = open_store(collector, config, false, err);
 
-    struct store *trial = store_open(archive->folder, config, true, err);
-    if (!trial)
+    if (!store || (changed && save_config(&settings, err) < 0)) {
+        store_close(store);
         return -1;
-    store_close(trial);
-    if (save_config(&(struct collector_settings){.folder = archive->folder, .config = config},
-                    err) < 0)
-        return -1;
-    log_config_change();
+    }
+    if (changed)
+        log_config_change();
+    store_close(collector->store);
+    collector->store = store;
+    collector->store_checked = false;
+    collector->archive.config = config;
     return 0;
 }
 
@@ -253,19 +279,11 @@ static int try_config(struct archive *archive, const struct config *config, stru
 int collector_reconfigure(struct collector *collector, const struct config *config,
                           struct error *err)
 {
-    struct archive *archive = &collector->archive;
-
     collector->round_wanted = true;
     pthread_mutex_lock(&collector->round);
     collector->round_wanted = false;
 
-    const int result =
-        archive_has_config(archive->folder, config) ? 0 : try_config(archive, config, err);
-    if (result == 0) {
-        archive->config = config;
-        store_close(collector->store);
-        collector->store = NULL;
-    }
+    const int result = adopt_config(collector, config, err);
     pthread_mutex_unlock(&collector->round);
     return result;
 }

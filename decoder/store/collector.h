@@ -7,12 +7,15 @@
 
 #include "common/config.h"
 #include "decoder/join/share.h"
+#include "decoder/store/turn.h"
 #include "proto/writer.h"
 
 struct collector_settings {
     const char *folder;
     const struct config *config;
     bool rebuild; /* join all stored batches again */
+    struct turn turn;
+    struct argument_list forwards; /* spool folders that get a copy of whatever is new */
 };
 
 struct collector_status {

@@ -11,6 +11,7 @@
 #include "common/log.h"
 #include "decoder/input/gather.h"
 #include "decoder/store/arrivals.h"
+#include "decoder/store/forward.h"
 #include "decoder/store/inbox.h"
 
 enum { ROUND_BYTES_MAX = 64 << 20, ROUND_FILES_MAX = 50000 };
@@ -44,6 +45,7 @@ struct intake {
     struct error *err;
 
     struct map parcels;
+    struct forward forward;
     struct taken_file *taken;
     size_t taken_count, taken_capacity;
     uint64_t taken_bytes;
@@ -136,6 +138,10 @@ static struct archived_file *copy_frame(struct intake *intake, const struct batc
            place.size);
     parcel->file.size += place.size;
     intake->counts.bytes_stored += place.size;
+    if (intake->result == 0)
+        intake->result =
+            forward_add_frame(&intake->forward, (const char *)intake->mapped.data + place.offset,
+                              place.size, intake->err);
     return &parcel->file;
 }
 
@@ -200,6 +206,8 @@ static void take_records(struct intake *intake, const char *path)
         if (!span_length(file.span))
             on_damage(intake, "it holds no record");
         else if (intake->result == 0 &&
+                 (intake->result = forward_add_records(&intake->forward, mapped->data, mapped->size,
+                                                       intake->err)) == 0 &&
                  (intake->result = file_publish(full_folder, stored + sizeof folder, mapped->data,
                                                 mapped->size, true, intake->err)) == 0)
             archive_list_file(intake->archive, &file);
@@ -282,12 +290,16 @@ static void dispose(struct intake *intake, const struct taken_file *file)
     free(rejected);
 }
 
-int intake_run(struct archive *archive, struct collector_status *status, struct error *err)
+int intake_run(struct archive *archive, const struct argument_list *forwards,
+               struct collector_status *status, struct error *err)
 {
     struct intake intake;
 
     intake_begin(&intake, archive, err);
+    intake.forward.folders = forwards;
     inbox_visit(archive->folder, take_file, &intake);
+    if (forward_finish(&intake.forward, err) < 0)
+        intake.result = -1;
 
     const int result = intake_commit(&intake, intake.taken_count || intake.parcels.count);
     for (size_t i = 0; i < intake.taken_count; i++) {

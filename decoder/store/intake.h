@@ -9,7 +9,8 @@
 
 /* Takes a bounded amount. Gives 1 if more is waiting, else 0, or -1. Adds to the status's counts.
  */
-int intake_run(struct archive *archive, struct collector_status *status, struct error *err);
+int intake_run(struct archive *archive, const struct argument_list *forwards,
+               struct collector_status *status, struct error *err);
 
 /* At the start: lists stored files that the index lacks, and forgets those that are gone. */
 int intake_reconcile(struct archive *archive, struct error *err);

@@ -59,13 +59,17 @@ static struct span choose_period(struct archive *archive, struct span stretch)
 static int join_period(struct archive *archive, struct store *store, struct span period,
                        struct collector_status *status, struct error *err)
 {
+    if (!span_length(turn_first_within(store->turn, period)))
+        return 0;
+
     struct names *names = names_new();
     struct warnings warnings = {0};
     struct catalog *catalog = archive_catalog(archive, period, false, names, &warnings, err);
     const int result = catalog ? store->ops->replace(store, catalog, period, err) : -1;
 
     for (size_t i = 0; result == 0 && i < catalog->batch_count; i++)
-        if (span_holds(period, catalog->batches[i].header.start_ns))
+        if (span_holds(period, catalog->batches[i].header.start_ns) &&
+            turn_has(store->turn, catalog->batches[i].header.start_ns / NS_PER_MINUTE))
             status->flows_joined += catalog->batches[i].counts.flows;
     for (size_t i = 0; i < warnings.count; i++)
         if (warnings.items[i].kind == WARNING_DAMAGED_INPUT)
@@ -106,6 +110,35 @@ int rejoin_next(struct archive *archive, struct store *store, bool oldest,
         status->pending_ns = span_set_overlap(&pending, ALL_TIME);
     span_set_release(&pending);
     return result < 0 || database_check(archive->index, err) < 0 ? -1 : result;
+}
+
+int rejoin_unwritten(struct archive *archive, struct store *store, struct error *err)
+{
+    struct span_set unwritten = {0}, expired = {0}, pending = {0};
+    int result = store_add_unwritten(store, find_extent(archive), &unwritten, err);
+
+    if (result == 0 && unwritten.count) {
+        database_begin(archive->index);
+        archive_read_times(archive, TIME_EXPIRED, &expired);
+        archive_read_times(archive, TIME_PENDING, &pending);
+        for (size_t i = 0; i < expired.count; i++)
+            span_set_remove(&unwritten, expired.spans[i]);
+        for (size_t i = 0; i < unwritten.count; i++) {
+            struct span span = unwritten.spans[i];
+
+            /* With the others' minutes after them, ours join into few stretches. */
+            if (span_length(turn_first_within(store->turn, span))) {
+                span.end_ns += MAX_OF(store->turn.count - 1, 0) * NS_PER_MINUTE;
+                span_set_add(&pending, span);
+            }
+        }
+        archive_write_times(archive, TIME_PENDING, &pending);
+        result = database_commit(archive->index, err);
+    }
+    span_set_release(&unwritten);
+    span_set_release(&expired);
+    span_set_release(&pending);
+    return result;
 }
 
 int rejoin_everything(struct archive *archive, struct error *err)

@@ -10,5 +10,9 @@
 int rejoin_next(struct archive *archive, struct store *store, bool oldest,
                 struct collector_status *status, struct error *err);
 
+/* Makes the minutes pending that a shared store lacks: it is new, or was emptied, or they were
+ * another collector's. */
+int rejoin_unwritten(struct archive *archive, struct store *store, struct error *err);
+
 /* Makes all time pending for which there are batches. */
 int rejoin_everything(struct archive *archive, struct error *err);

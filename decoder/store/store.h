@@ -5,6 +5,7 @@
 #pragma once
 
 #include "decoder/query/traffic.h"
+#include "decoder/store/turn.h"
 
 enum { STORE_REFUSED = -2 }; /* beside -1: the scan would cost too much */
 
@@ -16,6 +17,7 @@ struct store_upkeep {
 
 struct store {
     const struct store_ops *ops;
+    struct turn turn; /* of its writer; only a store that can be shared heeds it */
 };
 
 struct store_ops {
@@ -40,6 +42,13 @@ struct store_ops {
                 uint64_t rows_max, struct error *err);
 
     void (*close)(struct store *store);
+
+    /*
+     * Adds the minutes of `range` that anyone has written. NULL unless the store lies outside the
+     * data folder, where it can be shared, or lost by itself.
+     */
+    int (*add_written)(struct store *store, struct span range, struct span_set *written,
+                       struct error *err);
 };
 
 /* The one that the configuration names. */
@@ -48,6 +57,10 @@ struct store *store_open(const char *data_folder, const struct config *config, b
 
 /* If not, all the batches must be joined into it. */
 bool store_exists(const char *data_folder, const struct config *config);
+
+/* Adds the minutes of `range` that such a store lacks. */
+int store_add_unwritten(struct store *store, struct span range, struct span_set *unwritten,
+                        struct error *err);
 
 /* Accepts NULL. */
 void store_close(struct store *store);

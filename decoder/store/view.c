@@ -262,8 +262,14 @@ static int scan_store(struct view *view, const struct scan *scan, struct span st
 static int scan_view(const struct traffic *traffic, const struct scan *scan, struct error *err)
 {
     struct view *view = traffic->context;
-    const struct span range = scan->request.range, stored = find_stored_span(view, scan);
+    const struct span range = scan->request.range;
 
+    /* Another collector may be behind with its minutes. */
+    if (view->store && store_add_unwritten(view->store, span_intersect(range, view->extent),
+                                           &view->pending, err) < 0)
+        return -1;
+
+    const struct span stored = find_stored_span(view, scan);
     if (!span_length(stored)
             ? scan_batches(view, scan, range, err) < 0
             : scan_store(view, scan, stored, err) < 0 ||

@@ -262,7 +262,7 @@ static void close_store(struct store *store)
 
 struct store *sqlite_store_open(const char *data_folder, bool writes, struct error *err)
 {
-    static const struct store_ops ops = {replace, upkeep, grain_ns, scan_store, close_store};
+    static const struct store_ops ops = {replace, upkeep, grain_ns, scan_store, close_store, NULL};
     char *path = memory_printf("%s/" SQLITE_STORE_FILE, data_folder);
     struct database *db = database_open(path, &sqlite_schema, writes, err);
 
@@ -275,6 +275,6 @@ struct store *sqlite_store_open(const char *data_folder, bool writes, struct err
         database_begin(db);
 
     struct sqlite_store *store = memory_alloc(1, sizeof *store);
-    *store = (struct sqlite_store){{&ops}, db};
+    *store = (struct sqlite_store){{.ops = &ops}, db};
     return &store->base;
 }

@@ -1,0 +1,7 @@
+/* probe-decode export --clickhouse: back-fills a store. */
+#pragma once
+
+#include "decoder/cli/command.h"
+
+enum exit_status export_to_clickhouse(struct invocation *invocation, const char *target,
+                                      struct error *err);
