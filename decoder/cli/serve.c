@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "common/daemon.h"
+#include "common/log.h"
 #include "common/units.h"
 #include "decoder/cli/command.h"
 #include "decoder/export/ipfix_relay.h"
@@ -21,6 +22,7 @@ struct serve_options {
     const char *data, *listen;
     bool rebuild;
     uint64_t query_bytes_max;
+    int64_t poll_interval_ns;
     struct server_settings server;
     struct ipfix_relay_settings ipfix;
 };
@@ -57,6 +59,8 @@ static int complete_options(struct serve_options *options, struct error *err)
     server->find_asset = console_find_asset;
     if (!options->query_bytes_max)
         options->query_bytes_max = QUERY_BYTES_DEFAULT;
+    if (!options->poll_interval_ns)
+        options->poll_interval_ns = POLLER_INTERVAL_NS;
     if (!server->connections_max)
         server->connections_max = CONNECTIONS_DEFAULT;
     if (!server->timeout_ns)
@@ -66,56 +70,139 @@ static int complete_options(struct serve_options *options, struct error *err)
     return server_check_settings(server, err);
 }
 
-static int serve_until_stopped(struct server *server, struct poller *poller,
-                               const struct backend *backend, struct error *err)
+/* What is read from files, at the start and again on SIGHUP. */
+struct loaded {
+    struct setup *setup;
+    struct poller *poller; /* NULL if no link has a switch */
+    bool polling;
+};
+
+struct serving {
+    const struct serve_options *options;
+    const char *config_path;
+    struct loaded loaded;
+    struct server *server;
+    struct collector *collector;
+};
+
+/* Takes the configuration over. Release `loaded` even if this fails. */
+static int load(struct loaded *loaded, const struct serve_options *options, struct config *config,
+                struct error *err)
 {
-    if (server_start(server, backend, err) < 0 ||
-        (poller && poller_start(poller, collector_sink(backend->collector), err) < 0))
+    const struct poller_settings polling = {.config = config,
+                                            .interval_ns = options->poll_interval_ns};
+
+    if (!(loaded->setup = setup_load(config, &options->server.files, err)))
         return -1;
-    daemon_ready("%s serves %s", server_url(server), backend->folder);
-    while (daemon_sleep(TICK_NS))
-        server_tick(server);
-    return poller ? poller_stop(poller, err) : 0;
+    return poller_is_configured(config) && !(loaded->poller = poller_new(&polling, err)) ? -1 : 0;
 }
 
-static int serve(const struct serve_options *options, const struct config *config,
-                 struct poller *poller, struct error *err)
+static int start_polling(struct loaded *loaded, struct collector *collector, struct error *err)
 {
-    const struct collector_settings settings = {
-        .folder = options->data, .config = config, .rebuild = options->rebuild};
-    struct server *server = server_new(&options->server, err);
+    if (loaded->poller && poller_start(loaded->poller, collector_sink(collector), err) < 0)
+        return -1;
+    loaded->polling = loaded->poller;
+    return 0;
+}
+
+/* The switches' counters are running totals, so a reading that is not stored costs no bytes. */
+static void stop_polling(struct loaded *loaded)
+{
+    struct error err;
+
+    if (loaded->polling && poller_stop(loaded->poller, &err) < 0)
+        log_warning("the switches' last readings were not stored: %s", err.message);
+    loaded->polling = false;
+}
+
+static void release(struct loaded *loaded)
+{
+    stop_polling(loaded);
+    poller_free(loaded->poller);
+    setup_drop(loaded->setup);
+}
+
+/* All or nothing: only the collector's step changes anything, and it comes last. */
+static void reload(struct serving *serving)
+{
+    struct loaded next = {0};
+    struct error err;
+    struct config *config = config_load(serving->config_path, &err);
+
+    if (!config || load(&next, serving->options, config, &err) < 0 ||
+        collector_reconfigure(serving->collector, config, &err) < 0) {
+        release(&next);
+        server_reload(serving->server, NULL);
+        log_error("not reloaded, so the old configuration, tokens and certificate stay: %s",
+                  err.message);
+        return;
+    }
+    server_reload(serving->server, next.setup);
+    release(&serving->loaded);
+    serving->loaded = next;
+    if (start_polling(&serving->loaded, serving->collector, &err) < 0)
+        log_error("the switches are not polled until the next SIGHUP: %s", err.message);
+    log_info("reloaded");
+}
+
+static int serve_until_stopped(struct serving *serving, struct error *err)
+{
     const struct backend backend = {
-        .folder = options->data,
-        .config = config,
-        .collector = server ? collector_start(&settings, err) : NULL,
-        .query_bytes_max = options->query_bytes_max,
+        .folder = serving->options->data,
+        .collector = serving->collector,
+        .query_bytes_max = serving->options->query_bytes_max,
     };
+
+    if (server_start(serving->server, &backend, err) < 0 ||
+        start_polling(&serving->loaded, serving->collector, err) < 0)
+        return -1;
+    daemon_ready("%s serves %s", server_url(serving->server), backend.folder);
+    while (daemon_sleep(TICK_NS)) {
+        server_tick(serving->server);
+        if (daemon_take_reload())
+            reload(serving);
+        daemon_alive();
+    }
+    return 0;
+}
+
+static int serve(struct serving *serving, struct error *err)
+{
+    const struct serve_options *options = serving->options;
+    const struct collector_settings settings = {.folder = options->data,
+                                                .config = serving->loaded.setup->config,
+                                                .rebuild = options->rebuild};
+
+    serving->server = server_new(&options->server, serving->loaded.setup, err);
+    serving->collector = serving->server ? collector_start(&settings, err) : NULL;
+
     struct ipfix_relay *relay = NULL;
     const bool started =
-        backend.collector && ipfix_relay_start(&relay, &options->ipfix, options->data, err) == 0;
-    const int result = started ? serve_until_stopped(server, poller, &backend, err) : -1;
+        serving->collector && ipfix_relay_start(&relay, &options->ipfix, options->data, err) == 0;
+    const int result = started ? serve_until_stopped(serving, err) : -1;
 
     ipfix_relay_stop(relay);
-    server_free(server);
-    collector_stop(backend.collector);
+    stop_polling(&serving->loaded);
+    server_free(serving->server);
+    collector_stop(serving->collector);
     return result;
 }
 
 static enum exit_status run(struct invocation *invocation, struct error *err)
 {
-    const struct poller_settings polling = {.config = invocation->config,
-                                            .interval_ns = POLLER_INTERVAL_NS};
-    struct poller *poller = NULL;
+    struct serving serving = {.options = invocation->options,
+                              .config_path = invocation->config_path};
+    struct config *config = invocation->config;
+    enum exit_status status = EXIT_USAGE;
 
     if (complete_options(invocation->options, err) < 0)
         return EXIT_USAGE;
     daemon_catch_signals();
-    if (poller_is_configured(invocation->config) && !(poller = poller_new(&polling, err)))
-        return EXIT_FAILED;
-
-    const int result = serve(invocation->options, invocation->config, poller, err);
-    poller_free(poller);
-    return result < 0 ? EXIT_FAILED : EXIT_DONE;
+    invocation->config = NULL; /* a reload frees it */
+    if (load(&serving.loaded, serving.options, config, err) == 0)
+        status = serve(&serving, err) < 0 ? EXIT_FAILED : EXIT_DONE;
+    release(&serving.loaded);
+    return status;
 }
 
 #define AT(member) offsetof(struct serve_options, member)
@@ -125,11 +212,14 @@ static const struct option_spec options[] = {
     {"listen", "ADDRESS:PORT", option_text, AT(listen),
      "port 0 picks a free one; default: " LISTEN_DEFAULT},
     {"rebuild", NULL, option_flag, AT(rebuild), "join all stored batches again"},
-    {"tls-cert", "FILE", option_text, AT(server.tls_cert), "the certificate and its chain, as PEM"},
-    {"tls-key", "FILE", option_text, AT(server.tls_key), "its private key"},
-    {"send-tokens", "FILE", option_text, AT(server.send_tokens),
+    {"poll-interval", "T", option_interval, AT(poll_interval_ns),
+     "between readings of the switches; default: 30s"},
+    {"tls-cert", "FILE", option_text, AT(server.files.tls_cert),
+     "the certificate and its chain, as PEM"},
+    {"tls-key", "FILE", option_text, AT(server.files.tls_key), "its private key"},
+    {"send-tokens", "FILE", option_text, AT(server.files.send_tokens),
      "tokens that may send, one a line, each with any patterns of the names it is bound to"},
-    {"read-tokens", "FILE", option_text, AT(server.read_tokens), "tokens that may read"},
+    {"read-tokens", "FILE", option_text, AT(server.files.read_tokens), "tokens that may read"},
     {"connection-limit", "N", parse_connections, AT(server.connections_max),
      "open connections; default: 4096"},
     {"query-limit", "SIZE", parse_query_limit, AT(query_bytes_max),
@@ -148,7 +238,8 @@ const struct command serve_command = {
             .synopsis = "probe-decode serve --data DIR [OPTION]...",
             .summary =
                 "Stores what probe-ship sends, joins it, polls the configured switches, and\n"
-                "answers over HTTP. Any address but loopback needs TLS and both token files.",
+                "answers over HTTP. Any address but loopback needs TLS and both token files.\n"
+                "SIGHUP reloads the configuration, the tokens and the certificate.",
             .examples =
                 "probe-decode serve --data /var/lib/wanprobe --config wanprobe.conf\n"
                 "probe-decode serve --data data --listen 10.1.0.5:8750 --tls-cert cert.pem \\\n"

@@ -57,6 +57,7 @@ static const struct algorithm privacy_algorithms[] = {
 };
 
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+static size_t open_sessions;
 
 /* The part of init_snmp() that a client needs. The rest reads MIBs, snmp.conf and certificates. */
 static void start_library(void)
@@ -336,7 +337,20 @@ static int open_session(struct snmp_client *client, struct error *err)
     client->session = snmp_sess_open(&model);
     if (!client->session)
         return error_set(err, "cannot open a socket to %.80s: %s", peer, strerror(model.s_errno));
+    open_sessions++;
     return model.version == SNMP_VERSION_3 ? discover_engine(client, err) : 0;
+}
+
+/* The library keeps the first keys that it had for a user, which would outlast a reload. */
+static void forget_users(void)
+{
+    for (struct usmUser *user = usm_get_userList(), *next; user; user = next) {
+        next = user->next;
+        if (*user->name) {
+            usm_remove_user(user);
+            usm_free_user(user);
+        }
+    }
 }
 
 static void close_session(struct snmp_client *client)
@@ -350,6 +364,8 @@ static void close_session(struct snmp_client *client)
         free_enginetime(session->securityEngineID, session->securityEngineIDLen);
     snmp_sess_close(client->session);
     client->session = NULL;
+    if (--open_sessions == 0)
+        forget_users();
 }
 
 static const char *explain_report(int type)

@@ -1,6 +1,5 @@
 #include "decoder/server/access.h"
 
-#include <stdio.h>
 #include <strings.h>
 
 #define BEARER "Bearer "
@@ -8,14 +7,13 @@
 int access_load(struct access *access, const char *send_path, const char *read_path,
                 struct error *err)
 {
+    *access = (struct access){NO_TOKENS, NO_TOKENS};
     if ((send_path && tokens_load(&access->senders, send_path, true, err) < 0) ||
         (read_path && tokens_load(&access->readers, read_path, false, err) < 0))
         return -1;
-    for (size_t i = 0; i < access->readers.count; i++)
-        if (tokens_find(&access->senders, access->readers.items[i].secret))
-            return error_set(err,
-                             "%s and %s share a token; sending and reading each need their own",
-                             send_path, read_path);
+    if (tokens_overlap(&access->senders, &access->readers))
+        return error_set(err, "%s and %s share a token; sending and reading each need their own",
+                         send_path, read_path);
     return 0;
 }
 
@@ -35,19 +33,24 @@ bool addr_is_loopback(const struct addr *addr)
 static bool names_loopback(const char *host)
 {
     const bool bracketed = *host == '[';
-    char name[ADDR_TEXT_SIZE];
+    char name[ADDR_TEXT_SIZE] = "";
     struct error ignored;
     struct addr addr;
 
     host += bracketed;
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(host, bracketed ? "]" : ":"), host);
+
+    const size_t length = strcspn(host, bracketed ? "]" : ":");
+    if (length >= sizeof name)
+        return false;
+    memcpy(name, host, length);
     return !strcasecmp(name, "localhost") ||
            (addr_parse(name, &addr, &ignored) == 0 && addr_is_loopback(&addr));
 }
 
 /*
  * A page from elsewhere, in a browser on this machine, can reach loopback: by its own name, which
- * it has pointed here, or with a form. Programs send no Origin, and our own page sends no batches.
+ * it has pointed here, or with a form or an image. Programs send neither Origin nor
+ * Sec-Fetch-Site, and our own page sends no batches.
  */
 static struct reply check_without_tokens(enum right right, const struct credentials *credentials)
 {
@@ -58,6 +61,9 @@ static struct reply check_without_tokens(enum right right, const struct credenti
                              credentials->host);
     if (right == RIGHT_SEND && credentials->origin)
         return reply_refusal(REFUSAL_FORBIDDEN, "without tokens, web pages may not send");
+    if (credentials->fetch_site && strcmp(credentials->fetch_site, "same-origin") != 0 &&
+        strcmp(credentials->fetch_site, "none") != 0)
+        return reply_refusal(REFUSAL_FORBIDDEN, "without tokens, other sites' pages may not ask");
     return (struct reply){0};
 }
 
@@ -82,7 +88,7 @@ struct reply access_check(const struct access *access, enum right right,
         return (struct reply){0};
     if (tokens_find(sends ? &access->readers : &access->senders, secret))
         return reply_refusal(REFUSAL_FORBIDDEN, "this token is not for %s", purpose);
-    if (!wanted->count)
+    if (!wanted->map.count)
         return check_without_tokens(right, credentials);
     if (*secret)
         return reply_refusal(REFUSAL_UNAUTHORIZED, "the collector does not know this token");

@@ -14,7 +14,7 @@ struct access {
 
 /* A request's headers; NULL where it has none. */
 struct credentials {
-    const char *authorization, *host, *origin;
+    const char *authorization, *host, *origin, *fetch_site;
 };
 
 /* Either path may be NULL. Release it even if this fails. */

@@ -10,17 +10,20 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+struct setup;
+
 struct client {
     LIST_ENTRY(client) entry;
     int socket;
     size_t rank; /* how many were open once it was */
     _Atomic int64_t deadline_ns;
+    struct setup *setup; /* held for its certificate, or NULL */
 };
 
 struct clients {
     pthread_mutex_t lock;
     LIST_HEAD(, client) all;
-    size_t count;
+    atomic_size_t count;
     int64_t timeout_ns;
 };
 

@@ -4,12 +4,11 @@
 
 #include "common/log.h"
 #include "decoder/server/routes.h"
+#include "decoder/server/service.h"
 #include "decoder/server/upload.h"
 #include "proto/shipping.h"
 
 enum {
-    QUESTIONS_MAX = 4,
-    VERIFICATIONS_MAX = 2,
     PARAMETERS_MAX = 256,
     HELD_BYTES_MAX = 256 << 20,
     SMALL_BYTES = 1 << 20,
@@ -29,26 +28,16 @@ struct exchange {
     struct service *service;
     struct MHD_Connection *connection;
     struct client *client;
+    struct setup *setup;
     const struct route *route; /* NULL for a file of the console */
     const struct token *token;
     struct reply reply;
 
     uint8_t *body;
     size_t size, capacity;
-    size_t held_bytes; /* its part of the service's */
-    size_t
-        drainable_bytes; /* how much more of a refused body we read, so that the reply is heard */
+    size_t held_bytes;      /* its part of the service's */
+    size_t drainable_bytes; /* of a refused body: we read on, so that the reply is heard */
 };
-
-void service_init(struct service *service, const struct server_settings *settings)
-{
-    service->settings = *settings;
-    service->clients.timeout_ns = settings->timeout_ns;
-    pthread_mutex_init(&service->clients.lock, NULL);
-    gate_init(&service->questions, QUESTIONS_MAX);
-    gate_init(&service->scrapes, 1);
-    gate_init(&service->verifications, VERIFICATIONS_MAX);
-}
 
 static const char *header(const struct exchange *exchange, const char *name)
 {
@@ -124,9 +113,12 @@ static bool is_one_too_many(const struct exchange *exchange)
 static struct reply judge_head(struct exchange *exchange, const char *path, const char *method)
 {
     const struct service *service = exchange->service;
-    const struct credentials credentials = {header(exchange, MHD_HTTP_HEADER_AUTHORIZATION),
-                                            header(exchange, MHD_HTTP_HEADER_HOST),
-                                            header(exchange, "Origin")};
+    const struct credentials credentials = {
+        .authorization = header(exchange, MHD_HTTP_HEADER_AUTHORIZATION),
+        .host = header(exchange, MHD_HTTP_HEADER_HOST),
+        .origin = header(exchange, "Origin"),
+        .fetch_site = header(exchange, "Sec-Fetch-Site"),
+    };
     const bool reads = !strcmp(method, "GET") || !strcmp(method, "HEAD");
     const uint64_t size = declared_size(exchange);
 
@@ -144,8 +136,8 @@ static struct reply judge_head(struct exchange *exchange, const char *path, cons
     if (is_upload(exchange) ? strcmp(method, "POST") != 0 : !reads)
         return reply_refusal(REFUSAL_WRONG_METHOD, "%s takes %s", path, allowed_methods(exchange));
 
-    const struct reply refusal = access_check(&service->access, right_needed(exchange->route),
-                                              &credentials, &exchange->token);
+    const struct reply refusal = access_check(
+        &exchange->setup->access, right_needed(exchange->route), &credentials, &exchange->token);
     if (refusal.status)
         return refusal;
     if (!is_upload(exchange))
@@ -194,8 +186,13 @@ static struct reply store_upload(struct exchange *exchange)
     const struct reply reply =
         upload_verify((struct bytes){exchange->body, exchange->size}, exchange->token);
     gate_leave(&service->verifications);
-    if (reply.status != MHD_HTTP_OK ||
-        collector_put(service->backend.collector, exchange->body, exchange->size, &err) == 0)
+    if (reply.status != MHD_HTTP_OK)
+        return reply;
+
+    const bool stored =
+        collector_put(service->backend.collector, exchange->body, exchange->size, &err) == 0;
+    service_note_upload(service, stored);
+    if (stored)
         return reply;
     free(reply.body);
     log_warning("cannot store an upload: %s", err.message);
@@ -248,6 +245,8 @@ static struct reply work(struct exchange *exchange)
     struct service *service = exchange->service;
     struct backend backend = service->backend;
 
+    backend.config = exchange->setup->config;
+    backend.status = service_status(service);
     switch (exchange->route->kind) {
     case ROUTE_QUESTION:
         return ask(exchange, &service->questions, backend);
@@ -260,7 +259,7 @@ static struct reply work(struct exchange *exchange)
     case ROUTE_HEALTH:
         break;
     }
-    if (collector_status(backend.collector).failing)
+    if (backend.status.collector.failing)
         return reply_refusal(REFUSAL_CANNOT_STORE, "the disk or the store fails: see the log");
     return reply_json(json_pack("{s:s}", "status", "ok"));
 }
@@ -274,6 +273,8 @@ static enum MHD_Result send_reply(struct exchange *exchange)
         MHD_create_response_from_buffer(reply.size, reply.body, MHD_RESPMEM_MUST_FREE));
 
     exchange->reply.body = NULL;
+    if (reply.status >= MHD_HTTP_BAD_REQUEST)
+        service_count_refusal(exchange->service, reply.refusal);
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply.type);
     for (size_t i = 0; i < COUNT_OF(fixed_headers); i++)
         MHD_add_response_header(response, fixed_headers[i][0], fixed_headers[i][1]);
@@ -315,6 +316,7 @@ enum MHD_Result exchange_advance(void *context, struct MHD_Connection *connectio
     if (!exchange) {
         *state = exchange = memory_alloc(1, sizeof *exchange);
         exchange->service = context;
+        exchange->setup = service_hold_setup(context);
         exchange->connection = connection;
         exchange->client =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
@@ -342,20 +344,38 @@ void exchange_end(void *context, struct MHD_Connection *connection, void **state
         return;
     client_await(exchange->client, &exchange->service->clients, 0);
     let_go(exchange);
+    setup_drop(exchange->setup);
     free(exchange->reply.body);
     free(exchange);
     *state = NULL;
 }
 
-void exchange_track_connection(void *context, struct MHD_Connection *connection, void **client,
+/* Before the handshake: the daemon itself knows only the certificate that it started with. */
+static struct client *welcome(struct service *service, struct MHD_Connection *connection)
+{
+    struct client *client = clients_add(
+        &service->clients,
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+
+    if (service->settings.files.tls_cert) {
+        client->setup = service_hold_setup(service);
+        gnutls_credentials_set(
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session,
+            GNUTLS_CRD_CERTIFICATE, client->setup->certificate.credentials);
+    }
+    return client;
+}
+
+void exchange_track_connection(void *context, struct MHD_Connection *connection, void **state,
                                enum MHD_ConnectionNotificationCode event)
 {
     struct service *service = context;
+    struct client *client = *state;
 
-    if (event == MHD_CONNECTION_NOTIFY_STARTED)
-        *client = clients_add(
-            &service->clients,
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
-    else if (*client)
-        clients_remove(&service->clients, *client);
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        *state = welcome(service, connection);
+    } else if (client) {
+        setup_drop(client->setup);
+        clients_remove(&service->clients, client);
+    }
 }

@@ -4,12 +4,15 @@
  */
 #include "decoder/server/metrics.h"
 
+#include <stdlib.h>
+
 #include "common/log.h"
 #include "common/prometheus.h"
 #include "decoder/query/counters.h"
 #include "decoder/query/report.h"
+#include "decoder/server/status_metrics.h"
 
-enum { OWNERS_MAX = 10, SILENT_NAMED_MAX = 50, SILENT_INTERVALS = 3 };
+enum { LINKS_MAX = 200, OWNERS_MAX = 10, SILENT_NAMED_MAX = 50, SILENT_INTERVALS = 3 };
 
 #define SETTLING_NS (30 * NS_PER_SECOND) /* for a minute's batches to arrive and be joined */
 #define SILENT_AFTER_NS (2 * NS_PER_MINUTE)
@@ -28,6 +31,7 @@ struct scrape {
     const struct metric *metric; /* the one being written */
     const struct names *names;
     int64_t now_ns;
+    struct span minute;
     const struct catalog *catalog;
     struct report owners;
     struct map links;
@@ -70,6 +74,26 @@ static void put_speed(const struct scrape *scrape, const struct link_minute *lin
 
     if (speed_bps)
         put(scrape, LABELS(name), (double)speed_bps / 8);
+}
+
+/* Over the readings that touch the minute, which need not be aligned to it. */
+static void put_switch(const struct scrape *scrape, const struct link_minute *link,
+                       const char *name)
+{
+    const struct counter_steps steps =
+        counter_steps_find(scrape->catalog, link->link, scrape->minute);
+    const enum direction ways[] = {DIRECTION_IN, DIRECTION_OUT};
+
+    for (size_t k = 0; k < COUNT_OF(ways) && steps.count; k++) {
+        double octets = 0, seconds = 0;
+
+        for (size_t i = 0; i < steps.count; i++) {
+            octets += (double)steps.items[i].octets[ways[k]];
+            seconds += (double)span_length(steps.items[i].span) / NS_PER_SECOND;
+        }
+        put(scrape, LABELS(name, direction_name(ways[k])), octets / seconds);
+    }
+    free(steps.items);
 }
 
 static void put_owners(const struct scrape *scrape, const struct link_minute *link,
@@ -120,6 +144,11 @@ static const struct {
       "WAN traffic during the last settled minute.",
       {"link", "direction"}},
      put_load},
+    {{"wanprobe_link_switch_bytes_per_second",
+      METRIC_GAUGE,
+      "What the switch counted at that time.",
+      {"link", "direction"}},
+     put_switch},
     {{"wanprobe_link_speed_bytes_per_second",
       METRIC_GAUGE,
       "The link's capacity each way.",
@@ -165,6 +194,12 @@ static bool is_silent(const struct scrape *scrape, const struct feed *feed)
                MAX_OF(SILENT_AFTER_NS, SILENT_INTERVALS * feed->interval_ns);
 }
 
+static bool is_lossy(const struct scrape *scrape, const struct feed *feed)
+{
+    return span_set_overlap(&feed->gaps, scrape->minute) ||
+           span_set_overlap(&feed->lossy, scrape->minute);
+}
+
 static void put_counts(const struct scrape *scrape,
                        bool (*counts)(const struct scrape *, const struct feed *))
 {
@@ -190,6 +225,11 @@ static void put_silent(const struct scrape *scrape)
     put_counts(scrape, is_silent);
 }
 
+static void put_lossy(const struct scrape *scrape)
+{
+    put_counts(scrape, is_lossy);
+}
+
 static void put_silences(const struct scrape *scrape)
 {
     for (size_t i = 0, named = 0; i < scrape->catalog->feeds.count; i++) {
@@ -208,49 +248,18 @@ static const struct {
     void (*put)(const struct scrape *scrape);
 } source_metrics[] = {
     {{"wanprobe_sources", METRIC_GAUGE, "Sources heard from within a day.", {"kind"}}, put_sources},
-    {{"wanprobe_silent_sources", METRIC_GAUGE, "Those of them that are overdue.", {"kind"}},
-     put_silent},
+    {{"wanprobe_silent_sources", METRIC_GAUGE, "Sources that are overdue.", {"kind"}}, put_silent},
     {{"wanprobe_source_silence_seconds",
       METRIC_GAUGE,
-      "For how long, for fifty of those.",
+      "How long a source has been silent, for at most fifty overdue ones.",
       {"kind", "name", "point"}},
      put_silences},
+    {{"wanprobe_lossy_sources",
+      METRIC_GAUGE,
+      "Sources that lost batches, frames or events in the last settled minute.",
+      {"kind"}},
+     put_lossy},
 };
-
-/* The collector */
-
-static void write_status(FILE *out, struct collector_status status)
-{
-    const struct {
-        const char *name;
-        enum metric_type type;
-        const char *help;
-        double value;
-    } rows[] = {
-        {"wanprobe_collector_stored_batches_total", METRIC_COUNTER, "New batches.",
-         (double)status.batches_stored},
-        {"wanprobe_collector_repeated_batches_total", METRIC_COUNTER, "Copies, which were dropped.",
-         (double)status.batches_repeated},
-        {"wanprobe_collector_stored_bytes_total", METRIC_COUNTER, "The size of what was stored.",
-         (double)status.bytes_stored},
-        {"wanprobe_collector_rejected_files_total", METRIC_COUNTER,
-         "Damaged files found in the data folder.", (double)status.files_rejected},
-        {"wanprobe_collector_joined_flows_total", METRIC_COUNTER, "Flows joined into rollups.",
-         (double)status.flows_joined},
-        {"wanprobe_collector_pending_seconds", METRIC_GAUGE, "Time that waits to be joined.",
-         (double)status.pending_ns / NS_PER_SECOND},
-        {"wanprobe_collector_failing", METRIC_GAUGE, "1 if the disk or the store failed last time.",
-         status.failing},
-    };
-
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        const struct metric metric = {
-            .name = rows[i].name, .type = rows[i].type, .help = rows[i].help};
-
-        prometheus_write_heading(out, &metric);
-        prometheus_write_sample(out, &metric, NO_LABELS, rows[i].value);
-    }
-}
 
 /* Gathering */
 
@@ -315,7 +324,7 @@ static void write_all(struct scrape *scrape)
 {
     for (size_t i = 0; i < COUNT_OF(link_metrics); i++) {
         prometheus_write_heading(scrape->out, scrape->metric = &link_metrics[i].metric);
-        for (size_t k = 0; k < scrape->links.count; k++) {
+        for (size_t k = 0; k < MIN_OF(scrape->links.count, (size_t)LINKS_MAX); k++) {
             const struct link_minute *link = map_item(&scrape->links, k);
 
             link_metrics[i].put(scrape, link, names_text(scrape->names, link->link));
@@ -338,22 +347,21 @@ int metrics_answer(struct question *question, struct error *err)
     const int64_t end_ns = time_floor(scrape.now_ns - SETTLING_NS, NS_PER_MINUTE);
 
     question->type = PROMETHEUS_CONTENT_TYPE;
-    question->query.range = (struct span){end_ns - NS_PER_MINUTE, end_ns};
+    question->query.range = scrape.minute = (struct span){end_ns - NS_PER_MINUTE, end_ns};
     question->query.top = 0;
     if (query_add_dimensions(&question->query, "link,direction,user", err) < 0)
         return -1;
     report_init(&scrape.owners, &question->query, question->names);
 
-    struct collector_status status = collector_status(question->backend->collector);
-
-    /* While the store is away, the collector's own figures are what an alert needs. */
+    /* The collector's own state matters most when its store cannot be read. */
+    struct server_status status = question->backend->status;
     if (gather(&scrape, question, err) == 0) {
         write_all(&scrape);
     } else {
-        log_warning("the metrics lack links and sources: %s", err->message);
-        status.failing = true;
+        log_warning("the metrics lack the traffic: %s", err->message);
+        status.collector.failing = true;
     }
-    write_status(question->out, status);
+    status_metrics_write(&status, question->out);
     report_release(&scrape.owners);
     map_release(&scrape.links);
     return 0;

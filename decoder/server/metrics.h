@@ -1,4 +1,4 @@
-/* The collector's /metrics. docs/metrics.md describes each. */
+/* The collector's /metrics. docs/api.md describes each. */
 #pragma once
 
 #include "decoder/server/question.h"

@@ -8,12 +8,23 @@
 /* Rows before `top`, for report.groups_max. */
 enum { QUESTION_GROUPS_MAX = 250000 };
 
+struct server_status {
+    struct collector_status collector; /* `failing` also tells of uploads that were not stored */
+    size_t connections;
+    uint64_t refusals[REFUSAL_COUNT];   /* since the start */
+    int64_t certificate_expiry_seconds; /* 0 without TLS */
+    bool reload_failed;
+};
+
 /* What the server answers for. */
 struct backend {
     const char *folder;
-    const struct config *config;
     struct collector *collector;
     uint64_t query_bytes_max;
+
+    /* The server sets these for each request. */
+    const struct config *config;
+    struct server_status status;
 };
 
 /* Which parameters a route takes. */

@@ -11,7 +11,7 @@
 static const struct {
     unsigned status;
     const char *code;
-} refusals[] = {
+} refusals[REFUSAL_COUNT] = {
     [REFUSAL_BAD_REQUEST] = {400, "bad-request"},
     [REFUSAL_INVALID_UPLOAD] = {400, CODE_INVALID_UPLOAD},
     [REFUSAL_UNAUTHORIZED] = {401, "unauthorized"},
@@ -23,8 +23,13 @@ static const struct {
     [REFUSAL_TOO_COSTLY] = {422, "too-costly"},
     [REFUSAL_FAILED] = {500, "failed"},
     [REFUSAL_BUSY] = {503, "busy"},
-    [REFUSAL_CANNOT_STORE] = {507, "cannot-store"},
+    [REFUSAL_CANNOT_STORE] = {503, "cannot-store"},
 };
+
+const char *refusal_code(enum refusal refusal)
+{
+    return refusals[refusal].code;
+}
 
 struct reply reply_json(json_t *answer)
 {
@@ -38,7 +43,10 @@ struct reply reply_json(json_t *answer)
 
 struct reply reply_copy(const char *type, const void *body, size_t size)
 {
-    return (struct reply){MHD_HTTP_OK, type, memcpy(memory_alloc(size, 1), body, size), size};
+    return (struct reply){.status = MHD_HTTP_OK,
+                          .type = type,
+                          .body = memcpy(memory_alloc(size, 1), body, size),
+                          .size = size};
 }
 
 struct reply reply_refusal(enum refusal refusal, const char *format, ...)
@@ -57,5 +65,6 @@ struct reply reply_refusal(enum refusal refusal, const char *format, ...)
 
     free(printable);
     reply.status = refusals[refusal].status;
+    reply.refusal = refusal;
     return reply;
 }

@@ -20,6 +20,7 @@ enum refusal {
     REFUSAL_FAILED,
     REFUSAL_BUSY,
     REFUSAL_CANNOT_STORE,
+    REFUSAL_COUNT,
 };
 
 struct reply {
@@ -27,7 +28,11 @@ struct reply {
     const char *type;
     char *body; /* its own */
     size_t size;
+    enum refusal refusal; /* where the status is 400 or more */
 };
+
+/* "too-large". */
+const char *refusal_code(enum refusal refusal);
 
 /* Takes the JSON over. */
 struct reply reply_json(json_t *answer);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "decoder/server/question.h"
+#include "decoder/server/setup.h"
 
 struct listen_address {
     struct addr addr;
@@ -16,7 +17,7 @@ struct listen_address {
 
 struct server_settings {
     struct listen_address listen;
-    const char *tls_cert, *tls_key, *send_tokens, *read_tokens; /* paths, or NULL */
+    struct setup_files files;
     uint64_t connections_max;
     int64_t timeout_ns;
 
@@ -29,8 +30,13 @@ struct server;
 /* Whether the settings go together, and are safe. */
 int server_check_settings(const struct server_settings *settings, struct error *err);
 
-struct server *server_new(const struct server_settings *settings, struct error *err);
+/* The server becomes a holder of each setup that it is given. */
+struct server *server_new(const struct server_settings *settings, struct setup *setup,
+                          struct error *err);
 int server_start(struct server *server, const struct backend *backend, struct error *err);
+
+/* For new requests and connections. NULL says that a reload failed, which the metrics show. */
+void server_reload(struct server *server, struct setup *setup);
 
 /* "https://10.1.0.5:8750/". */
 const char *server_url(const struct server *server);

@@ -1,7 +1,7 @@
 #include "decoder/server/tokens.h"
 
 #include <fnmatch.h>
-#include <gnutls/gnutls.h>
+#include <gnutls/crypto.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -11,27 +11,45 @@
 
 #define SEPARATORS " \t,"
 
-static int add_line(struct tokens *tokens, char *line, bool takes_patterns, struct error *err)
+static struct token_digest digest_of(const char *secret)
 {
-    char *rest;
+    struct token_digest digest;
 
-    line[strcspn(line, "#")] = '\0';
+    /* Going on would make all tokens equal. */
+    if (gnutls_hash_fast(GNUTLS_DIG_SHA256, secret, strlen(secret), digest.sha256) < 0)
+        abort();
+    return digest;
+}
 
-    const char *secret = strtok_r(line, SEPARATORS, &rest);
+/* NULL at the end of the line or at a comment. */
+static const char *next_word(char **rest)
+{
+    const char *word = strtok_r(*rest, SEPARATORS, rest);
+
+    return word && *word != '#' ? word : NULL;
+}
+
+static int add_line(struct tokens *tokens, const struct text_line *line, bool takes_patterns,
+                    struct error *err)
+{
+    char *rest = line->text;
+
+    /* Either would hide the names that a token is bound to. */
+    if (!line->whole || strlen(line->text) < line->size)
+        return error_set(err, "this line is too long, or is not text");
+
+    const char *secret = next_word(&rest);
     if (!secret)
         return 0;
     if (token_check(secret, err) < 0)
         return -1;
-    if (tokens_find(tokens, secret))
-        return error_set(err, "this token is on an earlier line too");
-    tokens->items =
-        memory_reserve(tokens->items, &tokens->capacity, tokens->count + 1, sizeof *tokens->items);
 
-    struct token *token = &tokens->items[tokens->count++];
-    struct word_list *patterns = &token->patterns;
-    *token = (struct token){0};
-    snprintf(token->secret, sizeof token->secret, "%s", secret);
-    for (const char *word; (word = strtok_r(NULL, SEPARATORS, &rest));) {
+    const struct token_digest digest = digest_of(secret);
+    if (map_find(&tokens->map, &digest))
+        return error_set(err, "this token is on an earlier line too");
+
+    struct word_list *patterns = &((struct token *)map_obtain(&tokens->map, &digest))->patterns;
+    for (const char *word; (word = next_word(&rest));) {
         if (!takes_patterns)
             return error_set(err, "only tokens for sending can be bound to names");
         patterns->words = memory_resize(patterns->words, patterns->count + 1, sizeof(char *));
@@ -47,6 +65,7 @@ int tokens_load(struct tokens *tokens, const char *path, bool takes_patterns, st
     struct stat status;
     int result;
 
+    *tokens = NO_TOKENS;
     if (!in)
         return error_set(err, "cannot read %s: %m", path);
     if (fstat(fileno(in), &status) == 0 && status.st_mode & S_IROTH)
@@ -54,38 +73,41 @@ int tokens_load(struct tokens *tokens, const char *path, bool takes_patterns, st
 
     struct text_file *file = text_file_new(in);
     while ((result = text_file_read(file, &line, err)) > 0)
-        if ((result = add_line(tokens, line.text, takes_patterns, err)) < 0)
+        if ((result = add_line(tokens, &line, takes_patterns, err)) < 0)
             break;
     text_file_free(file);
     fclose(in);
     if (result < 0)
-        return error_wrap(err, "%s:%zu", path, line.number);
-    return tokens->count ? 0 : error_set(err, "%s holds no token", path);
+        return line.number ? error_wrap(err, "%s:%zu", path, line.number)
+                           : error_wrap(err, "%s", path);
+    return tokens->map.count ? 0 : error_set(err, "%s holds no token", path);
 }
 
 void tokens_release(struct tokens *tokens)
 {
-    for (size_t i = 0; i < tokens->count; i++) {
-        const struct word_list *patterns = &tokens->items[i].patterns;
+    for (size_t i = 0; i < tokens->map.count; i++) {
+        const struct word_list *patterns = &((struct token *)map_item(&tokens->map, i))->patterns;
 
         for (size_t k = 0; k < patterns->count; k++)
             free(patterns->words[k]);
         free(patterns->words);
     }
-    free(tokens->items);
+    map_release(&tokens->map);
 }
 
 const struct token *tokens_find(const struct tokens *tokens, const char *secret)
 {
-    char padded[TOKEN_LENGTH_MAX + 1] = "";
-    const struct token *found = NULL;
+    const struct token_digest digest = digest_of(secret);
 
-    if (snprintf(padded, sizeof padded, "%s", secret) > TOKEN_LENGTH_MAX)
-        return NULL;
-    for (size_t i = 0; i < tokens->count; i++)
-        if (gnutls_memcmp(tokens->items[i].secret, padded, sizeof padded) == 0)
-            found = &tokens->items[i];
-    return found;
+    return map_find(&tokens->map, &digest);
+}
+
+bool tokens_overlap(const struct tokens *some, const struct tokens *others)
+{
+    for (size_t i = 0; i < some->map.count; i++)
+        if (map_find(&others->map, map_item(&some->map, i)))
+            return true;
+    return false;
 }
 
 bool token_allows(const struct token *token, const char *name)

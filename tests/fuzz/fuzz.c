@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 void fuzz_fail(const char *file, int line, const char *condition)
@@ -11,17 +12,22 @@ void fuzz_fail(const char *file, int line, const char *condition)
     abort();
 }
 
+const char *fuzz_file(const void *data, size_t size)
+{
+    static char path[32];
+    static int fd = -1;
+
+    if (fd >= 0)
+        close(fd);
+    fd = memfd_create("input", MFD_CLOEXEC);
+    REQUIRE(fd >= 0 && fchmod(fd, 0600) == 0 && write(fd, data, size) == (ssize_t)size);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return path;
+}
+
 struct config *fuzz_load_config(const void *text, size_t size, struct error *err)
 {
-    const int fd = memfd_create("config", MFD_CLOEXEC);
-    char path[32];
-
-    REQUIRE(fd >= 0 && write(fd, text, size) == (ssize_t)size);
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-
-    struct config *config = config_load(path, err);
-    close(fd);
-    return config;
+    return config_load(fuzz_file(text, size), err);
 }
 
 const struct config *fuzz_network(void)

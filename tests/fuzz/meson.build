@@ -1,9 +1,9 @@
-# One line a target, with what it links:  'config': [common_dep]  builds fuzz_config.c.
+# One line a target, with what it links:  'records': [proto_dep]  builds fuzz_records.c.
 labels_dep = declare_dependency(sources: files('../../agent/labels.c'))
 fuzz_targets = {
   'batches': [decoder_dep],
   'captures': [meter_dep],
-  'config': [common_dep],
+  'config': [decoder_dep],
   'packets': [meter_dep],
   'records': [proto_dep],
   'values': [decoder_dep, labels_dep],

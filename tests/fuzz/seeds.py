@@ -102,6 +102,9 @@ def config():
         for example in re.findall(r"```ini\n(.*?)```", page.read_text(), re.DOTALL):
             yield from (example.encode(), example.encode("utf-16"))
     yield b'[attribution]\r\nclock_skew = 2s ; note\r\n[team a]\r\nusers = "b c",\r\nd\r\n'
+    yield from (b"# tokens\n0123456789abcdef ny-*, [a-c]? # note\r\nfedcba9876543210=\n", b"[::1]:8750", b"Bearer x")
+    yield from (b"community = 'a b'\n", b"user=u\nauth=SHA\nauth_password=12345678\n; note\n")
+    yield b"user=u\ncontext=c\nauth=SHA\nauth_password=12345678\nprivacy=AES\nprivacy_password=12345678\n"
 
 
 def values():
