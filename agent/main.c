@@ -17,7 +17,7 @@ enum { TABLE_SIZE_MIN = 16, TABLE_SIZE_DEFAULT = 32768, TABLE_SIZE_MAX = 1 << 22
 struct options {
     const char *out, *config, *host, *cgroup;
     int64_t interval_ns;
-    uint64_t table_size;
+    uint64_t table_size, spool_bytes;
     struct argument_list usage_logs;
     bool verbose;
 };
@@ -31,6 +31,8 @@ static int option_table_size(const char *text, void *field, struct error *err)
 
 static const struct option_spec option_specs[] = {
     {"out", "DIR", option_text, FIELD(out), "the spool folder to write batches to"},
+    {"spool-limit", "SIZE|none", spool_parse_limit, FIELD(spool_bytes),
+     "discard the oldest batches beyond this size (default: 1G)"},
     {"config", "FILE", option_text, FIELD(config), "the sites; traffic within one is left out"},
     {"host", "NAME", option_text, FIELD(host), "this host's name in reports (default: hostname)"},
     {"cgroup", "PATH", option_text, FIELD(cgroup),
@@ -71,6 +73,7 @@ static int record(const struct options *options, const struct config *config,
 
     if (!spool)
         return -1;
+    spool_limit(spool, options->spool_bytes ? options->spool_bytes : SPOOL_BYTES_DEFAULT);
 
     struct usage_feed *feed = usage_feed_start(&options->usage_logs, options->out, host);
     const int result = monitor_run(settings, host, feed, spool_sink(spool), err);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "agent/usage_log.h"
+#include "common/files.h"
 #include "common/hash.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -84,13 +85,13 @@ static bool load_position(const char *path, struct usage_position *position)
 
 static void save_position(const char *path, const struct usage_position *position)
 {
-    char *draft = memory_printf("%s.new", path);
-    FILE *out = fopen(draft, "we");
-    const bool written = out && fwrite(position, sizeof *position, 1, out) == 1;
+    const char *name = strrchr(path, '/') + 1;
+    char *folder = memory_printf("%.*s", (int)(name - 1 - path), path);
+    struct error err;
 
-    if (!out || fclose(out) != 0 || !written || rename(draft, path) < 0)
-        log_warning("cannot write %s: %m", path);
-    free(draft);
+    if (file_publish(folder, name, position, sizeof *position, false, &err) < 0)
+        log_warning("%s", err.message);
+    free(folder);
 }
 
 static void save_positions(struct usage_feed *feed)

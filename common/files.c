@@ -1,14 +1,19 @@
 #include "common/files.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/memory.h"
+
+enum { WRITE_TRIES = 4 };
 
 int folder_make(const char *folder, struct error *err)
 {
@@ -39,14 +44,20 @@ static int write_all(int fd, const char *data, size_t size)
     return 0;
 }
 
-/* Leaves errno if it fails. */
+/*
+ * Leaves errno if it fails. The lock tells folder_sweep() that the writer lives. An old file is
+ * never written into, because others who may write in the folder could have made it a link.
+ */
 static int create_file(int folder, const char *name, const void *data, size_t size, bool synced)
 {
-    const int fd =
-        openat(folder, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, FILE_MODE);
+    const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    int fd = openat(folder, name, flags, FILE_MODE);
 
+    if (fd < 0 && errno == EEXIST && unlinkat(folder, name, 0) == 0)
+        fd = openat(folder, name, flags, FILE_MODE);
     if (fd < 0)
         return -1;
+    flock(fd, LOCK_EX | LOCK_NB);
 
     int cause = write_all(fd, data, size) < 0 || (synced && fdatasync(fd) < 0) ? errno : 0;
     if (close(fd) < 0 && cause == 0)
@@ -73,14 +84,18 @@ int file_publish(const char *folder, const char *name, const void *data, size_t 
                  struct error *err)
 {
     const int at = open_folder(folder, err);
-    int status = 0;
+    int status = -1;
 
     if (at < 0)
         return -1;
 
-    char *hidden = memory_printf(".%s.tmp", name);
-    if (create_file(at, hidden, data, size, synced) < 0 || renameat(at, hidden, at, name) < 0) {
-        status = error_set(err, "cannot write %s/%s: %m", folder, name);
+    /* A sweep may take the file just before it is locked or just after, or over NFS. */
+    char *hidden = memory_printf(".%s" TEMPORARY_SUFFIX, name);
+    for (int tries = 0; tries < WRITE_TRIES && status < 0 && (!tries || errno == ENOENT); tries++)
+        if (create_file(at, hidden, data, size, synced) == 0)
+            status = renameat(at, hidden, at, name);
+    if (status < 0) {
+        error_format(err, "cannot write %s/%s: %m", folder, name);
         unlinkat(at, hidden, 0);
     } else if (synced) {
         /* The file is already there for readers, so a failure here must not count it as lost. */
@@ -89,6 +104,30 @@ int file_publish(const char *folder, const char *name, const void *data, size_t 
     free(hidden);
     close(at);
     return status;
+}
+
+void folder_sweep(const char *path, const char *pattern)
+{
+    DIR *folder = opendir(path);
+
+    if (!folder)
+        return;
+
+    char *hidden = memory_printf(".%s" TEMPORARY_SUFFIX, pattern);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (fnmatch(hidden, entry->d_name, 0) != 0)
+            continue;
+
+        const int fd =
+            openat(dirfd(folder), entry->d_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (fd < 0)
+            continue;
+        if (flock(fd, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            unlinkat(dirfd(folder), entry->d_name, 0);
+        close(fd);
+    }
+    free(hidden);
+    closedir(folder);
 }
 
 int file_map(const char *path, struct mapped_file *file, struct error *err)

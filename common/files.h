@@ -9,6 +9,8 @@
 /* Our files say who talks to whom, so only the owner and the group may read them. */
 enum { FILE_MODE = 0640, FOLDER_MODE = 0750 };
 
+#define TEMPORARY_SUFFIX ".tmp"
+
 /* With its parents. One that exists is no error. */
 int folder_make(const char *folder, struct error *err);
 
@@ -16,6 +18,9 @@ int folder_make(const char *folder, struct error *err);
  * cut. */
 int file_publish(const char *folder, const char *name, const void *data, size_t size, bool synced,
                  struct error *err);
+
+/* Removes what file_publish() left for names like `pattern` when its process was killed. */
+void folder_sweep(const char *path, const char *pattern);
 
 struct mapped_file {
     const void *data;

@@ -21,7 +21,7 @@ struct loss {
     uint64_t mbuf_frames;   /* the mbuf pool was empty */
     uint64_t kernel_frames; /* the kernel's capture ring was full */
     uint64_t agent_events;  /* an eBPF map was full */
-    uint64_t batches;       /* earlier batches that the disk or the spool's cap cost */
+    uint64_t batches;       /* earlier batches that could not be written */
 };
 
 static inline uint64_t loss_frames(const struct loss *loss)
@@ -39,7 +39,8 @@ struct batch_header {
     uint64_t run;      /* random, for each start of the program */
     uint64_t sequence; /* of batches in the run, from 0 */
     uint32_t part, parts;
-    bool last; /* the run ended cleanly with this interval */
+    bool last;      /* the run ended cleanly with this interval */
+    bool discarded; /* a notice: it covers nothing, and the spool's cap took this time's batches */
 
     /*
      * The time covered. Live, a run's first and last batches cover less than an interval. A replay

@@ -72,6 +72,7 @@ pb_header *header_encode(const struct batch_header *header, const struct names *
     message->part = header->part;
     message->parts = header->parts;
     message->last = header->last;
+    message->discarded = header->discarded;
     message->start_ns = header->start_ns;
     message->end_ns = header->end_ns;
     message->interval_ns = header->interval_ns;
@@ -125,6 +126,7 @@ int header_decode(pb_header *message, struct names *names, struct arena *arena,
         .part = message->part,
         .parts = message->parts,
         .last = message->last,
+        .discarded = message->discarded,
         .start_ns = message->start_ns,
         .end_ns = message->end_ns,
         .interval_ns = message->interval_ns,

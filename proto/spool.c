@@ -1,32 +1,30 @@
 #include "proto/spool.h"
 
 #include <ctype.h>
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "common/files.h"
 #include "common/memory.h"
 #include "common/timestamp.h"
+#include "common/units.h"
+#include "proto/spool_cap.h"
 
-/* Batches say who talks to whom, so only the owner and the group may read them. */
-enum { FILE_MODE = 0640, FOLDER_MODE = 0750 };
 enum { LABEL_SIZE = 65, NAME_SIZE = LABEL_SIZE + 96, REPLAY_FILE_BYTES = 4 << 20 };
 
-#define STALE_AFTER_NS NS_PER_HOUR
+#define SWEEP_NS NS_PER_HOUR
 
 struct spool {
     char *folder;
     char label[LABEL_SIZE];
     enum spool_mode mode;
     int64_t next_sweep_ns;
+    struct spool_cap *cap; /* NULL without a limit */
 
     /* The file that is gathering, which is named after its first batch. */
     char name[NAME_SIZE];
@@ -34,127 +32,53 @@ struct spool {
     size_t size, capacity;
 };
 
-static int make_folders(const char *folder, struct error *err)
+/* Makes it if it is missing. Its group may then remove files, as a shipper must. */
+static int provide_folder(const char *folder, struct error *err)
 {
-    char *path = memory_printf("%s/", folder);
-    int status = 0;
+    struct stat status;
 
-    for (char *slash = path; status == 0 && (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        if (mkdir(path, FOLDER_MODE) < 0 && errno != EEXIST)
-            status = error_set(err, "cannot create the folder %s: %m", path);
-    }
-    free(path);
-    return status;
-}
-
-static int write_all(int fd, const char *data, size_t size)
-{
-    while (size > 0) {
-        const ssize_t written = write(fd, data, size);
-
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written < 0)
-            return -1;
-        data += written;
-        size -= (size_t)written;
-    }
+    if (stat(folder, &status) == 0)
+        return 0;
+    if (folder_make(folder, err) < 0)
+        return -1;
+    if (stat(folder, &status) == 0 && status.st_mode & S_IRGRP)
+        chmod(folder, (status.st_mode & ALLPERMS) | S_IWGRP);
     return 0;
 }
 
-/* Leaves errno, and no file, if it fails. */
-static int create_file(int folder, const char *name, const void *data, size_t size, bool synced)
-{
-    const int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
-
-    if (fd < 0)
-        return -1;
-
-    int cause = write_all(fd, data, size) < 0 || (synced && fdatasync(fd) < 0) ? errno : 0;
-    if (close(fd) < 0 && cause == 0)
-        cause = errno;
-    if (cause != 0)
-        unlinkat(folder, name, 0);
-    errno = cause;
-    return cause == 0 ? 0 : -1;
-}
-
-/* Opened for each file, so that a folder which was moved or removed is not written in vain. */
-static int open_folder(const struct spool *spool, struct error *err)
-{
-    const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
-    int folder = open(spool->folder, flags);
-
-    if (folder < 0 && errno == ENOENT) {
-        if (make_folders(spool->folder, err) < 0)
-            return -1;
-        folder = open(spool->folder, flags);
-    }
-    return folder < 0 ? error_set(err, "cannot open the folder %s: %m", spool->folder) : folder;
-}
-
-/*
- * Removes what crashed writers left. A writer shares the folder's lock while it has a temporary
- * file, so even one that hangs keeps it. The age protects writers that the lock does not reach, as
- * on other machines over NFS.
- */
 static void sweep(struct spool *spool)
 {
-    DIR *folder = time_monotonic() < spool->next_sweep_ns ? NULL : opendir(spool->folder);
-    const time_t stale_before = (time_now() - STALE_AFTER_NS) / NS_PER_SECOND;
-    struct stat status;
-
-    if (!folder)
+    if (time_monotonic() < spool->next_sweep_ns)
         return;
-    spool->next_sweep_ns = time_monotonic() + STALE_AFTER_NS;
-    if (flock(dirfd(folder), LOCK_EX | LOCK_NB) == 0)
-        for (const struct dirent *entry; (entry = readdir(folder));)
-            if (fnmatch(".*.pb.zst.tmp", entry->d_name, 0) == 0 &&
-                fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-                status.st_mtime < stale_before)
-                unlinkat(dirfd(folder), entry->d_name, 0);
-    closedir(folder);
+    spool->next_sweep_ns = time_monotonic() + SWEEP_NS;
+    folder_sweep(spool->folder, "*" SPOOL_SUFFIX);
 }
 
 static int publish(struct spool *spool, const void *data, size_t size, struct error *err)
 {
-    const bool synced = spool->mode == SPOOL_LIVE;
-    const int folder = open_folder(spool, err);
-    char hidden[NAME_SIZE + 8];
-    int status = 0;
-
-    if (folder < 0)
+    if (provide_folder(spool->folder, err) < 0)
         return -1;
     sweep(spool);
-    flock(folder, LOCK_SH | LOCK_NB); /* never waits: a batch matters more than the lock */
-    snprintf(hidden, sizeof hidden, ".%s.tmp", spool->name);
-    if (create_file(folder, hidden, data, size, synced) < 0 ||
-        renameat(folder, hidden, folder, spool->name) < 0) {
-        status = error_set(err, "cannot write %s/%s: %m", spool->folder, spool->name);
-        unlinkat(folder, hidden, 0);
-    } else if (synced) {
-        /* The file is already there for readers, so a failure here must not count it as lost. */
-        fsync(folder);
-    }
-    close(folder);
-    return status;
+    if (spool->cap)
+        spool_cap_make_room(spool->cap, data, size);
+    return file_publish(spool->folder, spool->name, data, size, spool->mode == SPOOL_LIVE, err);
 }
 
+/* Named so that a sweep finds it, should we be killed here. */
 static int check_writable(const struct spool *spool, struct error *err)
 {
-    const int folder = open_folder(spool, err);
-    char name[NAME_SIZE];
-    int status = 0;
+    static const char suffix[] = SPOOL_SUFFIX TEMPORARY_SUFFIX;
+    char *path = memory_printf("%s/.XXXXXX%s", spool->folder, suffix);
+    const int fd = mkostemps(path, sizeof suffix - 1, O_CLOEXEC);
 
-    if (folder < 0)
-        return -1;
-    snprintf(name, sizeof name, ".%s-%08x.tmp", spool->label, arc4random());
-    if (create_file(folder, name, "", 0, false) < 0)
-        status = error_set(err, "cannot write in the folder %s: %m", spool->folder);
-    unlinkat(folder, name, 0);
-    close(folder);
-    return status;
+    if (fd < 0) {
+        error_format(err, "cannot write in the folder %s: %m", spool->folder);
+    } else {
+        unlink(path);
+        close(fd);
+    }
+    free(path);
+    return fd < 0 ? -1 : 0;
 }
 
 /* Safe in a shell and a URL, and neither hidden nor like an option. */
@@ -168,6 +92,7 @@ static void set_label(struct spool *spool, const char *label)
 
 static void spool_free(struct spool *spool)
 {
+    spool_cap_free(spool->cap);
     free(spool->folder);
     free(spool->gathered);
     free(spool);
@@ -181,10 +106,33 @@ struct spool *spool_open(const char *folder, const char *label, enum spool_mode 
     spool->folder = memory_strdup(folder);
     spool->mode = mode;
     set_label(spool, label);
-    if (check_writable(spool, err) == 0)
-        return spool;
-    spool_free(spool);
-    return NULL;
+    if (provide_folder(folder, err) < 0 || check_writable(spool, err) < 0) {
+        spool_free(spool);
+        return NULL;
+    }
+    sweep(spool);
+    return spool;
+}
+
+int spool_parse_limit(const char *text, void *field, struct error *err)
+{
+    uint64_t *bytes = field;
+
+    if (!strcasecmp(text, "none"))
+        *bytes = SPOOL_UNLIMITED;
+    else if (size_parse(text, bytes, err) < 0)
+        return -1;
+    else if (*bytes < SPOOL_BLOCK_BYTES)
+        return error_set(err, "\"%s\" holds no file: give a size such as 500M, or none", text);
+    return 0;
+}
+
+void spool_limit(struct spool *spool, uint64_t bytes)
+{
+    spool_cap_free(spool->cap);
+    spool->cap = spool->mode == SPOOL_LIVE && bytes != SPOOL_UNLIMITED
+                     ? spool_cap_new(spool->folder, spool->label, bytes)
+                     : NULL;
 }
 
 static void name_file(struct spool *spool, const struct batch_header *header)
@@ -194,7 +142,7 @@ static void name_file(struct spool *spool, const struct batch_header *header)
     struct tm tm;
 
     strftime(time, sizeof time, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &tm));
-    snprintf(spool->name, sizeof spool->name, "%s-%sZ-%016" PRIx64 "-%010" PRIu64 ".pb.zst",
+    snprintf(spool->name, sizeof spool->name, "%s-%sZ-%016" PRIx64 "-%010" PRIu64 SPOOL_SUFFIX,
              spool->label, time, header->run, header->sequence);
 }
 

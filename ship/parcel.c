@@ -41,6 +41,39 @@ static void note_failure(struct queued_file *file, const char *action)
     queued_file_delay(file, true);
 }
 
+/* Leaves errno if it fails. Never replaces a file that was set aside before. */
+static int set_aside(const char *path)
+{
+    const char *name = strrchr(path, '/') + 1;
+    char *folder = memory_printf("%.*s" REJECTED_FOLDER, (int)(name - path), path);
+    char *kept = memory_printf("%s/%s", folder, name);
+
+    if (access(kept, F_OK) == 0) {
+        free(kept);
+        kept = memory_printf("%s/%08x-%.200s", folder, arc4random(), name);
+    }
+
+    const int status = mkdir(folder, FOLDER_MODE) < 0 && errno != EEXIST ? -1 : rename(path, kept);
+    free(kept);
+    free(folder);
+    return status;
+}
+
+/* Of a file that the collector has judged to its end. One that has changed since goes again. */
+static void dispose(struct queued_file *file)
+{
+    struct stat status;
+
+    if (lstat(file->path, &status) < 0)
+        note_failure(file, "find");
+    else if (!is_unchanged(file, &status))
+        queued_file_delay(file, false);
+    else if ((file->refused ? set_aside(file->path) : unlink(file->path)) < 0)
+        note_failure(file, file->refused ? "set aside" : "remove");
+    else
+        file->gone = true;
+}
+
 /* Packing */
 
 /* -1 if the file is not to be sent now. */
@@ -150,8 +183,6 @@ static bool can_be_joined(const struct queued_file *file, size_t room)
            file->version.size <= room;
 }
 
-static void dispose(struct queued_file *file);
-
 /* False once the parcel is full. */
 static bool add_file(struct parcel *parcel, struct queued_file *file, size_t limit)
 {
@@ -198,39 +229,6 @@ void parcel_pack(struct parcel *parcel, struct queue *queue, bool oldest, size_t
 }
 
 /* Settling */
-
-/* Leaves errno if it fails. Never replaces a file that was set aside before. */
-static int set_aside(const char *path)
-{
-    const char *name = strrchr(path, '/') + 1;
-    char *folder = memory_printf("%.*s" REJECTED_FOLDER, (int)(name - path), path);
-    char *kept = memory_printf("%s/%s", folder, name);
-
-    if (access(kept, F_OK) == 0) {
-        free(kept);
-        kept = memory_printf("%s/%08x-%.200s", folder, arc4random(), name);
-    }
-
-    const int status = mkdir(folder, FOLDER_MODE) < 0 && errno != EEXIST ? -1 : rename(path, kept);
-    free(kept);
-    free(folder);
-    return status;
-}
-
-/* Of a file that the collector has judged to its end. One that has changed since goes again. */
-static void dispose(struct queued_file *file)
-{
-    struct stat status;
-
-    if (lstat(file->path, &status) < 0)
-        note_failure(file, "find");
-    else if (!is_unchanged(file, &status))
-        queued_file_delay(file, false);
-    else if ((file->refused ? set_aside(file->path) : unlink(file->path)) < 0)
-        note_failure(file, file->refused ? "set aside" : "remove");
-    else
-        file->gone = true;
-}
 
 static void advance(const struct parcel_part *part, struct shipping_totals *totals)
 {

@@ -18,6 +18,7 @@
 enum {
     CONNECT_SECONDS = 10,
     UNACKNOWLEDGED_SECONDS = 20, /* else TCP's own back-off outlasts a cut by minutes */
+    KEEPALIVE_SECONDS = 10,      /* finds a cut while we only wait for the receipt */
     SILENT_SECONDS = 60,
     RETRY_AFTER_SECONDS_MAX = 300,
     BURSTS_PER_SECOND = 20,
@@ -165,6 +166,9 @@ static void set_up_curl(struct uplink *uplink, const char *token)
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, uplink->curl_error);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);

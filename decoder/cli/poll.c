@@ -10,6 +10,7 @@
 struct poll_options {
     const char *out, *link;
     int64_t interval_ns, duration_ns;
+    uint64_t spool_bytes;
     bool once;
 };
 
@@ -24,6 +25,8 @@ struct polling {
 
 static const struct option_spec option_specs[] = {
     {"out", "DIR", option_text, AT(out), "the spool folder to write batches to"},
+    {"spool-limit", "SIZE|none", spool_parse_limit, AT(spool_bytes),
+     "discard the oldest batches beyond this size; default: 1G"},
     {"link", "NAME", option_text, AT(link), "only this link; default: all that have a switch"},
     {"interval", "T", option_interval, AT(interval_ns),
      "between readings, a multiple of the probes'; default: 30s"},
@@ -117,6 +120,7 @@ static int poll_into_spool(struct polling *polling, struct error *err)
 
     if (!spool)
         return -1;
+    spool_limit(spool, options->spool_bytes ? options->spool_bytes : SPOOL_BYTES_DEFAULT);
 
     const int status = options->once ? poller_run_once(polling->poller, spool_sink(spool), err)
                                      : poll_until_stopped(polling, spool_sink(spool), err);

@@ -40,6 +40,7 @@ void catalog_free(struct catalog *catalog)
         span_set_release(&feed->covered);
         span_set_release(&feed->gaps);
         span_set_release(&feed->lossy);
+        span_set_release(&feed->discarded);
     }
     for (size_t i = 0; i < catalog->file_count; i++)
         free(catalog->files[i].path);
@@ -80,7 +81,7 @@ static void on_batch(void *context, const struct batch_header *header,
 {
     struct catalog *catalog = context;
     const struct feed_key key = feed_key_of(header);
-    const struct feed *feed = catalog_obtain_feed(catalog, &key, header->site);
+    struct feed *feed = catalog_obtain_feed(catalog, &key, header->site);
     struct stored_batch batch = {
         .header = *header,
         .counts = *counts,
@@ -92,6 +93,10 @@ static void on_batch(void *context, const struct batch_header *header,
     for (size_t i = 0; i < header->address_count; i++)
         roster_add(&catalog->roster, &header->addresses[i], header->source,
                    span_of_record(header->start_ns, header->end_ns));
+    if (header->discarded) {
+        span_set_add(&feed->discarded, batch_span(&batch));
+        return;
+    }
     batch.header.addresses = NULL;
     batch.header.address_count = 0;
     catalog->batches = memory_reserve(catalog->batches, &catalog->batch_capacity,

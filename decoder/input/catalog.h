@@ -47,9 +47,10 @@ struct feed {
     int64_t interval_ns; /* of its latest batch */
     struct span known;   /* from its first batch to its last, even those that the catalog lacks */
     struct span_set covered;
-    struct span_set gaps;  /* batches that should be there are missing or damaged */
-    struct span_set lossy; /* the source says that it lost frames or events */
-    bool stopped;          /* the latest batch ended a run cleanly */
+    struct span_set gaps;      /* batches that should be there are missing or damaged */
+    struct span_set lossy;     /* the source says that it lost frames or events */
+    struct span_set discarded; /* the gaps that its spool's size limit made */
+    bool stopped;              /* the latest batch ended a run cleanly */
 };
 
 /* A link that is configured, or that batches are from. */

@@ -117,6 +117,16 @@ static void note_gaps(struct catalog *catalog, const struct stored_batch *before
         span_set_add(&feed->gaps, batch_span(batch));
 }
 
+/* A shipper may have sent some of it before it was discarded. */
+static void note_discarded(struct feed *feed)
+{
+    feed->known = span_hull(feed->known, span_set_hull(&feed->discarded));
+    for (size_t i = 0; i < feed->covered.count; i++)
+        span_set_remove(&feed->discarded, feed->covered.spans[i]);
+    for (size_t i = 0; i < feed->discarded.count; i++)
+        span_set_add(&feed->gaps, feed->discarded.spans[i]);
+}
+
 static void find_gaps(struct catalog *catalog)
 {
     struct stored_batch *batches = catalog->batches;
@@ -129,6 +139,8 @@ static void find_gaps(struct catalog *catalog)
         note_gaps(catalog, i > 0 && same_run(&batches[i - 1], &batches[i]) ? &batches[i - 1] : NULL,
                   &batches[i],
                   i + 1 < count && same_run(&batches[i], &batches[i + 1]) ? &batches[i + 1] : NULL);
+    for (size_t i = 0; i < catalog->feeds.count; i++)
+        note_discarded(map_item(&catalog->feeds, i));
 
     /* A host may be switched off, but a link carries traffic whether or not its probe runs. */
     for (size_t i = 0; i < catalog->feeds.count; i++) {

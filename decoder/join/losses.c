@@ -40,14 +40,16 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
     const uint64_t dropped = loss_frames(loss);
     char *gaps = describe_extent(&feed->gaps, range), *lossy = describe_extent(&feed->lossy, range);
     const name_id link = feed->key.kind == SOURCE_PROBE ? feed->key.name : NAME_NONE;
+    const char *cause = loss->batches ? "; its spool was full or could not be written" : "";
     char name[FEED_TEXT_SIZE];
 
+    if (span_set_overlap(&feed->discarded, range))
+        cause = "; its spool was full, and --spool-limit discarded the oldest";
     feed_describe(catalog, &feed->key, name);
     if (gaps)
-        warning_place(
-            warnings_add(catalog->warnings, WARNING_GAP, "%s: batches are missing %s%s", name, gaps,
-                         loss->batches ? "; its spool was full or could not be written" : ""),
-            link, extent_within(&feed->gaps, range));
+        warning_place(warnings_add(catalog->warnings, WARNING_GAP, "%s: batches are missing %s%s",
+                                   name, gaps, cause),
+                      link, extent_within(&feed->gaps, range));
     else if (loss->batches)
         warnings_add(catalog->warnings, WARNING_GAP,
                      "%s: %" PRIu64 " earlier batches were lost: its spool was full or could not "
@@ -112,6 +114,8 @@ void losses_warn(const struct catalog *catalog, const struct join_request *reque
         const struct feed *feed = map_item(&catalog->feeds, i);
 
         if (feed->key.kind == SOURCE_AGENT ||
+            (feed->key.kind == SOURCE_POLLER &&
+             span_set_overlap(&feed->discarded, request->range)) ||
             (feed->key.kind == SOURCE_PROBE && join_wants_link(request, feed->key.name)))
             warn_of_feed(catalog, feed, &sums[i], request->range);
     }

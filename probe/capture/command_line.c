@@ -96,6 +96,8 @@ static const struct option_spec specs[] = {
     {"interface", "NAME", option_list, AT(interfaces), "meter a kernel interface; may repeat"},
     {"read", "FILE...", option_list, AT(files), "meter captures or folders of them; - is stdin"},
     {"out", "DIR", option_text, AT(out), "the spool folder that batches are written to"},
+    {"spool-limit", "SIZE|none", spool_parse_limit, AT(spool_bytes),
+     "live: discard the oldest batches beyond this size (default 10G)"},
     {"config", "FILE", option_text, AT(config_path), "sites and links (default: meter all IP)"},
     {"link", "NAME", option_text, AT(meter.link), "the link that the traffic is from"},
     {"point", "NAME", option_text, AT(meter.point), "which part of the link this probe sees"},
@@ -159,6 +161,8 @@ static int check(const struct command_line *line, struct error *err)
         return error_set(err, "give --out DIR, the folder for the batches");
     if (!line->eal_arguments && (line->queues || line->mbuf_bytes || line->busy_poll))
         return error_set(err, "--queues, --mbuf-size and --busy-poll need --dpdk");
+    if (line->files.count && line->spool_bytes && line->spool_bytes != SPOOL_UNLIMITED)
+        return error_set(err, "--spool-limit needs --interface or --dpdk: a replay keeps all");
     if (line->files.count && line->outgoing != OUTGOING_AUTO)
         return error_set(err, "--outgoing needs --interface or --dpdk");
     if (line->eal_arguments && check_dpdk_arguments(line->eal_arguments, err) < 0)

@@ -14,6 +14,7 @@ struct command_line {
     const char *out, *config_path;
     struct meter_settings meter; /* without config and source */
     int64_t duration_ns;         /* 0: no limit */
+    uint64_t spool_bytes;        /* 0: the default */
     enum outgoing outgoing;
     unsigned queues, mbuf_bytes;
     bool busy_poll;

@@ -11,9 +11,13 @@ int capture_open_spool(struct capture *capture, enum spool_mode mode, struct err
 {
     const struct meter_settings *settings = &capture->settings;
     const char *label = settings->link ? settings->link : settings->source;
+    const uint64_t limit = capture->line->spool_bytes;
 
     capture->spool = spool_open(capture->line->out, label, mode, err);
-    return capture->spool ? 0 : -1;
+    if (!capture->spool)
+        return -1;
+    spool_limit(capture->spool, limit ? limit : SPOOL_BYTES_DEFAULT_FOR_PROBES);
+    return 0;
 }
 
 void capture_report_damage(struct capture *capture, const char *message)
