@@ -25,8 +25,21 @@ static const char *const kinds[] = {
 };
 
 /* The worst first. */
-enum state { STATE_MISSING, STATE_SILENT, STATE_LOSSY, STATE_STOPPED, STATE_OK };
-static const char *const states[] = {"missing", "silent", "lossy", "stopped", "ok"};
+enum state {
+    STATE_MISSING,
+    STATE_SILENT,
+    STATE_LOSSY,
+    STATE_SKEWED,
+    STATE_STOPPED,
+    STATE_OK,
+    STATE_UNKNOWN,
+};
+
+static const char *const states[] = {
+    [STATE_MISSING] = "missing", [STATE_SILENT] = "silent",   [STATE_LOSSY] = "lossy",
+    [STATE_SKEWED] = "skewed",   [STATE_STOPPED] = "stopped", [STATE_OK] = "ok",
+    [STATE_UNKNOWN] = "unknown",
+};
 
 struct source {
     struct feed_key key;
@@ -127,7 +140,7 @@ static void add_hosts_without_agents(struct fleet *fleet)
         struct source *source =
             map_obtain(&fleet->sources, &(struct feed_key){SOURCE_RECORDS, claim->host, NAME_NONE});
         source->host = claim->host;
-        source->state = STATE_OK;
+        source->state = STATE_UNKNOWN;
 
         /* The record of an open socket has no end. */
         source->last_seen_ns =
@@ -176,8 +189,11 @@ static int add_clocks(struct fleet *fleet, struct error *err)
         const struct clock_offset *clock = &fleet->clocks.offsets[i];
         struct source *source = find_host(fleet, SOURCE_AGENT, clock->host);
 
-        if (source || (source = find_host(fleet, SOURCE_RECORDS, clock->host)))
-            source->clock = clock;
+        if (!source && !(source = find_host(fleet, SOURCE_RECORDS, clock->host)))
+            continue;
+        source->clock = clock;
+        if (llabs(clock->offset_ns) > fleet->catalog->config->clock_skew_ns)
+            source->state = MIN_OF(source->state, STATE_SKEWED);
     }
     return 0;
 }

@@ -24,10 +24,9 @@ const marked = (answer) => ({
   rows: answer.rows.map((row, i) => ({ ...row, unattributed: answer.unattributed.bytes > 0 && i === answer.rows.length - 1 })),
 });
 
-/** As the command line writes it: controls as \xNN, and a quote mark before what a spreadsheet would run. */
+/** As the command line writes it, with a quote mark before what a spreadsheet would run. */
 function csvText(text) {
-  const escape = (control) => [...new TextEncoder().encode(control)].map((byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("");
-  const safe = (text ?? "").replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, escape).replace(/^ *[=+\-@]/, "'$&");
+  const safe = format.printable(text ?? "").replace(/^ *[=+\-@]/, "'$&");
 
   return /[,;" ]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }

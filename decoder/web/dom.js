@@ -1,5 +1,6 @@
 // Building and updating the page. Strings become text nodes and nothing is ever parsed as HTML, so
 // the names that users give their programs stay text.
+import { printable } from "./format.js";
 
 /** @typedef {Node | string | null | undefined | false | Child[]} Child */
 
@@ -20,7 +21,7 @@ export function h(name, attributes = {}, ...children) {
     if (value !== false && value != null) element.setAttribute(key, String(value));
   }
   if (classes.length) element.classList.add(...classes);
-  element.append(...present(children));
+  element.append(...present(children).map((child) => (typeof child === "string" ? printable(child) : child)));
   return element;
 }
 

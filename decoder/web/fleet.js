@@ -2,30 +2,34 @@
 import { selection } from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { card, figures, muted, noTraffic, table, tiles } from "./parts.js";
+import { action, card, figures, muted, noTraffic, note, table, tiles } from "./parts.js";
 
 /** Health is read from the batches, so it is asked of no more time than this. */
 const WINDOW = 15 * format.MINUTE;
+
+const ROWS_FOLDED = 100;
 
 const STATES = {
   missing: ["bad", "The link is configured, but no probe has reported on it lately"],
   silent: ["bad", "It did not stop cleanly, and nothing has come since"],
   lossy: ["warn", "It has gaps, or lost frames or events"],
+  skewed: ["warn", "Its clock is too far from the probes', so its sockets may match no flow"],
   stopped: [null, "It ended cleanly"],
   ok: ["good", null],
+  unknown: [null, "Text records have no heartbeat, so silence tells nothing"],
 };
 
 const alarming = (text, isBad) => (isBad ? h("span.tinted.bad", {}, text) : text);
 const orNothing = (write) => (value) => (value ? write(value) : format.NOTHING);
 
-function sourcesCard(title, sources, answer, columns) {
-  const until = Date.parse(answer.until);
+function sourcesCard(title, sources, columns, { state: { fixed, more }, info }) {
+  const listed = more ? sources : sources.slice(0, ROWS_FOLDED);
   const state = ({ state: name }) => h("span", { title: STATES[name][1] }, h("span.dot", { class: STATES[name][0] }), name);
   const lastSeen = ({ last_seen: time }) => {
-    const age = until - Date.parse(time);
+    const age = Math.max(info.now - Date.parse(time), 0);
 
-    if (!time) return "never";
-    return h("span", { title: time }, age >= 0 && age < format.DAY ? `${format.duration(age)} ago` : format.moment(Date.parse(time)));
+    if (!time) return "not lately";
+    return h("span", { title: time }, !fixed && age < format.DAY ? `${format.duration(age)} ago` : format.moment(Date.parse(time)));
   };
 
   return sources.length > 0 && card(
@@ -39,8 +43,9 @@ function sourcesCard(title, sources, answer, columns) {
         figures("Lost batches", "lost_batches", orNothing(format.count), "Discarded by a full spool or disk"),
         ...columns.slice(1),
       ],
-      sources,
+      listed,
     ),
+    listed.length < sources.length && note(action(`Show all ${format.count(sources.length)}`, { more: true }), " The worst come first."),
   );
 }
 
@@ -57,7 +62,7 @@ function hostColumns(tolerance) {
   return [
     { title: "Host", cell: (it) => [it.host, it.kind !== "agent" && muted(` · ${it.kind}`)] },
     figures("Lost events", "lost_events", orNothing(format.count), "An eBPF map was full"),
-    { title: "Clock offset", kind: "number", cell: offset, hint: "Against the probes' clocks; positive is ahead" },
+    { title: "Clock offset", kind: "number", cell: offset, hint: `Against the probes' clocks; positive is ahead. The tolerance is ${tolerance} s.` },
   ];
 }
 
@@ -90,10 +95,10 @@ export const fleet = {
         trouble("Silent or missing", "bad", (it) => STATES[it.state][0] === "bad"),
         trouble("With gaps or drops", "warn", (it) => it.state === "lossy"),
         trouble("Sampling", "warn", (it) => it.sample_max > 1),
-        trouble(`Clocks off by over ${tolerance} s`, "bad", (it) => Math.abs(it.clock_offset_seconds) > tolerance),
+        trouble("Clocks off", "warn", (it) => Math.abs(it.clock_offset_seconds) > tolerance),
       ]),
-      sourcesCard("Probes", probes, answer, PROBE_COLUMNS),
-      sourcesCard("Hosts", hosts, answer, hostColumns(tolerance)),
+      sourcesCard("Probes", probes, PROBE_COLUMNS, context),
+      sourcesCard("Hosts", hosts, hostColumns(tolerance), context),
       muted(`Gaps, losses and sampling are of ${format.period(Date.parse(answer.since), Date.parse(answer.until))}.`),
     ];
   },

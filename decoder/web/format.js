@@ -39,8 +39,12 @@ export const count = (value) => (value == null ? NOTHING : value.toLocaleString(
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** @param {?number} part @param {number} [whole] @param {number} [decimals] */
-export const percent = (part, whole = 1, decimals = 1) =>
-  part == null || !whole ? NOTHING : `${((100 * part) / whole).toFixed(decimals)}%`;
+export function percent(part, whole = 1, decimals = 1) {
+  if (part == null || !whole) return NOTHING;
+
+  const digits = ((100 * part) / whole).toFixed(decimals);
+  return part > 0 && Number(digits) === 0 ? `<${10 ** -decimals}%` : `${digits}%`;
+}
 
 /** RFC 3339. @param {number} time */
 export const timestamp = (time) => new Date(time).toISOString().replace(".000", "");
@@ -66,6 +70,13 @@ export function duration(length) {
   const [size, unit] = units.find(([least]) => length >= 2 * least || length === least) ?? units.at(-1);
 
   return `${Number((length / size).toFixed(length < 10 * size ? 1 : 0))} ${unit}`;
+}
+
+/** As the command line writes a name: controls, and marks that turn text around, as \xNN. @param {string} text */
+export function printable(text) {
+  const escape = (mark) => [...new TextEncoder().encode(mark)].map((byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("");
+
+  return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, escape);
 }
 
 /** A dimension's value. @param {string} dimension @param {string | number | null} it */

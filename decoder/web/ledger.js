@@ -23,7 +23,12 @@ function line(link, name, classes, pick, whole, colour) {
 }
 
 function switchLines(link) {
-  const part = (name, pick, colour) => line(link, name, "level-1", (it) => it.switch && pick(it.switch), link.switch.bytes, colour);
+  const part = (name, pick, colour) => {
+    const row = line(link, name, "level-1", (it) => it.switch && pick(it.switch), link.switch.bytes, colour);
+
+    // The switch knows every frame's direction; where the probe does not, this makes the row add up.
+    return { ...row, unknown: row.all - row.in - row.out };
+  };
 
   return [
     line(link, "Switch counted", "sum", (it) => it.switch?.bytes, link.switch.bytes),
@@ -51,6 +56,7 @@ function linkCard(link) {
     link.switch
       ? `Compared with the switch over ${format.periodOf(link.switch)}.`
       : "Not compared with the switch: that needs its counters for this time, and no condition but the link.",
+    link.switch && link.unknown_direction.bytes > 0 && "Frames without a direction count as unseen in theirs, but not in the total.",
     link.switch?.discards > 0 && `The switch discarded ${format.plural(link.switch.discards, "frame")}.`,
     link.error > 0 && `The parts are estimates from sampling, ± ${format.bytes(link.error)} in all.`,
     ...link.details.map((it) => `${it.name}: ${format.plural(it.frames, "frame")}.`),
@@ -70,16 +76,16 @@ function linkCard(link) {
         figures("Total", "all", format.bytes),
         figures("Out", "out", format.bytes),
         figures("In", "in", format.bytes),
-        figures("No direction", "unknown", format.bytes),
+        link.unknown_direction.bytes > 0 && figures("No direction", "unknown", format.bytes),
       ],
       [...(link.switch ? switchLines(link) : []), ...probeLines(link)],
     ),
     link.addresses.length > 0 && table(
       [
         { title: "Unattributed at", cell: (it) => [it.address ?? format.NOTHING, it.host && muted(` ${it.host}`)] },
-        figures("Bytes", "bytes", format.bytes),
         { title: "Reason", cell: (it) => it.reason },
         { title: "Fix", kind: "prose", cell: (it) => it.fix },
+        figures("Bytes", "bytes", format.bytes),
       ],
       link.addresses,
     ),

@@ -61,7 +61,7 @@ async function load(signal) {
     if (!error.status) patch(byId("freshness"), h("span.dot.bad"), "offline");
     if (needsToken(error)) askForToken(navigate);
     paint();
-    return !(error.status >= 400 && error.status < 500) || error.status === 429;
+    return !(error.status >= 400 && error.status < 500);
   }
 }
 
@@ -96,4 +96,5 @@ connectControls(paint);
 addEventListener("popstate", navigate);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 byId("view").addEventListener("click", ({ target }) => target.id === "download" && download());
+byId("problem").addEventListener("click", ({ target }) => target.id === "enter-token" && askForToken(navigate));
 navigate();

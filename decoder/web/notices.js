@@ -5,7 +5,9 @@ import { MINUTE } from "./format.js";
 import { action } from "./parts.js";
 
 /** @param {{complete: boolean, warnings: {code: string, message: string}[]}} [answer] */
-export function showWarnings({ complete, warnings } = { complete: true, warnings: [] }) {
+export function showWarnings({ complete, warnings: all } = { complete: true, warnings: [] }) {
+  // The views have their own words for that.
+  const warnings = all.filter(({ code }) => code !== "no-traffic-data");
   const more = warnings.length > 1 && ` (and ${warnings.length - 1} more)`;
 
   patch(byId("warnings"), warnings.length > 0 &&
@@ -14,11 +16,11 @@ export function showWarnings({ complete, warnings } = { complete: true, warnings
       h("ul", {}, warnings.map(({ code, message }) => h("li", {}, h("code", {}, code), message)))));
 }
 
-/** @param {number} [status] */
-function headline(status) {
-  if (status === 0) return "The collector does not answer";
-  if (status === 401 || status === 403) return "A reading token is needed";
-  return status < 500 ? "The collector cannot answer this question" : "Something went wrong";
+/** @param {import("./api.js").ApiError} error */
+function headline(error) {
+  if (error.status === 0) return "The collector does not answer";
+  if (needsToken(error)) return "A reading token is needed";
+  return error.status < 500 ? "The collector cannot answer this question" : "Something went wrong";
 }
 
 /**
@@ -27,14 +29,15 @@ function headline(status) {
  * @param {boolean} [isStale] an earlier answer is still shown
  */
 export function showProblem(error, { state, range } = {}, isStale = false) {
-  const isOurs = error?.status >= 400 && error.status < 500 && !needsToken(error);
+  const isOurs = error?.status >= 400 && error.status < 500 && ![401, 403].includes(error.status);
   const isLong = range && range.until - range.since > 6 * MINUTE;
 
   patch(byId("problem"), error &&
     h("div.notice.bad", {},
-      h("strong", {}, headline(error.status)),
+      h("strong", {}, headline(error)),
       h("p", {}, error.message),
       isStale && h("p", {}, "What is shown below is the last answer, and is not up to date."),
+      needsToken(error) && h("div.actions", {}, h("button", { id: "enter-token", type: "button" }, "Enter a token")),
       isOurs && h("div.actions", {},
         error.status === 400 && state.where.length > 0 && action("Remove the last condition", { where: state.where.slice(0, -1) }),
         error.status !== 400 && isLong && action("Ask about its last 5 minutes", { fixed: { since: range.until - 5 * MINUTE, until: range.until } }),
@@ -42,7 +45,7 @@ export function showProblem(error, { state, range } = {}, isStale = false) {
 }
 
 /** @param {import("./api.js").ApiError} error */
-export const needsToken = (error) => error.status === 401 || error.status === 403;
+export const needsToken = (error) => error.status === 401 || (error.status === 403 && hasToken());
 
 /** @param {() => void} retry */
 export function askForToken(retry) {

@@ -4,6 +4,7 @@ import { colourValue } from "./colours.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { DAY, HOUR, MINUTE, SECOND } from "./format.js";
+import { drawLabels } from "./labels.js";
 import { followPointer, hideTooltip } from "./pointer.js";
 
 /**
@@ -16,6 +17,7 @@ import { followPointer, hideTooltip } from "./pointer.js";
  * @property {Band[]} bands from the bottom up
  * @property {?(?number)[]} switchRates
  * @property {?number} capacity
+ * @property {number} highest the rate that the scale must reach
  * @property {{since: number, until: number, href?: string}[]} episodes
  *
  * @typedef {{plot: Plot, point: ?number, selected: ?number[]}} Scene what a chart shows now
@@ -26,10 +28,11 @@ const TICK_STEPS = [
   ...[1, 2, 3, 6, 12].map((n) => n * HOUR), ...[1, 2, 7, 14, 28, 91, 364].map((n) => n * DAY),
 ];
 const TICK_SPACING_PX = 78;
+const TICK_MARGIN_PX = 26;
 const EPISODE_STRIP_PX = 4;
 
 /** Against a capacity much further above it, the load would be too flat to read. */
-const CAPACITY_SHOWN_FROM = 0.2;
+const CAPACITY_SHOWN_FROM = 0.1;
 
 /** @type {Plot[]} those whose canvases the view has just made, in order */
 let wanted = [];
@@ -68,41 +71,43 @@ function timeAxis(plot) {
     min: plot.since,
     max: until,
     grid: { drawOnChartArea: false, color: colourValue("line"), borderColor: colourValue("line"), tickLength: 4 },
+    afterFit: (axis) => { axis.paddingRight = 0; },
     afterBuildTicks(axis) {
-      const least = ((until - plot.since) * TICK_SPACING_PX) / Math.max(axis.chart.width, TICK_SPACING_PX);
+      const perPixel = (until - plot.since) / Math.max(axis.chart.width, TICK_SPACING_PX);
+      const least = TICK_SPACING_PX * perPixel;
+      const last = until - TICK_MARGIN_PX * perPixel;
 
       spacing = TICK_STEPS.find((step) => step >= least) ?? least;
       axis.ticks = [];
-      for (let value = Math.ceil(plot.since / spacing) * spacing; value < until; value += spacing) axis.ticks.push({ value });
+      for (let value = Math.ceil(plot.since / spacing) * spacing; value < last; value += spacing) axis.ticks.push({ value });
     },
     ticks: {
       color: colourValue("muted"),
       maxRotation: 0,
-      align: "inner",
       callback: (time) => (time % DAY ? format.clock(time).slice(0, spacing < MINUTE ? 8 : 5) : format.date(time).slice(5)),
     },
   };
 }
 
-/** @param {Plot} plot @param {number} peak */
-function rateAxis({ capacity }, peak) {
-  const toCapacity = capacity && peak >= capacity * CAPACITY_SHOWN_FROM;
+/** @param {Plot} plot */
+function rateAxis({ capacity, highest }) {
+  const toCapacity = capacity && highest >= capacity * CAPACITY_SHOWN_FROM;
 
   return {
     min: 0,
-    max: Math.max(toCapacity ? capacity : 0, peak, 8) * 1.08,
+    max: Math.max(toCapacity ? capacity : 0, highest, 8) * 1.08,
     grid: { color: colourValue("grid"), drawBorder: false, tickLength: 0 },
     afterFit: (axis) => { axis.width = 48; },
     afterBuildTicks(axis) {
       const regular = axis.ticks.filter((tick) => tick.value < axis.max);
 
-      axis.ticks = toCapacity ? [0, 0.25, 0.5, 0.75, 1].map((part) => ({ value: part * capacity })) : regular;
+      axis.ticks = toCapacity && highest < 1.25 * capacity ? [0, 0.25, 0.5, 0.75, 1].map((part) => ({ value: part * capacity })) : regular;
     },
     ticks: { color: colourValue("muted"), maxTicksLimit: 6, padding: 6, callback: format.brief },
   };
 }
 
-/** What Chart.js has no datasets for: episodes, the capacity, the cursor and the selection. @param {Scene} scene */
+/** What Chart.js has no datasets for: episodes, names, the capacity, the cursor and the selection. @param {Scene} scene */
 function marks(scene) {
   const shade = ({ ctx, chartArea, scales }, since, until, colour, alpha, height = chartArea.height) => {
     const left = Math.max(scales.x.getPixelForValue(since), chartArea.left);
@@ -132,6 +137,7 @@ function marks(scene) {
     afterDatasetsDraw(chart) {
       const { plot, point, selected } = scene;
 
+      drawLabels(chart, plot);
       if (plot.capacity && plot.capacity <= chart.scales.y.max) drawCapacity(chart);
       for (const it of plot.episodes) shade(chart, it.since, it.until, "bad", 1, EPISODE_STRIP_PX);
       if (selected) shade(chart, Math.min(...selected), Math.max(...selected), "accent", 0.25);
@@ -143,14 +149,13 @@ function marks(scene) {
 /** @param {HTMLCanvasElement} canvas @param {Plot} plot */
 function draw(canvas, plot) {
   const data = { datasets: datasets(plot) };
-  const peak = data.datasets.flatMap((set) => set.data).reduce((most, { y }) => Math.max(most, y), 0);
   const options = {
     animation: false,
     events: [],
     maintainAspectRatio: false,
     elements: { point: { radius: 0 } },
     plugins: { legend: false, tooltip: false },
-    scales: { x: timeAxis(plot), y: rateAxis(plot, peak) },
+    scales: { x: timeAxis(plot), y: rateAxis(plot) },
   };
 
   if (drawn.has(canvas)) {

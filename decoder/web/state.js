@@ -8,6 +8,7 @@ import { DAY, HOUR, MINUTE, SECOND, timestamp } from "./format.js";
  * @property {string[]} where conditions as the command line takes them, in the order of drilling
  * @property {string} last a key of RANGES, which follows the data
  * @property {?Range} fixed instead of `last`
+ * @property {boolean} more whether a long table is unfolded
  *
  * @typedef {{since: number, until: number}} Range
  * @typedef {import("./api.js").Info} Info
@@ -39,14 +40,16 @@ export function currentState() {
     where: given.getAll("where"),
     last: Object.hasOwn(RANGES, given.get("last")) ? given.get("last") : DEFAULTS.last,
     fixed: since < until ? { since, until } : null,
+    more: given.has("more"),
   };
 }
 
 /** The address of the current state with some changes. @param {Partial<State>} changes */
 export function href(changes) {
-  const { view, by, where, last, fixed } = { ...currentState(), ...changes };
+  const isOtherTable = ["view", "by", "where"].some((name) => name in changes);
+  const { view, by, where, last, fixed, more } = { ...currentState(), ...(isOtherTable && { more: false }), ...changes };
   const time = fixed ? [["since", timestamp(fixed.since)], ["until", timestamp(fixed.until)]] : [["last", last]];
-  const pairs = [["view", view], ["by", by.join()], ...where.map((condition) => ["where", condition]), ...time];
+  const pairs = [["view", view], ["by", by.join()], ...where.map((condition) => ["where", condition]), ...time, ...(more ? [["more", "1"]] : [])];
   const query = new URLSearchParams(pairs.filter(([name, value]) => DEFAULTS[name] !== value));
 
   return `?${query}`.replace(/%3A|%2C|%3D/g, decodeURIComponent);

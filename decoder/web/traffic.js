@@ -9,22 +9,23 @@ import { drillHref, href, parseCondition } from "./state.js";
 
 const DIRECTIONS = new Map([["out", "↑ out"], ["in", "↓ in"], ["transit", "⇄ transit"], [null, "no direction"]]);
 const EPISODES_LISTED = 2;
+const ROWS_UNFOLDED = 100;
 
 /** The answer's rows, then the rest and what is unattributed, each with a name, a colour and where it leads. */
-function describeRows(answer, by) {
+function describeRows(answer, { by, more }) {
   const names = answer.rows.map((row) => by.map((dimension) => format.value(dimension, row[dimension])));
-  const colours = assignColours(names.map((parts) => parts.join("\n")));
+  const colours = assignColours(names.slice(0, OWNER_COLOURS).map((parts) => parts.join("\n")));
   const rows = answer.rows.map((row, index) => ({
     ...row,
     name: names[index].join(" · "),
-    colour: by.length === 1 && row.basis === "none" ? "unattributed" : colours[index],
+    colour: by.length === 1 && row.basis === "none" ? "unattributed" : colours[index] ?? "rest",
     blank: by.every((dimension) => row[dimension] == null),
     href: drillHref(by.map((dimension) => `${dimension}=${row[dimension] ?? ""}`)),
   }));
 
   return [
     ...rows,
-    { ...answer.rest, name: `${format.count(answer.rest.rows)} more`, colour: "rest", blank: true },
+    { ...answer.rest, name: `${format.count(answer.rest.rows)} more`, colour: "rest", blank: true, href: !more && href({ more: true }) },
     { ...answer.unattributed, name: "unattributed", colour: "unattributed", href: drillHref(["basis=none"]) },
   ];
 }
@@ -39,10 +40,10 @@ function describeEpisodes(link, step) {
   });
 }
 
-function episodePills(episodes, link) {
+function episodePills(episodes, link, end) {
+  const when = (time) => (end - time > format.DAY ? `on ${format.date(time).slice(5)}` : `at ${format.clock(time).slice(0, 5)}`);
   const pill = ({ since, until, href: address }) =>
-    h("a.pill", { href: address, title: format.period(since, until) },
-      `full ${format.duration(until - since)} at ${format.clock(since).slice(0, 5)} · why?`);
+    h("a.pill", { href: address, title: format.period(since, until) }, `full ${format.duration(until - since)} ${when(since)} · why?`);
 
   if (episodes.length <= EPISODES_LISTED) return episodes.map(pill);
   return [
@@ -51,31 +52,55 @@ function episodePills(episodes, link) {
   ];
 }
 
+/** @param {(?number)[][]} bands */
+const sumOf = (bands) => bands[0].map((first, i) => (first == null ? null : bands.reduce((sum, band) => sum + band[i], 0)));
+
+/** @param {(?number)[]} rates */
+const peakOf = (rates) => (rates.some((rate) => rate != null) ? Math.max(...rates) : null);
+
+const stackOf = (link) => sumOf([...link.rows_bps, link.rest_bps, link.unattributed_bps]);
+
+/** Rows that have no colour of their own are drawn with the rest. */
+function bandsOf(link, rows) {
+  const own = link.rows_bps.slice(0, OWNER_COLOURS);
+
+  return [
+    ...own.map((rates, index) => ({ ...rows[index], rates })),
+    { ...rows.at(-2), ...(own.length < link.rows_bps.length && { name: "others" }), rates: sumOf([link.rest_bps, ...link.rows_bps.slice(own.length)]) },
+    { ...rows.at(-1), rates: link.unattributed_bps },
+  ];
+}
+
+/** The switch counts everything, so beside a part of the traffic its line would look like loss. */
+const showsWholeLinks = (state) => state.where.every((it) => ["link", "direction"].includes(parseCondition(it).dimension));
+
 function linkCard(link, answer, rows, state) {
   const step = answer.step_seconds * format.SECOND;
-  const rates = [...link.rows_bps, link.rest_bps, link.unattributed_bps];
-  const shown = link.rest_bps.map((rest, i) => (rest == null ? null : rates.reduce((sum, band) => sum + band[i], 0)));
-  const peak = shown.some((rate) => rate != null) ? Math.max(...shown) : null;
+  const peak = peakOf(stackOf(link));
   const episodes = describeEpisodes(link, step);
   const name = format.linkName(link.link);
   const summary = peak == null ? "no probe data" : `peak ${format.rate(peak)}`;
   const capacity = link.speed_bps && peak != null && ` · ${format.percent(peak, link.speed_bps, 0)} of ${format.brief(link.speed_bps)}`;
 
-  // The switch counts everything, so beside a part of the traffic its line would look like loss.
-  const isWhole = state.where.every((it) => ["link", "direction"].includes(parseCondition(it).dimension));
-  const alone = href({ where: [...new Set([...state.where, `link=${link.link ?? ""}`])] });
+  const isWhole = showsWholeLinks(state);
+  const only = (...conditions) => href({ where: [...new Set([...state.where, `link=${link.link ?? ""}`, ...conditions])] });
+
+  // A link's directions share one scale, or a trickle of ACKs would look like the load that it answers.
+  const highest = Math.max(...answer.links.filter((it) => it.link === link.link).flatMap((it) =>
+    [peakOf(stackOf(it)), isWhole && it.switch_bps && peakOf(it.switch_bps)]));
   const element = card(
     [
-      h("h2", {}, h("a", { href: alone, title: "Only this link" }, name)),
-      muted(DIRECTIONS.get(link.direction)),
-      episodePills(episodes, link),
+      h("h2", {}, h("a", { href: only(), title: "Only this link" }, name)),
+      h("a.muted", { href: only(`direction=${link.direction ?? ""}`), title: "Only this direction" }, DIRECTIONS.get(link.direction)),
+      episodePills(episodes, link, Date.parse(answer.until)),
       h("span.end.muted", {}, summary, capacity),
     ],
     plotArea({
       label: `${name} ${link.direction ?? ""}, ${summary}. The arrow keys read each step.`,
       since: Date.parse(answer.since),
       step,
-      bands: rows.map((row, index) => ({ ...row, rates: rates[index] })),
+      bands: bandsOf(link, rows),
+      highest,
       switchRates: isWhole ? link.switch_bps : null,
       capacity: link.speed_bps,
       episodes,
@@ -95,6 +120,21 @@ function inOrder(links) {
     names.indexOf(a.link) - names.indexOf(b.link) || directions.indexOf(a.direction) - directions.indexOf(b.direction));
 }
 
+/** A link that has nothing to draw is left out, and named if that is for want of a probe. */
+function linkCards(answer, rows, state) {
+  const hasChart = (it) => (showsWholeLinks(state) ? it.switch_bps || peakOf(it.seen_bps) != null : peakOf(stackOf(it)) > 0);
+  const charted = new Set(answer.links.filter(hasChart).map((it) => it.link));
+  const links = inOrder(answer.links.filter((it) => charted.has(it.link)));
+  const unwatched = new Set(answer.links.filter((it) => !charted.has(it.link) && peakOf(it.seen_bps) == null).map((it) => it.link));
+
+  return [
+    unwatched.size > 0 && h("p.card.card-head", {},
+      h("span", {}, h("span.dot.warn"), `No probe data in this time for ${[...unwatched].map(format.linkName).join(", ")}.`),
+      h("a.end.muted", { href: href({ view: "fleet" }) }, "See the fleet")),
+    h("div.pairs", { class: links.length <= 2 && "few" }, links.map((link) => linkCard(link, answer, rows, state))),
+  ];
+}
+
 function ownersCard(answer, rows, state) {
   const total = answer.totals.bytes;
   const ownerless = Object.values(answer.reasons).reduce((sum, bytes) => sum + bytes, 0);
@@ -102,12 +142,14 @@ function ownersCard(answer, rows, state) {
   const name = (row) => h(row.href ? "a" : "span", { href: row.href, class: row.blank && "muted", title: row.name }, row.name);
   const key = (kind, text) => h("span", {}, h(`span.key.${kind}`), text);
   const reasons = Object.entries(answer.reasons).map(([reason, bytes]) => `${reason} ${format.bytes(bytes)}`);
-  const perLink = state.where.some((it) => parseCondition(it).dimension === "link");
+  const isShared = new Set(answer.links.map((it) => it.link)).size > 1;
+  const perLink = [...state.by, ...state.where.map((it) => parseCondition(it).dimension)].includes("link");
 
   return card(
     [
       h("h2", {}, `Top by ${state.by.join(" and ")}`),
       muted(`${format.percent(total - ownerless, total)} has an owner`),
+      state.more && h("a.muted", { href: href({ more: false }) }, `show only ${OWNER_COLOURS}`),
       h("span.end.legend", {}, key("switch", "switch counter"), key("capacity", "capacity"), key("episode", "link full")),
     ],
     table(
@@ -127,8 +169,8 @@ function ownersCard(answer, rows, state) {
       ],
     ),
     note(
-      perLink ? "All that crossed each link. " : "Traffic between two probed sites is in both links' charts, and counts once here. ",
-      `Steps of ${step}.`,
+      `${format.period(Date.parse(answer.since), Date.parse(answer.until))}, in steps of ${step}.`,
+      isShared && (perLink ? " All that crossed each link." : " Traffic between two probed sites is in both links' charts, and counts once here."),
       reasons.length > 0 && ` Without an owner: ${reasons.join(", ")}.`,
     ),
   );
@@ -139,16 +181,13 @@ export const traffic = {
   title: "Traffic",
   route: "series",
   groups: true,
-  parameters: ({ state, range }) => [...selection(range, state.where), ["by", state.by.join()], ["top", String(OWNER_COLOURS)]],
+  parameters: ({ state, range }) => [...selection(range, state.where), ["by", state.by.join()], ["top", String(state.more ? ROWS_UNFOLDED : OWNER_COLOURS)]],
   render(answer, context) {
     const { state } = context;
-    const rows = describeRows(answer, state.by);
+    const rows = describeRows(answer, state);
     const hasSwitch = answer.links.some((link) => link.switch_bps);
 
     if (!answer.totals.bytes && (state.where.length || !(answer.start || hasSwitch))) return noTraffic(context);
-    return [
-      h("div.pairs", { class: answer.links.length <= 2 && "few" }, inOrder(answer.links).map((link) => linkCard(link, answer, rows, state))),
-      ownersCard(answer, rows, state),
-    ];
+    return [linkCards(answer, rows, state), ownersCard(answer, rows, state)];
   },
 };

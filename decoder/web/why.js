@@ -60,16 +60,18 @@ function episodeCard(episode) {
       muted(format.periodOf(episode)),
       h("a.button.end", { href: trafficHref(episode, []) }, "Show by owner"),
     ],
-    h("div.sentences", {}, episode.sentences.map((sentence) => h("p", {}, sentence))),
-    timeline.occupied_bps.length > 0 && plotArea({
-      label: `The load on ${name} before and during the episode`,
-      since,
-      step: (Date.parse(timeline.end) - since) / timeline.occupied_bps.length,
-      bands: [{ name: "on the line", colour: "owner-0", rates: timeline.occupied_bps }],
-      switchRates: null,
-      capacity: episode.speed_bps,
-      episodes: [{ since: Date.parse(episode.start), until: Date.parse(episode.end) }],
-    }),
+    h("div.story", {},
+      h("div.sentences", {}, episode.sentences.map((sentence) => h("p", {}, sentence))),
+      timeline.occupied_bps.length > 0 && plotArea({
+        label: `The load on ${name} before and during the episode`,
+        since,
+        step: (Date.parse(timeline.end) - since) / timeline.occupied_bps.length,
+        bands: [{ name: "all traffic", colour: "owner-0", rates: timeline.occupied_bps }],
+        highest: Math.max(...timeline.occupied_bps),
+        switchRates: null,
+        capacity: episode.speed_bps,
+        episodes: [{ since: Date.parse(episode.start), until: Date.parse(episode.end) }],
+      })),
     moversTable(episode),
   );
 }
