@@ -1,0 +1,98 @@
+"""Headless Chromium on the console, and the few things that a reader does there."""
+import contextlib
+import os
+import shutil
+import urllib.parse
+
+from selenium import webdriver
+from selenium.webdriver import ActionChains
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.select import Select
+
+from support.programs import wait_until
+
+FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+    --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1400,1100""".split()
+
+# A cell is its exact figure where it has one, and else its text.
+READ_TABLE = """
+    const table = document.querySelectorAll("#view table")[arguments[0]];
+    const titles = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
+    const read = (cell) => (cell.querySelector("data[value]") ? Number(cell.firstChild.value) : cell.textContent);
+    return [...table.tBodies[0].rows].map((row) =>
+        [row.cells[0].textContent, Object.fromEntries([...row.cells].map((cell, i) => [titles[i], read(cell)]))]);
+"""
+LOCATE = """
+    const canvas = document.querySelectorAll("canvas")[arguments[0]];
+    const { scales } = Chart.getChart(canvas), box = canvas.getBoundingClientRect();
+    return [box.left + scales.x.getPixelForValue(1000 * arguments[1]), box.top + scales.y.getPixelForValue(arguments[2])];
+"""
+
+
+class Page:
+    def __init__(self, driver):
+        self.driver, self.script = driver, driver.execute_script
+
+    def settle(self):
+        """Waits for the answer to the last thing that was done."""
+        wait_until(lambda: self.script("return document.querySelector('#view[aria-busy=false]')"), "the page's answer")
+
+    def open(self, url, **state):
+        self.driver.get(f"{url}/?{urllib.parse.urlencode(state, doseq=True)}")
+        self.settle()
+
+    @property
+    def state(self):
+        return urllib.parse.parse_qs(self.script("return location.search.slice(1)"))
+
+    def find(self, selector):
+        return self.driver.find_element(By.CSS_SELECTOR, selector)
+
+    def text(self, selector="main"):
+        return self.script("return document.querySelector(arguments[0]).innerText", selector)
+
+    def wait_for(self, text, selector="main"):
+        wait_until(lambda: text in self.text(selector), f"the page to show {text!r}")
+
+    def table(self, index=0):
+        """The rows of one of the view's tables, by their first cell; each has its cells by their column's title."""
+        return dict(self.script(READ_TABLE, index))
+
+    def click(self, link_text):
+        self.driver.find_element(By.PARTIAL_LINK_TEXT, link_text).click()
+        self.settle()
+
+    def choose(self, selector, value):
+        Select(self.find(selector)).select_by_value(value)
+        self.settle()
+
+    def press(self, *keys):
+        ActionChains(self.driver).send_keys(*keys).perform()
+        self.settle()
+
+    def drag(self, chart, start, end):
+        """Between two places in a chart, each a Unix time and a rate. In one place, it is a click."""
+        actions = ActionChains(self.driver, duration=0)
+        pointer = actions.w3c_actions.pointer_action
+        pointer.move_to_location(*self.script(LOCATE, chart, *start)).pointer_down()
+        pointer.move_to_location(*self.script(LOCATE, chart, *end)).pointer_up()
+        actions.perform()
+        self.settle()
+
+    def complaints(self):
+        """What the browser has logged since the last call: exceptions, failed requests, breaches of policy."""
+        return [entry["message"] for entry in self.driver.get_log("browser") if entry["level"] == "SEVERE"]
+
+
+@contextlib.contextmanager
+def browser():
+    chromium, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
+    assert chromium and chromedriver, "chromium or its driver is missing: run scripts/install-packages test"
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(service=Service(chromedriver), options=options) as driver:
+        yield Page(driver)
