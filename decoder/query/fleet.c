@@ -8,7 +8,7 @@
 
 /* An interval must end, and then be shipped; only after several is silence news. */
 enum { SILENT_INTERVALS = 3 };
-#define SILENT_MIN_NS NS_PER_MINUTE
+#define SILENT_MIN_NS (2 * NS_PER_MINUTE)
 
 /* Handshakes take a join, so only the latest are looked at. */
 #define CLOCK_WINDOW_NS (5 * NS_PER_MINUTE)

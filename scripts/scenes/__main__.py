@@ -12,9 +12,10 @@ from pathlib import Path
 
 from lab.process import ROOT, LabError, find_program
 
-from . import live, replay
+from . import console, live, replay
 
 MARKER = ".wanprobe-demo"
+LISTEN = "127.0.0.1:8750"
 QUESTIONS = {
     "Which jobs and hosts, and whose servers?": "--by user,job,host,peer_user --top 8",
     "What did one user do, over time?": "--by time,program --where user=research7",
@@ -28,6 +29,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--replay", action="store_true", help="replay a generated capture, also as root")
     parser.add_argument(
         "--out", metavar="DIR", type=Path, default=ROOT / "demo-data", help="where to leave the data (demo-data)"
+    )
+    parser.add_argument(
+        "--serve", metavar="ADDRESS:PORT", nargs="?", const=LISTEN, help=f"then serve the console on the data ({LISTEN})"
     )
     return parser.parse_args()
 
@@ -80,23 +84,31 @@ def main() -> int:
     arguments = parse_arguments()
     folder = arguments.out.resolve()
     is_live = os.geteuid() == 0 and not arguments.replay
+    is_played = False
     try:
         renew(folder)
         try:
             prepare(lab_too=is_live)
             inputs = (live if is_live else replay).play(folder)
+            if arguments.serve:
+                console.deliver(folder, inputs)
         finally:
             hand_over(folder)
+        is_played = True
         status = show(folder, inputs)
+        if not is_live:
+            print("\nThis was a replay. For live traffic and the eBPF agent: sudo scripts/demo")
+        if arguments.serve:
+            console.serve(folder, arguments.serve)
+        else:
+            print("\nTo see it in the console, add --serve.")
     except (LabError, OSError, subprocess.SubprocessError) as error:
         print(f"scripts/demo: {error}", file=sys.stderr)
-        if is_live and (folder / MARKER).exists():
+        if is_live and not is_played and (folder / MARKER).exists():
             print("Where the live lab cannot run, try scripts/demo --replay.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    if not is_live:
-        print("\nThis was a replay. For live traffic and the eBPF agent: sudo scripts/demo")
     return status
 
 
