@@ -3,6 +3,7 @@ import { selection } from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { action, card, figures, muted, noTraffic, note, table, tiles } from "./parts.js";
+import { href } from "./state.js";
 
 /** Health is read from the batches, so it is asked of no more time than this. */
 const WINDOW = 15 * format.MINUTE;
@@ -20,6 +21,7 @@ const STATES = {
 };
 
 const alarming = (text, isBad) => (isBad ? h("span.tinted.bad", {}, text) : text);
+const trafficHref = (condition) => href({ view: "traffic", where: [condition], by: ["user"] });
 const orNothing = (write) => (value) => (value ? write(value) : format.NOTHING);
 
 function sourcesCard(title, sources, columns, { state: { fixed, more }, info }) {
@@ -50,17 +52,20 @@ function sourcesCard(title, sources, columns, { state: { fixed, more }, info }) 
 }
 
 const PROBE_COLUMNS = [
-  { title: "Link", cell: (it) => [format.linkName(it.link), muted([it.point, it.host].filter(Boolean).map((name) => ` · ${name}`))] },
+  { title: "Link", cell: (it) => [
+    h("a", { href: trafficHref(`link=${it.link ?? ""}`) }, format.linkName(it.link)),
+    muted([it.point, it.host].filter(Boolean).map((name) => ` · ${name}`)),
+  ] },
   figures("Dropped frames", "dropped_frames", orNothing(format.count)),
   figures("Sampling", "sample_max", orNothing((n) => (n > 1 ? `up to 1 in ${n}` : "exact"))),
 ];
 
 function hostColumns(tolerance) {
   const offset = ({ clock_offset_seconds: seconds }) =>
-    seconds == null ? format.NOTHING : alarming(`${seconds < 0 ? "−" : "+"}${Math.abs(seconds).toFixed(2)} s`, Math.abs(seconds) > tolerance);
+    seconds == null ? format.NOTHING : alarming(`${seconds < 0 ? "−" : "+"}${Math.abs(seconds).toFixed(3)} s`, Math.abs(seconds) > tolerance);
 
   return [
-    { title: "Host", cell: (it) => [it.host, it.kind !== "agent" && muted(` · ${it.kind}`)] },
+    { title: "Host", cell: (it) => [h("a", { href: trafficHref(`host=${it.host}`) }, it.host), it.kind !== "agent" && muted(` · ${it.kind}`)] },
     figures("Lost events", "lost_events", orNothing(format.count), "An eBPF map was full"),
     { title: "Clock offset", kind: "number", cell: offset, hint: `Against the probes' clocks; positive is ahead. The tolerance is ${tolerance} s.` },
   ];

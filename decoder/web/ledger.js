@@ -22,6 +22,8 @@ function line(link, name, classes, pick, whole, colour) {
   return { name, classes, whole, colour, all: pick(link), in: pick(directions.in), out: pick(directions.out), unknown: pick(unknown) };
 }
 
+const checksums = (counted) => counted.bytes - counted.probe_bytes - counted.unseen;
+
 function switchLines(link) {
   const part = (name, pick, colour) => {
     const row = line(link, name, "level-1", (it) => it.switch && pick(it.switch), link.switch.bytes, colour);
@@ -33,7 +35,7 @@ function switchLines(link) {
   return [
     line(link, "Switch counted", "sum", (it) => it.switch?.bytes, link.switch.bytes),
     part("seen by the probe", (it) => it.probe_bytes, "accent"),
-    part("their checksums (FCS)", (it) => it.bytes - it.probe_bytes - it.unseen, "rest"),
+    ...(checksums(link.switch) ? [part("their checksums (FCS)", checksums, "rest")] : []),
     part("unseen", (it) => it.unseen, "bad"),
   ];
 }

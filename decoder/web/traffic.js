@@ -170,6 +170,7 @@ function ownersCard(answer, rows, state) {
     ),
     note(
       `${format.period(Date.parse(answer.since), Date.parse(answer.until))}, in steps of ${step}.`,
+      new Set(answer.links.map((it) => it.direction)).size > 1 && " Directions are added up.",
       isShared && (perLink ? " All that crossed each link." : " Traffic between two probed sites is in both links' charts, and counts once here."),
       reasons.length > 0 && ` Without an owner: ${reasons.join(", ")}.`,
     ),

@@ -8,6 +8,7 @@ Each router shapes what it sends on its interface `wan`. The carrier copies fram
 so a mirror shows what crossed the link and agrees with the routers' counters.
 """
 import os
+import re
 import time
 from pathlib import Path
 
@@ -155,6 +156,10 @@ class Lab:
                 ip route add 10.{there}.0.0/16 via 10.0.0.{there}
                 ip route add fd00:{there}::/32 via fd00::{there}
             """)
+
+    def config_without_switches(self) -> str:
+        """For a collector outside the lab, which must not poll whoever has the routers' addresses there."""
+        return re.sub(r"(?m)^switch(_interface|_secrets)? =.*\n", "", self.config.read_text())
 
     def _write_config(self, extra: str) -> None:
         sections = [f"[site {site}]\nprefixes = 10.{n}.0.0/16, fd00:{n}::/32\n" for site, n in SITES.items()]

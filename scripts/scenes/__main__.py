@@ -31,7 +31,11 @@ def parse_arguments() -> argparse.Namespace:
         "--out", metavar="DIR", type=Path, default=ROOT / "demo-data", help="where to leave the data (demo-data)"
     )
     parser.add_argument(
-        "--serve", metavar="ADDRESS:PORT", nargs="?", const=LISTEN, help=f"then serve the console on the data ({LISTEN})"
+        "--serve",
+        metavar="ADDRESS:PORT",
+        nargs="?",
+        const=LISTEN,
+        help=f"then serve the console on the data ({LISTEN})",
     )
     return parser.parse_args()
 

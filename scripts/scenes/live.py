@@ -1,5 +1,4 @@
 """A replicator is starved by a job that pulls from a home-made web server, with real tools on the lab's link."""
-import re
 import time
 from pathlib import Path
 
@@ -55,9 +54,7 @@ def play(folder: Path) -> list[Path]:
     spool = folder / "spool"
     with Lab(hosts_per_site=4, extra_config=GROUPS) as lab:
         print(f"Sites ny and chi are up, with a {lab.mbps} Mbit/s link between them.")
-        # The lab's router goes with the lab, and a collector must not poll whoever has its address outside.
-        config = re.sub(r"(?m)^switch(_interface|_secrets)? =.*\n", "", lab.config.read_text())
-        (folder / "wanprobe.conf").write_text(config)
+        (folder / "wanprobe.conf").write_text(lab.config_without_switches())
         source = lab.hosts["ny-2"]
         usage = source.home("svc-replica") / "usage.jsonl"
         daemons = [start_poller(lab, spool), start_agent(lab, source, spool, "--interval", "1s", "--usage", usage)]

@@ -149,8 +149,13 @@ def test_the_fleet_lists_the_worst_first(tmp_path):
         then = {it["link"]: it["state"] for it in running.get("fleet", since=EPOCH, until=EPOCH + 60)["sources"]}
 
     assert [(name, it["state"]) for name, it in later.items()] == [
-        ("missing", "missing"), ("silent", "silent"), ("lossy", "lossy"), ("ahead", "skewed"),
-        ("ny-wan", "stopped"), ("sampled", "stopped"), ("right", "unknown"),
+        ("missing", "missing"),
+        ("silent", "silent"),
+        ("lossy", "lossy"),
+        ("ahead", "skewed"),
+        ("ny-wan", "stopped"),
+        ("sampled", "stopped"),
+        ("right", "unknown"),
     ]
     assert then["silent"] == "ok" and later["silent"]["last_seen"] == "2026-03-02T14:00:50Z"
     assert (later["lossy"]["gaps"], later["lossy"]["gap_seconds"], later["lossy"]["batches"]) == (1, 10, 5)

@@ -6,6 +6,7 @@ import pytest
 
 from incident import write_incident
 from support import programs
+from support.collector import Collector
 
 
 def demo(*args, status=0):
@@ -35,7 +36,15 @@ def check_cause_and_victim(*inputs):
 
 def test_the_replay_gives_the_known_answers(tmp_path):
     data = tmp_path / "the demo, replayed"
-    output = demo("--replay", "--out", data).stdout
+    command = ["scripts/demo", "--replay", "--out", data, "--serve", "127.0.0.1:0"]
+    running = programs.Daemon("the demo", command, tmp_path / "log", cwd=programs.ROOT, env=programs.environment())
+    try:
+        running.wait_for("The console is at", timeout=600)
+        served = Collector(running, data / "collector")
+        served.wait()
+        assert served.get("series")["rows"][0]["user"] == "research7"
+    finally:
+        output = running.finish()
 
     assert re.search(r"research7 +python3", output) and "no-agent" in output
     check_suggestions(output)
@@ -53,6 +62,7 @@ def test_the_live_demo_names_its_users_and_replaces_older_data(tmp_path):
     assert not (tmp_path / "stale").exists()
     assert re.search(r"research7 +curl", output) and "no-agent" in output
     check_suggestions(output)
+    assert "switch =" not in (tmp_path / "wanprobe.conf").read_text(), "a collector would poll it outside the lab"
     reported = programs.bytes_by("user,program", tmp_path / "spool", "--config", tmp_path / "wanprobe.conf")
     assert {user for user, _ in reported} - {"svc-replica"} == {"research7", "quant1", "quant2", None}
     check_cause_and_victim(tmp_path / "spool", "--config", tmp_path / "wanprobe.conf")

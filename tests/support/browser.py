@@ -24,9 +24,9 @@ READ_TABLE = """
         [row.cells[0].textContent, Object.fromEntries([...row.cells].map((cell, i) => [titles[i], read(cell)]))]);
 """
 LOCATE = """
-    const canvas = document.querySelectorAll("canvas")[arguments[0]];
+    const [index, seconds, rate] = arguments, canvas = document.querySelectorAll("canvas")[index];
     const { scales } = Chart.getChart(canvas), box = canvas.getBoundingClientRect();
-    return [box.left + scales.x.getPixelForValue(1000 * arguments[1]), box.top + scales.y.getPixelForValue(arguments[2])];
+    return [box.left + scales.x.getPixelForValue(1000 * seconds), box.top + scales.y.getPixelForValue(rate)];
 """
 
 
