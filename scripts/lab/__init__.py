@@ -13,11 +13,11 @@ from .meters import Capture, dpdk_source, metering, start_agent, start_probe
 from .network import Lab, connect
 from .node import ACCOUNTS, Host, Node
 from .process import LabError, Process, wait_until
-from .switch import await_reading, start_poller
+from .switch import await_reading, start_poller, start_switch
 from .traffic import curl, iperf3, rsync, serve_iperf3, serve_rsync, serve_web
 
 __all__ = [
     "ACCOUNTS", "Capture", "Host", "Lab", "LabError", "Node", "Process", "await_reading", "connect", "curl",
     "dpdk_source", "iperf3", "metering", "rsync", "serve_iperf3", "serve_rsync", "serve_web", "start_agent",
-    "start_poller", "start_probe", "wait_until",
+    "start_poller", "start_probe", "start_switch", "wait_until",
 ]

@@ -30,14 +30,19 @@ def start_snmpd(lab: Lab, router: Node, address: str, password: str) -> Process:
     return snmpd
 
 
-def start_poller(lab: Lab, spool: Path, site: str = "ny", interval_s: int = 1) -> Process:
-    """Starts snmpd on a site's router, and polls it by SNMP v3 from the site's first host. End it with finish()."""
+def start_switch(lab: Lab, site: str = "ny") -> None:
+    """Makes a site's router answer SNMP v3, as the lab's configuration says it does."""
     password = secrets.token_hex(12)
     lab.secrets.touch(0o600)
     lab.secrets.write_text(
         f"user = wanprobe\nauth = SHA-256\nauth_password = {password}\nprivacy = AES\nprivacy_password = {password}\n"
     )
     start_snmpd(lab, lab.routers[site], f"10.{SITES[site]}.255.254", password)
+
+
+def start_poller(lab: Lab, spool: Path, site: str = "ny", interval_s: int = 1) -> Process:
+    """Starts snmpd on a site's router, and polls it from the site's first host. End it with finish()."""
+    start_switch(lab, site)
     return start_daemon(
         lab.hosts[f"{site}-1"], "probe-decode", "poll", "--config", lab.config, "--link", f"{site}-wan",
         "--out", spool.resolve(), "--interval", f"{interval_s}s",
