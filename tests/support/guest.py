@@ -70,7 +70,7 @@ def module_files(kernel, names):
     return [listing.parent / file for file in dict.fromkeys(f for name in names for f in in_order(by_name[name]))]
 
 
-def write_initramfs(path, kernel, folder):
+def write_initramfs(path, kernel, folder, system):
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         (root / "bin").mkdir()
@@ -82,6 +82,7 @@ def write_initramfs(path, kernel, folder):
             shutil.copy(file, root / "modules" / f"{place:02}-{file.name}")
         (root / "kernel").write_text(str(kernel))
         (root / "folder").write_text(str(folder))
+        (root / "system").write_text(str(system))
         names = "".join(f"{file.relative_to(root)}\n" for file in sorted(root.rglob("*")))
         host(BUSYBOX, "cpio", "-o", "-H", "newc", "-F", path, input=names, cwd=root)
 
@@ -92,15 +93,20 @@ def share(tag, path, options=""):
 
 
 class Guest:
-    """`qemu` and `kernel_arguments` add to the command lines; qemu inherits the descriptors in `pass_fds`."""
+    """`qemu` and `kernel_arguments` add to the command lines; qemu inherits the descriptors in `pass_fds`.
 
-    def __init__(self, folder, modules=(), qemu=(), kernel_arguments="", memory_mb=2048, cpus=2, pass_fds=()):
+    `system` is a folder with a Debian system and this kernel's modules, to boot by systemd in place of the host's root.
+    """
+
+    def __init__(
+        self, folder, modules=(), qemu=(), kernel_arguments="", memory_mb=2048, cpus=2, pass_fds=(), system=""
+    ):
         self.folder = Path(folder).resolve()
         self.jobs = self.folder / "jobs"
         self.jobs.mkdir(parents=True)
         self.numbers = itertools.count()
         kernel = unpacked_kernel()
-        write_initramfs(self.jobs / "initramfs", kernel, self.folder)
+        write_initramfs(self.jobs / "initramfs", kernel, self.folder, system)
         command = [
             "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-machine", "q35", "-smp", cpus, "-m", memory_mb,
             "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
