@@ -34,7 +34,8 @@ struct usage_log {
     size_t file_count;
     ino_t inode; /* of the file at `path`; 0 if there is none */
     bool must_match;
-    int fault; /* errno, as last logged */
+    int fault;               /* errno, as last logged */
+    int64_t warned_until_ns; /* of the compressed files that changed before this */
     char buffer[LINE_BYTES_MAX];
 };
 
@@ -44,6 +45,11 @@ int64_t usage_log_now(void)
 
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+static int64_t changed_ns(const struct stat *about)
+{
+    return about->st_mtim.tv_sec * NS_PER_SECOND + about->st_mtim.tv_nsec;
 }
 
 static uint64_t hash_before(int fd, uint64_t end)
@@ -102,9 +108,8 @@ static int consider(struct usage_log *log, const struct usage_position *old, con
     const int fault = fstat(fd, &about) < 0 || !S_ISREG(about.st_mode) ? ESPIPE
                       : log->file_count == USAGE_FILES_MAX             ? EMFILE
                                                                        : 0;
-    if (fault ||
-        (!find_mark(old, fd, (uint64_t)about.st_size, is_rotated, &mark) && is_rotated &&
-         about.st_mtim.tv_sec * NS_PER_SECOND + about.st_mtim.tv_nsec < old->complete_ns)) {
+    if (fault || (!find_mark(old, fd, (uint64_t)about.st_size, is_rotated, &mark) && is_rotated &&
+                  changed_ns(&about) < old->complete_ns)) {
         close(fd);
         return fault;
     }
@@ -123,25 +128,55 @@ static void close_files(struct usage_log *log)
     }
 }
 
-/* FILE.1 and FILE-20260302, but not FILE.2.gz. */
-static void consider_rotated(struct usage_log *log, const struct usage_position *old)
+/* Compression keeps a file's time. Gives the time from which the next would be news. */
+static int64_t warn_of_compressed(const char *path, int64_t news_from_ns)
 {
+    struct stat about;
+
+    if (stat(path, &about) < 0 || changed_ns(&about) < news_from_ns)
+        return 0;
+    log_warning("the usage log was rotated to %s, which cannot be read, and its last lines may be "
+                "lost; use logrotate's delaycompress",
+                path);
+    return changed_ns(&about) + 1;
+}
+
+/* Opens FILE.1 and FILE-20260302. Says whether there are others, such as FILE.2.gz. */
+static bool consider_rotated(struct usage_log *log, const struct usage_position *old,
+                             int64_t read_until_ns)
+{
+    const int64_t news_from_ns = MAX_OF(read_until_ns, log->warned_until_ns);
     char *pattern = memory_printf("%s[._-][0-9]*", log->path);
+    bool any_compressed = false;
     glob_t found = {0};
 
     glob(pattern, 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *path = found.gl_pathv[i], *suffix = path + strnlen(path, strlen(log->path));
-        const int fault = suffix[strspn(suffix, "0123456789._-:T")] ? 0 : consider(log, old, path);
+        const bool compressed = suffix[strspn(suffix, "0123456789._-:T")];
+        const int fault = compressed ? 0 : consider(log, old, path);
+        const int64_t warned_ns = compressed ? warn_of_compressed(path, news_from_ns) : 0;
 
         if (fault)
             log_warning("cannot read the rotated usage log %s: %s", path, strerror(fault));
+        log->warned_until_ns = MAX_OF(log->warned_until_ns, warned_ns);
+        any_compressed |= compressed;
     }
     globfree(&found);
     free(pattern);
+    return any_compressed;
 }
 
-static void match_files(struct usage_log *log)
+static bool is_still_open(const struct usage_log *log, const struct usage_mark *mark)
+{
+    for (size_t i = 0; i < log->file_count; i++)
+        if (head_matches(log->files[i].fd, mark))
+            return true;
+    return !mark->offset;
+}
+
+/* `drained_ns` is when the open files were last read to their ends, or 0 if that failed. */
+static void match_files(struct usage_log *log, int64_t drained_ns)
 {
     const struct usage_position old = log->at;
 
@@ -153,8 +188,14 @@ static void match_files(struct usage_log *log)
         log_warning("waiting for the usage log %s: %s", log->path,
                     fault == ESPIPE ? "it is not a plain file" : strerror(fault));
     log->fault = fault;
-    consider_rotated(log, &old);
+
+    const bool any_compressed = consider_rotated(log, &old, MAX_OF(old.complete_ns, drained_ns));
     log->must_match = fault && fault != ENOENT;
+    if (!log->must_match && !drained_ns && !any_compressed && old.count &&
+        !is_still_open(log, &old.marks[0]))
+        log_warning("the usage log %s was emptied or moved away, and any lines after line %" PRIu64
+                    " are lost; rotate it within its folder",
+                    log->path, old.marks[0].line);
     if (log->must_match)
         close_files(log);
     log->at.count = log->file_count;
@@ -219,7 +260,7 @@ void usage_log_read(struct usage_log *log, usage_line_taker *take, void *context
     struct stat about;
 
     if (log->must_match || (stat(log->path, &about) < 0 ? 0 : about.st_ino) != log->inode) {
-        match_files(log);
+        match_files(log, complete && !log->must_match ? time_now() : 0);
         complete = read_files(log, take, context);
     }
     if (complete && !log->must_match)

@@ -100,7 +100,7 @@ static inline void take_decimals(const char **at, struct civil_time *time)
             time->nanosecond += (int)weight * (*(*at)++ - '0');
 }
 
-static bool take_clock(const char **at, struct civil_time *time)
+static bool take_clock_digits(const char **at, struct civil_time *time)
 {
     if (!take_digits(at, 1, 2, &time->hour))
         return false;
@@ -112,6 +112,21 @@ static bool take_clock(const char **at, struct civil_time *time)
     if (!take_digits(at, 2, 2, &time->second))
         return false;
     take_decimals(at, time);
+    return true;
+}
+
+static bool take_clock(const char **at, struct civil_time *time)
+{
+    if (!take_clock_digits(at, time))
+        return false;
+    take_spaces(at);
+
+    const bool afternoon = take_word(at, "PM");
+    if (!afternoon && !take_word(at, "AM"))
+        return true;
+    if (time->hour < 1 || time->hour > 12)
+        return false;
+    time->hour = time->hour % 12 + 12 * afternoon;
     return true;
 }
 
@@ -144,28 +159,37 @@ static bool take_offset(const char **at, struct civil_time *time)
     return hours < 24 && minutes < 60;
 }
 
-/* Dates with the month's name, as in mail, HTTP and web servers' logs. */
+/* Dates with the month's name, as in mail, HTTP and logs. The year stays 0 if it is yet to come. */
 static bool take_worded_time(const char **at, struct civil_time *time)
 {
-    static const char *const formats[] = {"%a, %d %b %Y %T", "%a %d %b %Y %T", "%d %b %Y %T",
-                                          "%d/%b/%Y:%T",     "%a %b %d %Y %T", "%a %b %d %T %Y"};
+    static const char *const formats[] = {
+        "%a, %d %b %Y ", "%a %d %b %Y ", "%d %b %Y ", "%d-%b-%Y ", "%d/%b/%Y:",
+        "%b %d, %Y ",    "%a %b %d %Y ", "%b %d %Y ", "%a %b %d ", "%a %d %b ",
+    };
 
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        struct tm tm = {0};
+        struct tm tm = {.tm_year = -1900};
         const char *end = strptime(*at, formats[i], &tm);
 
-        if (end) {
-            *time = (struct civil_time){.year = tm.tm_year + 1900,
-                                        .month = tm.tm_mon + 1,
-                                        .day = tm.tm_mday,
-                                        .hour = tm.tm_hour,
-                                        .minute = tm.tm_min,
-                                        .second = tm.tm_sec};
+        *time = (struct civil_time){
+            .year = tm.tm_year + 1900, .month = tm.tm_mon + 1, .day = tm.tm_mday};
+        if (end && take_clock(&end, time)) {
             *at = end;
             return true;
         }
     }
     return false;
+}
+
+/* date(1) writes "UTC 2026" after the clock, and git "2026 +0100". */
+static bool take_offset_and_year(const char **at, struct civil_time *time)
+{
+    if (isdigit((unsigned char)**at))
+        return take_digits(at, 4, 4, &time->year) && take_offset(at, time);
+    if (!take_offset(at, time))
+        return false;
+    take_spaces(at);
+    return take_digits(at, 4, 4, &time->year);
 }
 
 static bool take_numeric_time(const char **at, struct civil_time *time)
@@ -213,7 +237,7 @@ static int parse_calendar_time(const char *text, int64_t *time_ns, struct error 
             return error_set(
                 err, "'%.80s' is not a time such as 2026-03-02T14:00:00Z, or Unix seconds", text);
     }
-    const bool has_offset = take_offset(&at, &time);
+    const bool has_offset = time.year ? take_offset(&at, &time) : take_offset_and_year(&at, &time);
     take_spaces(&at);
     if (!has_offset || *at != '\0')
         return error_set(err,

@@ -6,6 +6,7 @@
 
 #include "common/memory.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "proto/text_fields.h"
 
 /* A quoted cell may span lines, but a stray quote must not swallow the file. */
@@ -28,6 +29,7 @@ struct table {
     bool usable; /* its header was good */
     enum text_key keys[COLUMNS_MAX];
     size_t column_count;
+    size_t digits_kept; /* the most that a number with an exponent has shown */
 };
 
 static void on_cell(void *text, size_t size, void *context)
@@ -143,20 +145,51 @@ static size_t separator_size(const char *at)
     return 0;
 }
 
-/* Takes a spreadsheet's formatting off a whole number: "1,234,567.00". Leaves other text alone. */
-static int unformat_number(char *cell, char delimiter, struct error *err)
-{
-    static const char digits[] = "0123456789";
-    const size_t lead = strspn(cell, digits), size = separator_size(cell + lead);
-    const char *const separator = cell + lead, *end = separator;
-    const char *exponent = cell + strspn(cell, "0123456789.,");
-    size_t groups = 0;
+static const char digits[] = "0123456789";
 
-    if (lead > 0 && tolower((unsigned char)*exponent) == 'e')
+/*
+ * "1.25E+2" is 125. "1.2E+2" may be that too, rounded: it is 120 only if the file has shown that it
+ * keeps three digits. Leaves other text alone.
+ */
+static int expand_exponent(struct table *table, char **cell, struct error *err)
+{
+    enum { EXPONENT_MAX = 19, DOUBLE_DIGITS = 15 };
+    const char *const text = *cell;
+    uint64_t exponent;
+
+    if (strspn(text, digits) != 1)
+        return 0;
+
+    const char *const decimals = text + 1 + (text[1] == '.' || text[1] == ',');
+    const size_t count = strspn(decimals, digits);
+    if (tolower((unsigned char)decimals[count]) != 'e' ||
+        number_parse(decimals + count + 1, 0, EXPONENT_MAX, &exponent, err) < 0)
+        return 0;
+    table->digits_kept = MAX_OF(table->digits_kept, MIN_OF(1 + count, (size_t)DOUBLE_DIGITS));
+    if (1 + exponent > table->digits_kept)
         return error_set(err,
                          "'%.40s' has lost digits in a spreadsheet; format the column as text "
                          "or a whole number and export it again",
-                         cell);
+                         text);
+
+    const size_t given = MIN_OF(count, (size_t)exponent);
+    if (strspn(decimals + given, "0") < count - given)
+        return 0;
+
+    char *whole = memory_printf("%c%.*s%.*s", text[0], (int)given, decimals,
+                                (int)(exponent - given), "00000000000000");
+    free(*cell);
+    *cell = whole;
+    return 0;
+}
+
+/* Takes a spreadsheet's formatting off a whole number: "1,234,567.00". Leaves other text alone. */
+static int unformat_number(char *cell, char delimiter, struct error *err)
+{
+    const size_t lead = strspn(cell, digits), size = separator_size(cell + lead);
+    const char *const separator = cell + lead, *end = separator;
+    size_t groups = 0;
+
     for (; lead >= 1 && lead <= 3 && size && strncmp(end, separator, size) == 0 &&
            strspn(end + size, digits) == 3;
          groups++)
@@ -174,7 +207,7 @@ static int unformat_number(char *cell, char delimiter, struct error *err)
     return 0;
 }
 
-static int read_counter(const struct table *table, const struct row *row, struct error *err)
+static int read_counter(struct table *table, struct row *row, struct error *err)
 {
     struct text_fields fields = {.values[KEY_TYPE] = {"counter", strlen("counter")}};
     struct text_record record;
@@ -184,15 +217,16 @@ static int read_counter(const struct table *table, const struct row *row, struct
                          table->column_count);
     for (size_t i = 0; i < row->count; i++) {
         const enum text_key key = table->keys[i];
-        char *cell = row->cells[i];
+        char **cell = &row->cells[i];
 
         /* A spreadsheet's "type" or "id" column means something else, such as the port's. */
-        if (!cell || key < KEY_LINK || key == KEY_COUNT)
+        if (!*cell || key < KEY_LINK || key == KEY_COUNT)
             continue;
         if (key >= KEY_IN_OCTETS && key <= KEY_SPEED &&
-            unformat_number(cell, table->delimiter, err) < 0)
+            (expand_exponent(table, cell, err) < 0 ||
+             unformat_number(*cell, table->delimiter, err) < 0))
             return error_wrap(err, "%s", text_keys[key].text);
-        fields.values[key] = (struct text_value){cell, strlen(cell)};
+        fields.values[key] = (struct text_value){*cell, strlen(*cell)};
     }
     if (text_fields_parse(&fields, table->names, &record, err) != TEXT_GOOD)
         return -1;
@@ -200,7 +234,7 @@ static int read_counter(const struct table *table, const struct row *row, struct
     return 0;
 }
 
-static int read_row(struct table *table, const struct row *row, bool is_comment, struct error *err)
+static int read_row(struct table *table, struct row *row, bool is_comment, struct error *err)
 {
     /* Files that were joined with cat repeat the header. */
     if (is_header(row))

@@ -223,8 +223,13 @@ static name_id read_user(struct reading *reading, uint32_t uid)
 {
     char number[16];
 
-    if (has(reading, KEY_USER) || !has(reading, KEY_UID))
+    if (has(reading, KEY_USER))
         return read_name(reading, KEY_USER);
+    if (!has(reading, KEY_UID) && !reading->failed) {
+        /* Its bytes would have neither an owner nor a reason. */
+        error_format(reading->err, "a socket record needs \"user\" or \"uid\"");
+        reading->failed = true;
+    }
     return add_name(reading, number, (size_t)snprintf(number, sizeof number, "%" PRIu32, uid));
 }
 

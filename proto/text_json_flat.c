@@ -70,7 +70,7 @@ static inline char *scan_string(char *at, struct text_value *value)
     char *close = skip_plain(at + 1);
 
     *value = (struct text_value){at + 1, (size_t)(close - at - 1)};
-    return *close == '"' ? close + 1 : NULL;
+    return *close == '"' && at[1] != ' ' && close[-1] != ' ' ? close + 1 : NULL;
 }
 
 static inline char *scan_number(char *at, struct text_value *value)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
+#include "common/text.h"
 
 enum { NUMBER_TEXT_SIZE = 32, HUGE_NUMBERS_MAX = 16 };
 
@@ -56,10 +57,20 @@ static json_t *load_object(const char *text, size_t size, struct error *err)
     return object;
 }
 
-static struct text_value value_as_text(const json_t *value, char number[NUMBER_TEXT_SIZE])
+/* " ny" would be another site than "ny", and look the same in every answer. */
+static struct text_value trimmed_string(json_t *value)
+{
+    char *copy = memory_strdup(json_string_value(value));
+
+    json_string_set_nocheck(value, text_trim(copy));
+    free(copy);
+    return (struct text_value){json_string_value(value), json_string_length(value)};
+}
+
+static struct text_value value_as_text(json_t *value, char number[NUMBER_TEXT_SIZE])
 {
     if (json_is_string(value))
-        return (struct text_value){json_string_value(value), json_string_length(value)};
+        return trimmed_string(value);
 
     if (json_is_boolean(value)) {
         snprintf(number, NUMBER_TEXT_SIZE, "%s", json_is_true(value) ? "true" : "false");

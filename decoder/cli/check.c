@@ -10,6 +10,7 @@
 #include "decoder/cli/table.h"
 #include "decoder/query/answer.h"
 #include "decoder/query/checkup.h"
+#include "decoder/store/audit.h"
 
 static const char *const kind_names[] = {[INPUT_UNKNOWN] = NULL,
                                          [INPUT_BATCHES] = "batches",
@@ -266,27 +267,61 @@ static void print_table(const struct findings *findings, const struct argument_l
                    span_format(checkup->gaps[i].span, span));
 }
 
+/* A data folder brings its collector's, which --config overrides. Free it. */
+static char *choose_config(const struct invocation *invocation)
+{
+    for (size_t i = 0; !invocation->config_path && i < invocation->operands.count; i++)
+        if (view_recognise(invocation->operands.items[i]))
+            return memory_printf("%s/" ARCHIVE_CONFIG, invocation->operands.items[i]);
+    return invocation->config_path ? memory_strdup(invocation->config_path) : NULL;
+}
+
+static void on_damage(void *checkup, const char *path, const char *problem)
+{
+    checkup_add_damage(checkup, path, problem);
+}
+
+static int check_operands(struct checkup *checkup, const struct argument_list *operands,
+                          struct error *err)
+{
+    struct archive *archives = memory_alloc(operands->count, sizeof *archives);
+
+    for (size_t i = 0; i < operands->count; i++) {
+        if (view_recognise(operands->items[i]))
+            audit_data_folder(&archives[i], operands->items[i], on_damage, checkup);
+        checkup_add_operand(checkup, operands->items[i]);
+    }
+
+    const int result = checkup_find_gaps(checkup, err);
+    for (size_t i = 0; i < operands->count; i++)
+        archive_close(&archives[i]);
+    free(archives);
+    return result;
+}
+
 static enum exit_status run(struct invocation *invocation, struct error *err)
 {
-    struct findings findings = {.config_path = invocation->config_path};
-    struct checkup *checkup = &findings.checkup;
-    struct error mistake;
-
     if (!invocation->config_path && !invocation->operands.count) {
         error_format(err, "nothing to check: give --config FILE, an INPUT, or both");
         return EXIT_USAGE;
     }
-    if (!(invocation->config = config_load(invocation->config_path, &mistake))) {
+
+    char *config_path = choose_config(invocation);
+    struct findings findings = {.config_path = config_path};
+    struct checkup *checkup = &findings.checkup;
+    struct error mistake;
+
+    if (!(invocation->config = config_load(config_path, &mistake))) {
         findings.config_error = mistake.message;
         invocation->config = config_load(NULL, err);
     }
-    *checkup = (struct checkup){.config = invocation->config, .warnings = &invocation->warnings};
+    *checkup = (struct checkup){.config = invocation->config,
+                                .warnings = &invocation->warnings,
+                                .is_no_input = audit_is_bookkeeping};
     if (findings.config_path && !findings.config_error)
         checkup_review_config(checkup);
-    for (size_t i = 0; i < invocation->operands.count; i++)
-        checkup_add_operand(checkup, invocation->operands.items[i]);
 
-    int result = checkup_find_gaps(checkup, err);
+    int result = check_operands(checkup, &invocation->operands, err);
     if (result == 0 && invocation->format == FORMAT_JSON)
         print_json(&findings);
     else if (result == 0 && invocation->format == FORMAT_CSV)
@@ -296,6 +331,7 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     if (findings.config_error)
         result = error_set(err, "%s", mistake.message);
     checkup_release(checkup);
+    free(config_path);
     return result < 0 ? EXIT_FAILED : EXIT_DONE;
 }
 

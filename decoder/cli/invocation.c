@@ -1,6 +1,7 @@
 /* The options that subcommands share. */
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "common/text.h"
 #include "common/units.h"
@@ -137,6 +138,25 @@ static int check_usage(struct invocation *invocation, const struct command *comm
     return 0;
 }
 
+static int check_no_config_as_input(const struct invocation *invocation, struct error *err)
+{
+    for (size_t i = 0; !invocation->config_path && i < invocation->operands.count; i++) {
+        const char *path = invocation->operands.items[i], *suffix = strrchr(path, '.');
+        struct stat status;
+
+        if (!suffix || (strcmp(suffix, ".conf") != 0 && strcmp(suffix, ".ini") != 0) ||
+            stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+            continue;
+
+        struct config *config = config_load(path, err);
+        const bool is_config = config;
+        config_free(config);
+        if (is_config)
+            return error_set(err, "%s is a configuration: write --config before it", path);
+    }
+    return 0;
+}
+
 /* A data folder brings its collector's, which --config overrides. */
 static struct config *load_config(const struct invocation *invocation, struct error *err)
 {
@@ -151,6 +171,8 @@ enum exit_status invocation_prepare(struct invocation *invocation, const struct 
 {
     const char *link;
 
+    if (check_no_config_as_input(invocation, err) < 0)
+        return EXIT_USAGE;
     if (command->traits & JUDGES_FILES)
         return EXIT_DONE;
     if (check_usage(invocation, command, err) < 0 ||
@@ -160,6 +182,8 @@ enum exit_status invocation_prepare(struct invocation *invocation, const struct 
         error_prepend(err, "--link");
         return EXIT_USAGE;
     }
+    query_warn_of_unknown_names(&invocation->query, invocation->config, invocation->names,
+                                &invocation->warnings);
     return EXIT_DONE;
 }
 

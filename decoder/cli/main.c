@@ -91,6 +91,9 @@ static enum exit_status parse_and_run(struct invocation *invocation, const struc
 
 int main(int argc, char **argv)
 {
+    if (argc > 1 && !strcmp(argv[1], "help") && access(argv[1], F_OK) < 0)
+        argv[1] = (char *)"--help";
+
     const int at = find_first_operand(argc, argv);
     const struct command *named = at < argc ? find_command(argv[at], 0) : NULL;
     struct invocation invocation;

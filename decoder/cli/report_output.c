@@ -135,6 +135,18 @@ static void print_reasons(const struct report *report, FILE *out)
                     reason_meaning(reason));
 }
 
+static bool has_list_as_value(const struct report *report)
+{
+    for (size_t i = 0; i < report->query->where_count; i++) {
+        const struct condition *condition = &report->query->where[i];
+
+        if (condition->dimension->type == DIMENSION_NAME && condition->number != NAME_NONE &&
+            strchr(names_text(report->names, condition->number), ','))
+            return true;
+    }
+    return false;
+}
+
 void report_print_table(const struct report *report, const struct warnings *warnings, FILE *out)
 {
     char span[SPAN_TEXT_SIZE];
@@ -148,6 +160,8 @@ void report_print_table(const struct report *report, const struct warnings *warn
         print_reasons(report, out);
     } else {
         fputs(report->query->where_count ? "No traffic matches.\n" : "No WAN traffic.\n", out);
+        if (has_list_as_value(report))
+            fputs("--where takes one value: repeat it for each.\n", out);
     }
     print_completeness(warnings, out);
 }

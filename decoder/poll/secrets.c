@@ -31,14 +31,40 @@ static char **field_of(struct secrets *secrets, const struct key *key)
     return (char **)((char *)secrets + key->offset);
 }
 
+/* The quote that closes the value, before the line's end or a comment; NULL if it is not quoted. */
+static char *find_closing_quote(char *value)
+{
+    if (*value != '"' && *value != '\'')
+        return NULL;
+    for (char *quote = value; (quote = strchr(quote + 1, *value));) {
+        const size_t spaces = strspn(quote + 1, " \t");
+
+        if (!quote[1] || (spaces && strchr("#;", quote[1 + spaces])))
+            return quote;
+    }
+    return NULL;
+}
+
+static bool may_end_in_comment(const char *value)
+{
+    for (const char *at = value; (at = strpbrk(at, " \t")); at++)
+        if ((at[1] == '#' || at[1] == ';') && (at[2] == ' ' || at[2] == '\t'))
+            return true;
+    return false;
+}
+
 static int set_value(char **field, const struct key *key, char *value, struct error *err)
 {
-    size_t size = strlen(value);
+    char *quote = find_closing_quote(value);
 
-    if (size >= 2 && strchr("\"'", value[0]) && value[size - 1] == value[0]) {
-        value++ [size - 1] = '\0';
-        size -= 2;
+    if (quote) {
+        *quote = '\0';
+        value++;
+    } else if (may_end_in_comment(value)) {
+        return error_set(err, "%s may end in a comment; put the value itself in quotes", key->name);
     }
+
+    const size_t size = strlen(value);
     if (*field)
         return error_set(err, "%s is given twice", key->name);
     if (size < key->bytes_min || size > key->bytes_max)

@@ -1,8 +1,11 @@
 #include "decoder/query/checkup.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "common/text.h"
 #include "decoder/input/folder.h"
 
 /* The configuration */
@@ -98,6 +101,30 @@ static void judge(struct checkup *checkup, struct checked_file *file, const stru
     }
 }
 
+static void add_file(struct checkup *checkup, const struct checked_file *file)
+{
+    checkup->files = memory_reserve(checkup->files, &checkup->file_capacity,
+                                    checkup->file_count + 1, sizeof *file);
+    checkup->files[checkup->file_count++] = *file;
+}
+
+void checkup_add_damage(struct checkup *checkup, const char *path, const char *problem)
+{
+    warnings_add(checkup->warnings, WARNING_DAMAGED_INPUT, "%s: %s", path, problem);
+    add_file(checkup,
+             &(struct checked_file){memory_strdup(path), checkup->operand_count,
+                                    .status = FILE_DAMAGED, .problem = text_printable(problem)});
+}
+
+/* A shipper or a collector may take a file away while its folder is walked. */
+static bool is_worth_listing(const struct checkup *checkup, const char *path,
+                             const struct warnings *found)
+{
+    if (found->of_kind[WARNING_IGNORED_FILE])
+        return !checkup->is_no_input(path);
+    return !found->of_kind[WARNING_DAMAGED_INPUT] || access(path, F_OK) == 0 || errno != ENOENT;
+}
+
 static void check_file(struct checkup *checkup, const char *path, bool in_folder, int cause)
 {
     struct checked_file file = {memory_strdup(path), checkup->operand_count,
@@ -123,11 +150,12 @@ static void check_file(struct checkup *checkup, const char *path, bool in_folder
     file.rows = content.records;
     file.span = content.record_span;
     load_batches(&file, catalog);
-    judge(checkup, &file, &found);
-
-    checkup->files = memory_reserve(checkup->files, &checkup->file_capacity,
-                                    checkup->file_count + 1, sizeof file);
-    checkup->files[checkup->file_count++] = file;
+    if (!in_folder || is_worth_listing(checkup, path, &found)) {
+        judge(checkup, &file, &found);
+        add_file(checkup, &file);
+    } else {
+        free(file.path);
+    }
     catalog_free(catalog);
     warnings_release(&found);
     names_free(names);

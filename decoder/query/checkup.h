@@ -26,10 +26,11 @@ struct checked_gap {
     struct span span;
 };
 
-/* Starts zeroed but for the first two, which it borrows. */
+/* Starts zeroed but for the first three, which it borrows. */
 struct checkup {
     const struct config *config;
-    struct warnings *warnings; /* gets the messages about damage */
+    struct warnings *warnings;             /* gets the messages about damage */
+    bool (*is_no_input)(const char *path); /* such a file in a folder is not listed as ignored */
 
     struct checked_file *files;
     size_t file_count, file_capacity, operand_count;
@@ -39,6 +40,9 @@ struct checkup {
 };
 
 void checkup_review_config(struct checkup *checkup);
+
+/* Damage that the caller found in the operand that it adds next. */
+void checkup_add_damage(struct checkup *checkup, const char *path, const char *problem);
 void checkup_add_operand(struct checkup *checkup, const char *operand);
 int checkup_find_gaps(struct checkup *checkup, struct error *err);
 void checkup_release(struct checkup *checkup);

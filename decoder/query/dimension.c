@@ -60,10 +60,13 @@ const struct dimension dimensions[DIMENSION_COUNT] = {
 
 const struct dimension *dimension_find(const char *name, struct error *err)
 {
-    char allowed[512] = "";
+    char allowed[512] = "", spelt[32];
 
+    snprintf(spelt, sizeof spelt, "%s", name);
+    for (char *hyphen; (hyphen = strchr(spelt, '-'));)
+        *hyphen = '_';
     for (size_t i = 0; i < DIMENSION_COUNT; i++) {
-        if (!strcasecmp(name, dimensions[i].name))
+        if (!strcasecmp(spelt, dimensions[i].name))
             return &dimensions[i];
         text_list_add(allowed, sizeof allowed, dimensions[i].name);
     }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/text.h"
 #include "decoder/query/counters.h"
 
 /* A scan must not decide how much memory a ledger takes. Past this, known addresses still grow. */
@@ -254,6 +255,28 @@ static void open_links(struct ledger *ledger)
             catalog->names);
 }
 
+/* Such readings would be passed over in silence, and a misspelt link is the likely cause. */
+static void warn_of_stray_counters(const struct ledger *ledger)
+{
+    const struct catalog *catalog = ledger->catalog;
+    char probed[256] = "";
+
+    for (size_t i = 0; i < ledger->link_count; i++)
+        text_list_add(probed, sizeof probed, link_label(catalog->names, ledger->links[i].link));
+    for (size_t i = 0; i < catalog->counter_count && ledger->link_count; i++) {
+        const name_id link = catalog->counters[i].link;
+        const char *name = names_text(catalog->names, link);
+
+        if ((i > 0 && link == catalog->counters[i - 1].link) || find_link(ledger, link))
+            continue;
+        if (query_matches_link(ledger->query, link) || !config_find_link(catalog->config, name))
+            warnings_add(catalog->warnings, WARNING_NO_COMMON_TIME,
+                         "the switch's counters of link %s are not compared: the probes' data is "
+                         "of %s",
+                         name, probed);
+    }
+}
+
 /* Damage makes a gap, and the time to compare must be known before the sums begin. */
 static void find_damage(struct catalog *catalog, const struct join_request *request)
 {
@@ -283,6 +306,8 @@ int ledger_make(struct ledger *ledger, struct catalog *catalog, const struct que
     find_damage(catalog, &request);
     for (size_t i = 0; i < ledger->link_count && !ledger->filtered; i++)
         read_switch(catalog, &ledger->links[i]);
+    if (!ledger->filtered)
+        warn_of_stray_counters(ledger);
 
     if (join_run(catalog, &request, err) < 0)
         return -1;

@@ -8,11 +8,12 @@
 
 int query_add_dimensions(struct query *query, const char *list, struct error *err)
 {
-    char *copy = memory_strdup(list), *rest = copy;
+    static const char separators[] = ", \t";
+    char *copy = memory_strdup(list), *rest = copy + strspn(copy, separators);
     int result = 0;
 
-    for (char *name; result == 0 && (name = strsep(&rest, ","));) {
-        const struct dimension *dimension = dimension_find(text_trim(name), err);
+    do {
+        const struct dimension *dimension = dimension_find(strsep(&rest, separators), err);
 
         if (!dimension)
             result = -1;
@@ -20,7 +21,7 @@ int query_add_dimensions(struct query *query, const char *list, struct error *er
             result = error_set(err, "%s is given twice", dimension->name);
         else
             query->by[query->by_count++] = dimension;
-    }
+    } while (result == 0 && rest && *(rest += strspn(rest, separators)));
     free(copy);
     return result;
 }
@@ -94,7 +95,7 @@ static int parse_condition(char *text, struct condition *condition, struct names
     if (!(condition->dimension = dimension_find(text_trim(text), err)))
         return -1;
 
-    const char *value = text_trim(equals + 1);
+    const char *value = text_trim(equals + 1 + (equals[1] == '=' && !condition->negated));
     if (parse_value(condition, *value && strcmp(value, "null") != 0 ? value : NULL, names, err) < 0)
         return error_wrap(err, "%s", condition->dimension->name);
     return 0;
@@ -119,10 +120,69 @@ int query_add_condition(struct query *query, const char *text, struct names *nam
     return 0;
 }
 
+/* Lists the configured values of the dimension, and says whether `name` is one. */
+static bool is_configured(const struct config *config, const struct dimension *dimension,
+                          const char *name, char *known, size_t size)
+{
+    const bool is_site = DIMENSION_IS(dimension, src_site) || DIMENSION_IS(dimension, dst_site);
+    const bool is_team = DIMENSION_IS(dimension, team);
+    const struct group_config *groups = is_team ? config->teams : config->services;
+    size_t count = 0;
+
+    if (is_site && config->site_map)
+        count = config->site_count;
+    else if (is_team || DIMENSION_IS(dimension, service))
+        count = is_team ? config->team_count : config->service_count;
+    for (size_t i = 0; i < count; i++) {
+        const char *candidate = is_site ? config->sites[i].name : groups[i].name;
+
+        if (!strcmp(name, candidate))
+            return true;
+        text_list_add(known, size, candidate);
+    }
+    return false;
+}
+
+void query_warn_of_unknown_names(const struct query *query, const struct config *config,
+                                 const struct names *names, struct warnings *warnings)
+{
+    for (const struct condition *it = query->where; it != query->where + query->where_count; it++) {
+        if (it->dimension->type != DIMENSION_NAME || it->number == NAME_NONE)
+            continue;
+
+        const char *name = names_text(names, it->number);
+        char known[256] = "";
+        if (!is_configured(config, it->dimension, name, known, sizeof known) && *known)
+            warnings_add(warnings, WARNING_UNKNOWN_NAME,
+                         "%s=%s is not in the configuration, which has %s", it->dimension->name,
+                         name, known);
+    }
+}
+
 void query_release(struct query *query)
 {
     free(query->where);
     *query = QUERY_DEFAULTS;
+}
+
+/* As Unix seconds it would be in 1970, which nobody who types 20260302 means. */
+static bool is_compact_date(const char *text)
+{
+    char midnight[sizeof "20260302T0000Z"];
+    int64_t time_ns;
+
+    if (strlen(text) != 8 || strspn(text, "0123456789") != 8)
+        return false;
+    snprintf(midnight, sizeof midnight, "%.8sT0000Z", text);
+    return time_parse(midnight, &time_ns, &(struct error){0}) == 0;
+}
+
+static bool is_duration_with_unit(const char *text)
+{
+    int64_t duration_ns;
+
+    return text[strspn(text, "0123456789.")] &&
+           duration_parse(text, &duration_ns, &(struct error){0}) == 0;
 }
 
 int query_parse_time(const char *text, int64_t *time_ns, struct error *err)
@@ -140,6 +200,11 @@ int query_parse_time(const char *text, int64_t *time_ns, struct error *err)
         result = duration_parse(rest, &back_ns, err);
     } else if (*rest == '-') {
         result = duration_parse(rest + 1, &back_ns, err);
+    } else if (!from_now && is_duration_with_unit(rest)) {
+        result = duration_parse(rest, &back_ns, err);
+    } else if (is_compact_date(rest)) {
+        result = error_set(err, "'%s' may be a date or Unix seconds; write %sT0000Z or @%s", rest,
+                           rest, rest);
     } else if (!from_now || *rest) {
         free(copy);
         return time_parse(text, time_ns, err);

@@ -38,9 +38,13 @@ void query_default_dimensions(struct query *query);
 /* An empty value, or "null", stands for null; an address may be a prefix. */
 int query_add_condition(struct query *query, const char *text, struct names *names,
                         struct error *err);
+
+/* A site, team or service that the configuration lacks matches nothing: likely a typing error. */
+void query_warn_of_unknown_names(const struct query *query, const struct config *config,
+                                 const struct names *names, struct warnings *warnings);
 void query_release(struct query *query);
 
-/* A time as time_parse takes it, "now", or that long ago: "-15m", "15m ago", "now-15m". */
+/* A time as time_parse takes it, "now", or that long ago: "-15m", "15m", "15m ago", "now-15m". */
 int query_parse_time(const char *text, int64_t *time_ns, struct error *err);
 
 /* Whether the member of struct share at that offset is in `by`, or in `where`. */

@@ -137,11 +137,12 @@ static struct episode *find_episode(const struct why *why, const struct share *s
 }
 
 static void add_end(struct why *why, const struct mover *mover, const struct share *share,
-                    bool is_peer)
+                    bool during, bool is_peer)
 {
     struct why_end_key key = {
         .mover = (uint32_t)map_index(&why->movers, mover),
         .is_peer = is_peer,
+        .during = during,
         .host = is_peer ? share->peer_host : share->host,
         .user = is_peer ? share->peer_user : NAME_NONE,
         .program = is_peer ? share->peer_program : NAME_NONE,
@@ -150,8 +151,10 @@ static void add_end(struct why *why, const struct mover *mover, const struct sha
     if (!key.host)
         key.addr = share->src_is_own != is_peer ? share->src : share->dst;
 
-    struct why_end *end = why->ends.count < ENDS_TRACKED_MAX ? map_obtain(&why->ends, &key)
-                                                             : map_find(&why->ends, &key);
+    /* The time before comes first, and must leave room for the episode. */
+    const size_t room = during ? ENDS_TRACKED_MAX : ENDS_TRACKED_MAX / 8;
+    struct why_end *end =
+        why->ends.count < room ? map_obtain(&why->ends, &key) : map_find(&why->ends, &key);
     if (end)
         end->bytes += share->volume.bytes;
 }
@@ -178,9 +181,9 @@ static void on_shares(void *context, const struct share *shares, size_t count)
                                                          share->reason, share->user, share->program,
                                                          share->job, share->service});
         volume_add(during ? &mover->during : &mover->before, &share->volume);
-        if (during && share->reason != REASON_OVERFLOW) {
-            add_end(why, mover, share, false);
-            add_end(why, mover, share, true);
+        if (share->reason != REASON_OVERFLOW) {
+            add_end(why, mover, share, during, false);
+            add_end(why, mover, share, during, true);
         }
     }
 }
@@ -204,6 +207,9 @@ static void list_ends(struct why *why)
         struct mover *mover = map_item(&why->movers, end->key.mover);
         struct why_ends *ends = end->key.is_peer ? &mover->peers : &mover->hosts;
 
+        /* One who was squeezed out altogether is shown where they were before. */
+        if (!end->key.during && mover->during.bytes)
+            continue;
         if (ends->count < WHY_ENDS_LISTED)
             ends->busiest[ends->count] = end;
         ends->count++;

@@ -18,7 +18,7 @@ struct why_end {
         uint32_t mover;
         uint32_t is_peer;
         name_id host, user, program; /* the last two are a peer's */
-        uint32_t zero;
+        uint32_t during;             /* else before the episode */
     } key;
     uint64_t bytes;
 };

@@ -226,8 +226,10 @@ static void tell_unexplained(struct teller *teller)
             tell_rate(teller, "; ", episode->unattributed_bps);
             fputs(" has no owner", teller->out);
         }
-        if (unseen_bps > 0)
-            tell_rate(teller, "; the probe missed, of what the switch counted, ", unseen_bps);
+        if (unseen_bps > 0) {
+            tell_rate(teller, "; the switch counted ", unseen_bps);
+            fputs(" that the probe missed", teller->out);
+        }
     }
     end(teller);
 }

@@ -122,6 +122,17 @@ def test_every_version_and_name_reads_the_same_port(switch):
     assert list(read.values()) == [[2**60, 2**60 + 1, 3, 4, 100e9]] * 6
 
 
+def test_secrets_as_people_save_them(switch):
+    switch.link("windows", f"\ufeff; v2c\r\n\r\n  Community={COMMUNITY} \r\n")
+    switch.link("comment", f'community = "{COMMUNITY}"  # checked')
+    switch.link("vendor", v3("sha256", "aes128", user="SHA-256"))
+    assert switch.once() == ""
+    assert {reading["link"] for reading in switch.readings()} == {"windows", "comment", "vendor"}
+
+    switch.link("ambiguous", f"community = {COMMUNITY}  # checked")
+    assert "ambiguous.secrets:1: community may end in a comment" in switch.once(status=2)
+
+
 @pytest.mark.parametrize("link, advice", [
     ({"secrets": "community = hush-wrong"}, "the community"),
     ({"secrets": v3(user="nobody")}, "does not know the user"),

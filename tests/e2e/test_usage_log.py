@@ -1,6 +1,7 @@
 """probe-agent --usage: every line once, through rotation and restarts."""
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -52,3 +53,29 @@ def test_every_line_is_written_once(tmp_path):
         append(line())
         start_agent(*options).finish()
     assert written() == sizes
+
+
+@pytest.mark.root("loads eBPF programs")
+def test_lines_that_rotation_took_away_are_warned_of(tmp_path):
+    log = tmp_path / "usage.jsonl"
+
+    def append(text):
+        with log.open("a") as out:
+            out.write(f"# {text}\n")
+
+    def compress(number):
+        subprocess.run(["zstd", "--quiet", "--rm", log.rename(f"{log}.{number}")], check=True)
+        append(f"file {number}")
+
+    with Lab(hosts_per_site=1) as lab:
+        options = lab, lab.hosts["ny-1"], tmp_path / "spool", "--usage", log
+        append("read")
+        start_agent(*options).finish()
+        append("not read")
+        compress(1)
+        assert start_agent(*options).finish().count("usage.jsonl.1.zst, which cannot be read") == 1
+        compress(2)
+        assert "lost" not in start_agent(*options).finish()
+        for path in tmp_path.glob("usage.jsonl*"):
+            path.unlink()
+        assert "any lines after line 1 are lost" in start_agent(*options).finish()

@@ -187,3 +187,10 @@ def test_the_terminal_shows_a_timeline_sentences_and_a_table(scene):
     ):
         assert words in text, text
     assert scene.run(*inputs, "--format", "csv").stdout.splitlines()[1].endswith("quant1,rsync,,,,1,0,833680,0")
+
+
+def test_one_who_was_squeezed_out_is_shown_where_they_were(scene):
+    episode = only_episode(why(scene, play({"quant1": steps((0, 50), (120, 0)), "quant2": steps((120, 95))})))
+    assert [(row["during_bps"], row["host_count"], row["hosts"][0]["host"]) for row in episode["shrank"]] == [
+        (0, 1, "node1")
+    ]

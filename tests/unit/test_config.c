@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "common/config.h"
+#include "common/timestamp.h"
 #include "tests/unit/checks.h"
 
 static struct error err;
@@ -76,11 +77,49 @@ TEST(mistakes_give_the_line_and_what_is_allowed)
     }
 }
 
+TEST(every_key_keeps_its_meaning)
+{
+    struct config *config = config_load(SAMPLES "/every-key.conf", &err);
+    char text[ENDPOINT_TEXT_SIZE];
+
+    assert_non_null(config);
+    assert_int_equal(config->prefix_count, 4);
+    assert_string_equal(prefix_format(&config->prefixes[3].prefix, text), "fd00:2::/32");
+    assert_string_equal(config->sites[config->prefixes[3].site].name, "chi");
+
+    const struct link_config *link = config_find_link(config, "ny-wan");
+    assert_string_equal(config->sites[link->site].name, "ny");
+    assert_int_equal(link->speed_bps, 100000000000);
+    assert_false(link->switch_counts_fcs);
+    assert_true(link->mirror.over_erspan);
+    assert_true(link->mirror.frames_have_fcs);
+    assert_true(link->mirror.drops_duplicates);
+    assert_int_equal(link->mirror.router_macs.count, 2);
+    assert_memory_equal(link->mirror.router_macs.macs[1], "\x00\x1c\x73\xaa\xbb\x02", MAC_BYTES);
+    assert_int_equal(link->mirror.vxlan_ports.ports[1], 8472);
+    assert_int_equal(link->mirror.geneve_ports.ports[0], 6082);
+    assert_string_equal(link->switch_address, "ny-edge1.example:1161");
+    assert_string_equal(link->switch_interface, "Ethernet49/1");
+    assert_string_equal(link->switch_secrets, "/etc/wanprobe/edge.secrets");
+    assert_true(link->switch_is_far);
+
+    assert_string_equal(config->services[0].name, "replicator");
+    assert_string_equal(config->services[0].users.words[0], "svc-replica");
+    assert_string_equal(config->teams[0].name, "research");
+    assert_string_equal(config->teams[0].users.words[1], "quant2");
+    assert_int_equal(config->clock_skew_ns, 1500 * NS_PER_MS);
+    assert_int_equal(config->keep_batches_ns, 3 * NS_PER_DAY);
+    assert_int_equal(config->keep_minutes_ns, 30 * NS_PER_DAY);
+    assert_int_equal(config->keep_hours_ns, 365 * NS_PER_DAY);
+    config_free(config);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_way_to_save_it_means_the_same),
         cmocka_unit_test(mistakes_give_the_line_and_what_is_allowed),
+        cmocka_unit_test(every_key_keeps_its_meaning),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,6 +16,14 @@ TEST(every_spelling_gives_the_same_time)
                                         "2026-03-02T15:00+01:00[Europe/Paris]",
                                         "Mon, 02 Mar 2026 14:00:00 GMT",
                                         "02/Mar/2026:14:00:00 +0000",
+                                        "Mon Mar  2 14:00:00 UTC 2026",
+                                        "Mon Mar  2 03:00:00 PM +01 2026",
+                                        "Mon  2 Mar 14:00:00 GMT 2026",
+                                        "Mon Mar 2 09:00:00 2026 -0500",
+                                        "Mon Mar 02 2026 09:00:00 GMT-0500",
+                                        "March 2, 2026 2:00 pm UTC",
+                                        "02-Mar-2026 14:00:00.000 +0000",
+                                        "2026-03-03 12:00 AM +10:00",
                                         "1772460000",
                                         "@1772460000.0"};
     int64_t time_ns;
@@ -30,10 +38,11 @@ TEST(every_spelling_gives_the_same_time)
 TEST(wrong_times_name_the_cause)
 {
     static const char *const cases[][2] = {
-        {"2026-03-02T14:00:00", "offset"},    {"2026-03-02 14:00:00 CST", "offset"},
-        {"2026-02-29T00:00:00Z", "calendar"}, {"1969-12-31T23:59:59Z", "1970"},
-        {"9999-01-01T00:00:00Z", "2200"},     {"1772460000000", "milliseconds"},
-        {"03/02/2026 14:00Z", "not a time"},  {"", "not a time"}};
+        {"2026-03-02T14:00:00", "offset"},          {"2026-03-02 14:00:00 CST", "offset"},
+        {"2026-02-29T00:00:00Z", "calendar"},       {"1969-12-31T23:59:59Z", "1970"},
+        {"9999-01-01T00:00:00Z", "2200"},           {"1772460000000", "milliseconds"},
+        {"03/02/2026 14:00Z", "not a time"},        {"", "not a time"},
+        {"Mon Mar  2 09:00:00 EST 2026", "offset"}, {"2026-03-02 14:00 PM Z", "not a time"}};
     int64_t time_ns;
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
