@@ -6,10 +6,12 @@
 #include "common/hash.h"
 #include "common/memory.h"
 
+enum { SMALL_SLOTS = 1 << 16 };
+
 /* Keys come off the wire. The seed is an address, which the loader places at random. */
-static uint32_t hash_key(const struct map *map, const void *key)
+static inline uint32_t hash_key(const void *key, size_t size)
 {
-    return (uint32_t)hash_bytes(key, map->key_size, (uintptr_t)&hash_key);
+    return (uint32_t)hash_bytes(key, size, (uintptr_t)&map_find);
 }
 
 static void *slot_item(const struct map *map, uint64_t slot)
@@ -17,13 +19,30 @@ static void *slot_item(const struct map *map, uint64_t slot)
     return map_item(map, (uint32_t)slot - 1);
 }
 
+/* Most keys are a few whole words, for which a call costs more than the comparison. */
+static inline bool keys_equal(const char *a, const char *b, size_t size)
+{
+    uint64_t difference = 0;
+
+    if (size % sizeof difference)
+        return !memcmp(a, b, size);
+    for (size_t at = 0; at < size; at += sizeof difference) {
+        uint64_t words[2];
+
+        memcpy(&words[0], a + at, sizeof difference);
+        memcpy(&words[1], b + at, sizeof difference);
+        difference |= words[0] ^ words[1];
+    }
+    return !difference;
+}
+
 /* The slot that holds the key, or the free one where it belongs. */
-static uint64_t *probe(const struct map *map, const void *key, uint32_t hash)
+static inline uint64_t *probe(const struct map *map, const void *key, size_t size, uint32_t hash)
 {
     for (size_t at = hash;; at++) {
         uint64_t *slot = &map->slots[at & (map->slot_count - 1)];
 
-        if (!*slot || (*slot >> 32 == hash && !memcmp(slot_item(map, *slot), key, map->key_size)))
+        if (!*slot || (*slot >> 32 == hash && keys_equal(slot_item(map, *slot), key, size)))
             return slot;
     }
 }
@@ -50,19 +69,22 @@ void *map_find(const struct map *map, const void *key)
 {
     if (!map->count)
         return NULL;
-    const uint64_t slot = *probe(map, key, hash_key(map, key));
+    const uint64_t slot = *probe(map, key, map->key_size, hash_key(key, map->key_size));
     return slot ? slot_item(map, slot) : NULL;
 }
 
-void *map_obtain(struct map *map, const void *key)
+/* A small table is kept sparser: there, a collision's branch costs more than the memory. */
+static bool is_crowded(const struct map *map)
 {
-    if (2 * map->count >= map->slot_count)
+    return (map->slot_count < SMALL_SLOTS ? 4 : 2) * map->count >= map->slot_count;
+}
+
+static __attribute__((noinline)) void *insert(struct map *map, const void *key, uint32_t hash)
+{
+    if (is_crowded(map))
         grow_slots(map);
 
-    const uint32_t hash = hash_key(map, key);
-    uint64_t *slot = probe(map, key, hash);
-    if (*slot)
-        return slot_item(map, *slot);
+    uint64_t *slot = probe(map, key, map->key_size, hash);
 
     map->items = memory_reserve(map->items, &map->capacity, map->count + 1, map->item_size);
     void *item = map_item(map, map->count++);
@@ -72,6 +94,25 @@ void *map_obtain(struct map *map, const void *key)
     return item;
 }
 
+static inline __attribute__((always_inline)) void *obtain(struct map *map, const void *key,
+                                                          size_t size)
+{
+    const uint32_t hash = hash_key(key, size);
+    const uint64_t slot = map->count ? *probe(map, key, size, hash) : 0;
+
+    return slot ? slot_item(map, slot) : insert(map, key, hash);
+}
+
+void *map_obtain(struct map *map, const void *key)
+{
+    /* The commonest sizes get copies without loops: two names, and an address. */
+    if (map->key_size == 8)
+        return obtain(map, key, 8);
+    if (map->key_size == 16)
+        return obtain(map, key, 16);
+    return obtain(map, key, map->key_size);
+}
+
 void map_sort(struct map *map, int (*compare)(const void *, const void *, void *), void *context)
 {
     if (!map->count)
@@ -79,9 +120,9 @@ void map_sort(struct map *map, int (*compare)(const void *, const void *, void *
     qsort_r(map->items, map->count, map->item_size, compare, context);
     memset(map->slots, 0, map->slot_count * sizeof *map->slots);
     for (size_t i = 0; i < map->count; i++) {
-        const uint32_t hash = hash_key(map, map_item(map, i));
+        const uint32_t hash = hash_key(map_item(map, i), map->key_size);
 
-        *probe(map, map_item(map, i), hash) = (uint64_t)hash << 32 | (i + 1);
+        *probe(map, map_item(map, i), map->key_size, hash) = (uint64_t)hash << 32 | (i + 1);
     }
 }
 

@@ -1,9 +1,12 @@
 #include "common/memory.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 void *memory_checked(void *memory)
 {
@@ -51,4 +54,13 @@ void *memory_reserve(void *items, size_t *capacity, size_t needed, size_t size)
         return items;
     *capacity = MAX_OF(needed, *capacity * 2 + 8);
     return memory_resize(items, *capacity, size);
+}
+
+void memory_prefer_huge(void *array, size_t size)
+{
+    enum { TWO_HUGEPAGES = 4 << 20 };
+    const size_t lead = (uintptr_t)array % (size_t)getpagesize();
+
+    if (size >= TWO_HUGEPAGES)
+        madvise((uint8_t *)array - lead, lead + size, MADV_HUGEPAGE);
 }

@@ -34,3 +34,6 @@ FILE *memory_stream(char **text, size_t *size) RETURNS_NONNULL;
  *     rows = memory_reserve(rows, &capacity, count + 1, sizeof *rows);
  */
 void *memory_reserve(void *items, size_t *capacity, size_t needed, size_t size) RETURNS_NONNULL;
+
+/* Asks for transparent hugepages behind an array from the heap, if it is large enough for any. */
+void memory_prefer_huge(void *array, size_t size);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
+#include "proto/unpack.h"
 
 enum { FIRST_CHUNK_BYTES = 1 << 16, UNPACKED_BYTES_MAX = 192 << 20 };
 
@@ -24,6 +25,7 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
         const size_t chunk_size = MAX_OF(least, arena->total) * 2;
         struct arena_chunk *chunk = memory_resize(NULL, 1, sizeof *chunk + chunk_size);
 
+        memory_prefer_huge(chunk, sizeof *chunk + chunk_size);
         chunk->older = arena->chunk;
         chunk->size = chunk_size;
         arena->chunk = chunk;
@@ -57,8 +59,9 @@ void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, 
                    size_t size)
 {
     ProtobufCAllocator allocator = {alloc_within_limit, free_nothing, arena};
+    void *message = unpack_usual(arena, UNPACKED_BYTES_MAX, type, data, size);
 
-    return protobuf_c_message_unpack(type, &allocator, size, data);
+    return message ?: protobuf_c_message_unpack(type, &allocator, size, data);
 }
 
 void arena_reset(struct arena *arena)

@@ -77,6 +77,7 @@ void *columns_restore(struct arena *arena, const ProtobufCMessageDescriptor *typ
 int column_check(const uint64_t *values, size_t rows, uint64_t limit, const char *name,
                  struct error *err)
 {
+#pragma GCC unroll 8
     for (size_t i = 0; i < rows; i++)
         if (values[i] >= limit)
             return error_set(err, "column %s is out of range in row %zu", name, i);
@@ -100,6 +101,7 @@ gather_sized(uint64_t *values, const char *field, size_t stride, size_t count, s
 static inline __attribute__((always_inline)) void
 scatter_sized(const uint64_t *values, char *field, size_t stride, size_t count, size_t size)
 {
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++, field += stride) {
         if (size == 1)
             *(uint8_t *)field = (uint8_t)values[i];

@@ -212,18 +212,6 @@ static int decompress(struct frame_reader *reader, struct bytes frame, struct bu
     return ZSTD_isError(out->size) ? zstd_failure(out->size, err) : 0;
 }
 
-/* Takes a whole field off the front of `rest`. */
-static bool take_field(struct bytes *rest, struct wire_field *field, struct bytes *content)
-{
-    if (!wire_field_read(rest->data, rest->size, field) ||
-        field->size > rest->size - field->head_size)
-        return false;
-    *content = (struct bytes){rest->data + field->head_size, field->size};
-    *rest =
-        (struct bytes){content->data + field->size, rest->size - field->head_size - field->size};
-    return true;
-}
-
 static int list_batches(struct open_frame *frame, struct error *err)
 {
     struct bytes rest = {frame->content.data, frame->content.size}, batch;
@@ -231,7 +219,7 @@ static int list_batches(struct open_frame *frame, struct error *err)
     struct wire_field field;
 
     while (rest.size > 0) {
-        if (!take_field(&rest, &field, &batch) || field.number != SEGMENT_BATCHES_FIELD ||
+        if (!wire_field_take(&rest, &field, &batch) || field.number != SEGMENT_BATCHES_FIELD ||
             !field.delimited || batch.size < BATCH_BYTES_MIN || batch.size > BATCH_BYTES_MAX)
             return error_set(err, "the zstd frame does not hold whole wanprobe batches");
         list->batches = memory_reserve(list->batches, &frame->list_capacity, list->count + 1,
@@ -276,7 +264,7 @@ bool batch_find_header(struct bytes batch, struct bytes *header)
     struct bytes content;
     size_t headers = 0;
 
-    while (take_field(&batch, &field, &content)) {
+    while (wire_field_take(&batch, &field, &content)) {
         if (field.number == BATCH_HEADER_FIELD && field.delimited) {
             *header = content;
             headers++;

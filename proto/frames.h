@@ -6,11 +6,7 @@
 #include <stdint.h>
 
 #include "common/error.h"
-
-struct bytes {
-    const uint8_t *data;
-    size_t size;
-};
+#include "proto/wire.h"
 
 struct frame_reader;
 

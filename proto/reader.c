@@ -47,27 +47,37 @@ static struct bytes bytes_from(struct bytes file, size_t offset)
     return (struct bytes){file.data + offset, file.size - offset};
 }
 
-bool batch_file_recognise(const void *data, size_t size)
+static bool recognise(struct frame_reader *frames, struct bytes file)
 {
-    const struct bytes file = {data, size};
     enum frame_content content = FRAME_DAMAGED;
     size_t offset = 0;
 
     if (!frame_starts(file))
         return false;
-
-    struct frame_reader *frames = frame_reader_new();
     for (int i = 0; i < RECOGNISE_FRAMES_MAX && content == FRAME_DAMAGED; i++, offset++) {
         struct bytes header;
         struct error ignored;
 
         offset = frame_find(file, offset);
-        if (offset == size)
+        if (offset == file.size)
             break;
         content = frame_peek(frames, bytes_from(file, offset), &header, &ignored);
     }
-    frame_reader_free(frames);
     return content == FRAME_ONE_BATCH || content == FRAME_REPACKED;
+}
+
+bool batch_file_recognise(const void *data, size_t size)
+{
+    struct frame_reader *frames = frame_reader_new();
+    const bool recognised = recognise(frames, (struct bytes){data, size});
+
+    frame_reader_free(frames);
+    return recognised;
+}
+
+bool batch_reader_recognise(struct batch_reader *reader, const void *data, size_t size)
+{
+    return recognise(reader->frames, (struct bytes){data, size});
 }
 
 static struct batch_counts counts_of(const pb_counts *counts)

@@ -2,8 +2,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-/* The bytes that it takes, or 0 if it does not end. */
-static size_t read_varint(const uint8_t *data, size_t size, uint64_t *value)
+size_t wire_varint_read(const uint8_t *data, size_t size, uint64_t *value)
 {
     *value = 0;
     for (size_t i = 0; i < size && i * 7 < 64; i++) {
@@ -17,14 +16,14 @@ static size_t read_varint(const uint8_t *data, size_t size, uint64_t *value)
 bool wire_field_read(const uint8_t *data, size_t size, struct wire_field *field)
 {
     uint64_t tag, value;
-    const size_t tag_size = read_varint(data, size, &tag);
+    const size_t tag_size = wire_varint_read(data, size, &tag);
 
     if (tag_size == 0)
         return false;
 
-    const size_t value_size = read_varint(data + tag_size, size - tag_size, &value);
-    *field = (struct wire_field){.number = tag >> 3, .head_size = tag_size};
-    switch (tag & 7) {
+    const size_t value_size = wire_varint_read(data + tag_size, size - tag_size, &value);
+    *field = (struct wire_field){.number = tag >> 3, .type = tag & 7, .head_size = tag_size};
+    switch (field->type) {
     case PROTOBUF_C_WIRE_TYPE_VARINT:
         field->size = value_size;
         return value_size > 0;
@@ -42,4 +41,15 @@ bool wire_field_read(const uint8_t *data, size_t size, struct wire_field *field)
     default:
         return false;
     }
+}
+
+bool wire_field_take(struct bytes *rest, struct wire_field *field, struct bytes *content)
+{
+    if (!wire_field_read(rest->data, rest->size, field) ||
+        field->size > rest->size - field->head_size)
+        return false;
+    *content = (struct bytes){rest->data + field->head_size, field->size};
+    *rest =
+        (struct bytes){content->data + field->size, rest->size - field->head_size - field->size};
+    return true;
 }

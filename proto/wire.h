@@ -1,6 +1,6 @@
 /*
- * Where the fields of a packed message lie. protobuf-c packs and unpacks them; this only finds
- * their bounds, to end zstd blocks there and to reach a header without what follows it.
+ * Where the fields of a packed message lie: to end zstd blocks there, to reach a header without
+ * what follows it, and for the fast unpacker.
  */
 #pragma once
 
@@ -8,14 +8,26 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { WIRE_HEAD_BYTES_MAX = 20 };
+enum { WIRE_VARINT_BYTES_MAX = 10, WIRE_HEAD_BYTES_MAX = 2 * WIRE_VARINT_BYTES_MAX };
+
+struct bytes {
+    const uint8_t *data;
+    size_t size;
+};
 
 struct wire_field {
     uint64_t number;
+    uint8_t type; /* ProtobufCWireType */
     bool delimited;   /* a message, text or a column, rather than one number */
     size_t head_size; /* its tag and length */
     size_t size;      /* its content, which may reach past the bytes given */
 };
 
+/* Returns the bytes that it takes, or 0 if it does not end within `size` or in time. */
+size_t wire_varint_read(const uint8_t *data, size_t size, uint64_t *value);
+
 /* Reads the head of the field at `data`. False if there is none within `size` bytes. */
 bool wire_field_read(const uint8_t *data, size_t size, struct wire_field *field);
+
+/* Takes a whole field off the front of `rest`. */
+bool wire_field_take(struct bytes *rest, struct wire_field *field, struct bytes *content);

@@ -14,6 +14,7 @@
 #include "probe/file/replay.h"
 
 enum { PIPE_BYTES = 1 << 20 }; /* room for REPLAY_RECOGNISE_BYTES, even from small writes */
+enum { SMALL_FILE_BYTES = 32 << 10 };
 
 /* The captures of one link are metered together, as `probe-capture --read` would. */
 struct link_captures {
@@ -103,7 +104,7 @@ static void gather_bytes(struct gatherer *gatherer, int fd, const char *lasting,
                          size_t size)
 {
     struct catalog *catalog = gatherer->catalog;
-    const bool batches = batch_file_recognise(data, size);
+    const bool batches = batch_reader_recognise(catalog->reader, data, size);
 
     gatherer->content.kind = batches ? INPUT_BATCHES : INPUT_UNKNOWN;
     if (!batches && lasting && replay_recognise(data, size))
@@ -131,6 +132,13 @@ static int gather_regular(struct gatherer *gatherer, int fd, const char *lasting
         else
             warnings_add(gatherer->catalog->warnings, WARNING_IGNORED_FILE, "%s: the file is empty",
                          gatherer->path);
+        return 0;
+    }
+
+    /* A fleet's agents write many small files, and a mapping costs more than a copy. */
+    char small[SMALL_FILE_BYTES];
+    if (size <= sizeof small && pread(fd, small, size, 0) == (ssize_t)size) {
+        gather_bytes(gatherer, fd, lasting, small, size);
         return 0;
     }
 

@@ -8,7 +8,15 @@
 #include "decoder/join/owners.h"
 #include "decoder/join/services.h"
 
-enum { FLOW_BURST = 32 };
+/*
+ * What the shares from one end of a flow have in common with those of the flow before. Flows are
+ * sorted by server, so it seldom changes.
+ */
+struct crossing {
+    struct share share;
+    uint8_t by_mac;
+    bool placed, wanted;
+};
 
 struct join {
     struct catalog *catalog;
@@ -25,6 +33,7 @@ struct join {
     struct span interval;
     uint32_t link_index;
     const struct catalog_link *link;
+    struct crossing crossings[2];
 };
 
 /* Says where the traffic crossed; false if nobody asked for this copy of it. */
@@ -58,19 +67,32 @@ static void join_tally(struct join *join, const struct tally *tally)
         share_stream_add(&join->owned, &share);
 }
 
-/* `share` comes with what the whole batch has in common. */
-static void join_flow(struct join *join, const struct flow *flow, uint32_t hash,
-                      struct share *share)
+/* As place_share. */
+static bool place_crossing(struct join *join, struct crossing *crossing, name_id src_site,
+                           name_id dst_site, enum direction by_mac)
+{
+    if (!crossing->placed || crossing->share.src_site != src_site ||
+        crossing->share.dst_site != dst_site || crossing->by_mac != by_mac) {
+        crossing->wanted = place_share(join, &crossing->share, src_site, dst_site, by_mac);
+        crossing->by_mac = by_mac;
+        crossing->placed = true;
+    }
+    return crossing->wanted;
+}
+
+static void join_flow(struct join *join, const struct flow *flow, uint32_t hash)
 {
     const struct flow_path *path = &join->loaded->paths[flow->path];
-    const struct span active = span_hull(flow_side_span(&flow->side[0], share->time_ns),
-                                         flow_side_span(&flow->side[1], share->time_ns));
+    const struct span active = span_hull(flow_side_span(&flow->side[0], join->interval.start_ns),
+                                         flow_side_span(&flow->side[1], join->interval.start_ns));
     bool judged = false;
     name_id sites[2];
 
     placer_find_sites(&join->placer, flow, path, sites);
+#pragma GCC unroll 2
     for (int end = 0; end < 2; end++) {
         const struct flow_side *side = &flow->side[end];
+        struct crossing *crossing = &join->crossings[end];
 
         if (sites_are_local(sites[0], sites[1])) {
             report_tally(join, &(struct tally){.volume = side->volume,
@@ -79,11 +101,13 @@ static void join_flow(struct join *join, const struct flow *flow, uint32_t hash,
             continue;
         }
         if (!side->volume.packets ||
-            !place_share(join, share, sites[end], sites[!end], path->direction[end]))
+            !place_crossing(join, crossing, sites[end], sites[!end], path->direction[end]))
             continue;
         if (!judged)
             owners_judge(&join->owners, &(struct flow_match){flow, hash, active, join->interval});
         judged = true;
+
+        struct share *share = share_stream_add(&join->owned, &crossing->share);
 
         share_set_flow(share, flow, path, end);
         share->port = flow->port[!join->owners.client];
@@ -96,26 +120,17 @@ static void join_flow(struct join *join, const struct flow *flow, uint32_t hash,
 static void join_flows(struct join *join, const struct flow *flows, size_t count)
 {
     const struct socket_index *index = &join->owners.index;
-    struct share share = share_of_interval(join->link->name, join->interval.start_ns);
     uint32_t hashes[FLOW_BURST] = {0};
 
     for (size_t i = 0; index->count && i < count; i++) {
         const struct flow *flow = &flows[i];
 
         hashes[i] = tuple_hash(&flow->addr[0], flow->port[0], &flow->addr[1], flow->port[1]);
-        __builtin_prefetch(socket_index_chain(index, hashes[i]));
     }
-    for (size_t i = 0; index->count && i < count; i++) {
-        const struct indexed_socket *first =
-            socket_index_at(index, *socket_index_chain(index, hashes[i]));
-
-        if (first) {
-            __builtin_prefetch(first);
-            __builtin_prefetch(&first->next);
-        }
-    }
+    if (index->count)
+        socket_index_prefetch(index, hashes, count);
     for (size_t i = 0; i < count; i++)
-        join_flow(join, &flows[i], hashes[i], &share);
+        join_flow(join, &flows[i], hashes[i]);
 }
 
 static void join_batch(struct join *join, struct stored_batch *batch)
@@ -130,6 +145,8 @@ static void join_batch(struct join *join, struct stored_batch *batch)
     join->interval = (struct span){start_ns, start_ns + batch->header.interval_ns};
     join->link_index = catalog_feed(catalog, batch)->link;
     join->link = map_item(&catalog->links, join->link_index);
+    join->crossings[0] = join->crossings[1] =
+        (struct crossing){.share = share_of_interval(join->link->name, start_ns)};
 
     if (join->request->batch)
         join->request->batch(join->request->context, &batch->header);

@@ -91,8 +91,10 @@ void owners_judge(struct owners *owners, const struct flow_match *match)
     }
 
     /* The server is asked only if the client has no agent at all. */
+    const bool knows_hosts = owners->index.count || owners->catalog->roster.claim_count;
+
     owners->reason = REASON_NO_AGENT;
-    for (int turn = 0; turn < 2 && owners->reason == REASON_NO_AGENT; turn++) {
+    for (int turn = 0; knows_hosts && turn < 2 && owners->reason == REASON_NO_AGENT; turn++) {
         const int end = owners->client ^ turn;
 
         if (owners->ends[end].clash) {
@@ -180,19 +182,25 @@ static bool is_returning(const struct holder *payer, int sender, const struct vo
     return volume->ip_bytes <= volume->packets * BARE_PACKET_BYTES;
 }
 
-static struct share *give(struct owners *owners, int sender, const struct share *whole,
-                          const struct holder *payer, const struct holder *peer)
+static inline void set_owners(const struct owners *owners, int sender, struct share *share,
+                              const struct holder *payer, const struct holder *peer)
 {
-    struct share *share = share_stream_add(owners->out, whole);
-
     if (payer) {
         set_payer(owners, share, payer->record);
-        share->returning = share->service && is_returning(payer, sender, &whole->volume);
+        share->returning = share->service && is_returning(payer, sender, &share->volume);
     } else {
         share->reason = owners->reason;
         share->host = owners->unpaid_host;
     }
     set_peer(share, peer);
+}
+
+static struct share *give(struct owners *owners, int sender, const struct share *whole,
+                          const struct holder *payer, const struct holder *peer)
+{
+    struct share *share = share_stream_add(owners->out, whole);
+
+    set_owners(owners, sender, share, payer, peer);
     return share;
 }
 
@@ -223,9 +231,9 @@ static bool split(struct owners *owners, int sender, const struct share *whole,
     return weight >= 0;
 }
 
-void owners_charge(struct owners *owners, int sender, const struct share *share)
+static void charge_several(struct owners *owners, int sender, const struct share *share,
+ const struct holders *payers)
 {
-    const struct holders *payers = owners->payer < 0 ? NULL : &owners->ends[owners->payer];
     const struct holders *peers = peers_of(owners);
 
     if (payers && payers->count > 1) {
@@ -239,6 +247,21 @@ void owners_charge(struct owners *owners, int sender, const struct share *share)
     }
 
     const struct holder *payer = payers ? &payers->items[0] : NULL;
-    if (peers->count < 2 || peers->clash || !split(owners, sender, share, peers, payer))
+    if (peers->clash || !split(owners, sender, share, peers, payer))
         give(owners, sender, share, payer, likeliest_peer(peers, payer));
+}
+
+void owners_charge(struct owners *owners, int sender, struct share *share)
+{
+    const struct holders *payers = owners->payer < 0 ? NULL : &owners->ends[owners->payer];
+    const struct holders *peers = peers_of(owners);
+
+    if ((payers && payers->count > 1) || peers->count > 1) {
+        const struct share whole = share_stream_take_back(owners->out);
+
+        charge_several(owners, sender, &whole, payers);
+    } else {
+        set_owners(owners, sender, share, payers ? payers->items : NULL,
+                   peers->count ? peers->items : NULL);
+    }
 }

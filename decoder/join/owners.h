@@ -26,5 +26,8 @@ void owners_release(struct owners *owners);
 /* Decides which end is the client and which pays. */
 void owners_judge(struct owners *owners, const struct flow_match *match);
 
-/* Gives out what end `sender` of the judged flow sent. `share` lacks only its owner. */
-void owners_charge(struct owners *owners, int sender, const struct share *share);
+/*
+ * `share` is what end `sender` of the judged flow sent, and is the last in the stream. It gets its
+ * owner, or is replaced by the parts of several.
+ */
+void owners_charge(struct owners *owners, int sender, struct share *share);

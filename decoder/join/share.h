@@ -148,3 +148,9 @@ static inline struct share *share_stream_add(struct share_stream *stream, const 
     stream->shares[stream->count] = *share;
     return &stream->shares[stream->count++];
 }
+
+/* Removes the share that was just added. */
+static inline struct share share_stream_take_back(struct share_stream *stream)
+{
+    return stream->shares[--stream->count];
+}

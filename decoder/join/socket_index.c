@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { CHAINS_MIN = 1024, PREFETCH_AHEAD = 16 };
+enum { CHAINS_MIN = 1024, PREFETCH_AHEAD = 16, PREFETCH_DEPTH = 8 };
 
 struct listener {
     struct listener_key {
@@ -28,12 +28,20 @@ void socket_index_release(struct socket_index *index)
     map_release(&index->listeners);
 }
 
+static void reserve(struct socket_index *index, size_t more)
+{
+    if (index->count + more <= index->capacity)
+        return;
+    index->sockets = memory_reserve(index->sockets, &index->capacity, index->count + more,
+                                    sizeof *index->sockets);
+    memory_prefer_huge(index->sockets, index->capacity * sizeof *index->sockets);
+}
+
 static void append(void *context, const struct socket_record *records, size_t count)
 {
     struct socket_index *index = context;
 
-    index->sockets = memory_reserve(index->sockets, &index->capacity, index->count + count,
-                                    sizeof *index->sockets);
+    reserve(index, count);
     for (const struct socket_record *record = records; record < records + count; record++) {
         if (record->end_ns < index->window.start_ns)
             continue;
@@ -63,6 +71,7 @@ static void empty_chains(struct socket_index *index)
     for (index->chain_count = CHAINS_MIN; index->chain_count < 2 * index->count;)
         index->chain_count *= 2;
     index->chains = memory_alloc(index->chain_count, sizeof *index->chains);
+    memory_prefer_huge(index->chains, index->chain_count * sizeof *index->chains);
 }
 
 static void link_from(struct socket_index *index, size_t first)
@@ -95,6 +104,30 @@ void socket_index_advance(struct socket_index *index, struct span window)
         linked = 0;
     }
     link_from(index, linked);
+}
+
+void socket_index_prefetch(const struct socket_index *index, const uint32_t *hashes, size_t count)
+{
+    const uint32_t *links[FLOW_BURST];
+
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(links[i] = socket_index_chain(index, hashes[i]));
+
+    /* Each round takes one step along every chain that has not ended. */
+    for (int depth = 0; count && depth < PREFETCH_DEPTH; depth++) {
+        size_t going_on = 0;
+
+        for (size_t i = 0; i < count; i++) {
+            const uint32_t link = *links[i];
+            const struct indexed_socket *socket = &index->sockets[link - (link > 0)];
+
+            __builtin_prefetch(socket);
+            __builtin_prefetch(&socket->record.received);
+            __builtin_prefetch(links[going_on] = &socket->next);
+            going_on += link > 0;
+        }
+        count = going_on;
+    }
 }
 
 bool socket_index_listens(struct socket_index *index, const struct addr *addr, uint16_t port,

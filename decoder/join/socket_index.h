@@ -7,6 +7,8 @@
 #include "common/hash.h"
 #include "decoder/input/catalog.h"
 
+enum { FLOW_BURST = 32 };
+
 struct indexed_socket {
     struct socket_record record;
     uint32_t hash;
@@ -33,6 +35,9 @@ void socket_index_release(struct socket_index *index);
 
 /* Afterwards it holds every record that reaches into `window`. Windows move forwards. */
 void socket_index_advance(struct socket_index *index, struct span window);
+
+/* Fetches the chains of a burst of flows, so that their cache misses overlap. Not for an empty index. */
+void socket_index_prefetch(const struct socket_index *index, const uint32_t *hashes, size_t count);
 
 /* Whether any record in the window is that of a server at this address and port. */
 bool socket_index_listens(struct socket_index *index, const struct addr *addr, uint16_t port,

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { KEY_WORDS_MAX = sizeof(struct share) / sizeof(uint64_t) };
+enum { SHARE_BURST = 64 };
 
 void report_init(struct report *report, const struct query *query, const struct names *names)
 {
@@ -23,40 +23,59 @@ void report_release(struct report *report)
     free(report->rows);
 }
 
-static void make_key(const struct report *report, const struct share *share, char *key)
+/* Constant sizes make these plain moves. */
+static void put_values(const struct report *report, size_t column,
+                       const struct share *const *shares, size_t count, char *keys)
 {
-    const struct query *query = report->query;
+    const struct dimension dimension = *report->query->by[column];
+    const size_t key_size = report->groups.key_size;
+    char *at = keys + report->value_offsets[column];
 
-    for (size_t i = 0; i < query->by_count; i++) {
-        const struct dimension *dimension = query->by[i];
-        char *at = key + report->value_offsets[i];
+    if (dimension.type == DIMENSION_ADDRESS)
+        for (size_t i = 0; i < count; i++, at += key_size)
+            memcpy(at, dimension_value(&dimension, shares[i]), sizeof(struct addr));
+    else if (dimension.type == DIMENSION_TIME)
+        for (size_t i = 0; i < count; i++, at += key_size)
+            memcpy(at, &(int64_t){query_time(report->query, shares[i])}, sizeof(int64_t));
+    else
+        for (size_t i = 0; i < count; i++, at += key_size)
+            memcpy(at, dimension_value(&dimension, shares[i]), sizeof(uint32_t));
+}
 
-        /* Constant sizes make these plain moves. */
-        if (dimension->type == DIMENSION_ADDRESS)
-            memcpy(at, dimension_value(dimension, share), sizeof(struct addr));
-        else if (dimension->type == DIMENSION_TIME)
-            memcpy(at, &(int64_t){query_time(query, share)}, sizeof(int64_t));
-        else
-            memcpy(at, dimension_value(dimension, share), sizeof(uint32_t));
+/* All keys come first: reading one right after writing its parts would stall. */
+static void add_burst(struct report *report, const struct share *const *shares, size_t count)
+{
+    const size_t key_size = report->groups.key_size;
+    char keys[SHARE_BURST * sizeof(struct share)];
+
+    memset(keys, 0, count * key_size);
+    for (size_t column = 0; column < report->query->by_count; column++)
+        put_values(report, column, shares, count, keys);
+    for (size_t i = 0; i < count; i++) {
+        const struct volume volume = shares[i]->volume;
+        char *group = map_obtain(&report->groups, keys + i * key_size);
+
+        volume_add((struct volume *)(group + key_size), &volume);
+        volume_add(&report->by_reason[shares[i]->reason], &volume);
     }
 }
 
 void report_add(void *context, const struct share *shares, size_t count)
 {
     struct report *report = context;
-    uint64_t key[KEY_WORDS_MAX] = {0};
+    const struct query *query = report->query;
 
     report->too_many_groups |= report->groups_max && report->groups.count > report->groups_max;
     if (report->too_many_groups)
         return;
-    for (const struct share *share = shares; share < shares + count; share++) {
-        if (report->query->where_count && !query_matches(report->query, share))
-            continue;
-        make_key(report, share, (char *)key);
+    for (const struct share *share = shares; share < shares + count;) {
+        const struct share *wanted[SHARE_BURST];
+        size_t wanted_count = 0;
 
-        char *group = map_obtain(&report->groups, key);
-        volume_add((struct volume *)(group + report->groups.key_size), &share->volume);
-        volume_add(&report->by_reason[share->reason], &share->volume);
+        for (; share < shares + count && wanted_count < SHARE_BURST; share++)
+            if (!query->where_count || query_matches(query, share))
+                wanted[wanted_count++] = share;
+        add_burst(report, wanted, wanted_count);
     }
 }
 

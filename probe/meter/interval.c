@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
-#include "probe/meter/pages.h"
 
 #define SWAP_PAIR(pair)                            \
     do {                                           \
@@ -113,7 +112,7 @@ static void reserve_rows(struct interval *interval, size_t count)
 {
     interval->flows =
         memory_reserve(interval->flows, &interval->flow_capacity, count, sizeof *interval->flows);
-    pages_prefer_huge(interval->flows, interval->flow_capacity * sizeof *interval->flows);
+    memory_prefer_huge(interval->flows, interval->flow_capacity * sizeof *interval->flows);
     interval->marks =
         memory_resize(interval->marks, interval->flow_capacity, sizeof *interval->marks);
 }

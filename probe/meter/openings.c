@@ -137,7 +137,7 @@ void openings_judge(struct openings *openings, struct flow *flows, const struct 
 
     /* So many flows will touch most pages anyway. */
     if (count > table_size / 16384)
-        pages_prefer_huge(openings->sets, table_size);
+        memory_prefer_huge(openings->sets, table_size);
     openings->generation++;
 
     for (size_t start = 0; start < count; start += PREFETCH_ROWS) {

@@ -2,7 +2,6 @@
 
 #include <stdint.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 enum { HUGE_SHIFT = 21, HUGE_BYTES = 1 << HUGE_SHIFT };
 
@@ -57,12 +56,4 @@ void pages_unmap(void *pages, size_t size)
 {
     if (pages)
         munmap(pages, round_up(size));
-}
-
-void pages_prefer_huge(void *array, size_t size)
-{
-    const size_t lead = (uintptr_t)array % (size_t)getpagesize();
-
-    if (size >= (size_t)2 * HUGE_BYTES)
-        madvise((uint8_t *)array - lead, lead + size, MADV_HUGEPAGE);
 }

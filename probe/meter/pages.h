@@ -14,6 +14,3 @@ void *pages_map(size_t size, enum page_size page_size, struct error *err);
 
 /* With the size that was mapped. Accepts NULL. */
 void pages_unmap(void *pages, size_t size);
-
-/* Asks for transparent hugepages behind an array from the heap, if it is large enough for any. */
-void pages_prefer_huge(void *array, size_t size);
