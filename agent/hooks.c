@@ -103,6 +103,21 @@ void hooks_drop_trampolines(struct bpf_object *object)
             turn_off(object, hook);
 }
 
+void hooks_visit_lacking(struct bpf_object *object, enum hook_group group,
+                         lacking_hook_visitor *visit, void *context)
+{
+    for (const struct hook *hook = hook_table; hook < hook_table + COUNT_OF(hook_table); hook++)
+        if (group_of(hook) == group && !is_chosen(object, hook->program) &&
+            !is_chosen(object, hook->unless) && !has_fallback(hook) && !hook->retired)
+            visit(context, hook->needs, hook->without);
+}
+
+static void warn_of_lack(void *context, const char *hook, const char *without)
+{
+    (void)context;
+    log_warning("this kernel has no usable hook on %s, so %s", hook, without);
+}
+
 /* The program prints nothing: reading to the end is what runs it. */
 static bool run_iterator(struct bpf_link *link)
 {
@@ -141,17 +156,12 @@ struct hooks *hooks_attach(struct bpf_object *object, enum hook_group group, int
 {
     struct hooks *hooks = memory_alloc(1, sizeof *hooks);
 
+    hooks_visit_lacking(object, group, warn_of_lack, NULL);
     for (size_t i = 0; i < COUNT_OF(hook_table); i++) {
         const struct hook *hook = &hook_table[i];
 
-        if (group_of(hook) != group)
+        if (group_of(hook) != group || !is_chosen(object, hook->program))
             continue;
-        if (!is_chosen(object, hook->program)) {
-            if (!is_chosen(object, hook->unless) && !has_fallback(hook) && !hook->retired)
-                log_warning("this kernel has no usable hook on %s, so %s", hook->needs,
-                            hook->without);
-            continue;
-        }
         hooks->links[i] = attach(object, hook, cgroup_fd);
         if (hooks->links[i])
             continue;

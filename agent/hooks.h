@@ -17,6 +17,11 @@ int hooks_choose(struct bpf_object *object, enum hook_group group, struct error 
  */
 void hooks_drop_trampolines(struct bpf_object *object);
 
+/* After choosing: each hook that the kernel lacks, and what is lost without it. */
+typedef void lacking_hook_visitor(void *context, const char *hook, const char *without);
+void hooks_visit_lacking(struct bpf_object *object, enum hook_group group,
+                         lacking_hook_visitor *visit, void *context);
+
 struct hooks;
 
 /* Warns once of each feature that is off, and finds the holders of sockets already open. */

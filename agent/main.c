@@ -5,11 +5,14 @@
 #include <unistd.h>
 
 #include "agent/monitor.h"
+#include "agent/preflight.h"
 #include "common/daemon.h"
 #include "common/log.h"
 #include "common/options.h"
+#include "common/preflight.h"
 #include "common/timestamp.h"
 #include "common/units.h"
+#include "proto/health.h"
 #include "proto/spool.h"
 
 enum { TABLE_SIZE_MIN = 16, TABLE_SIZE_DEFAULT = 32768, TABLE_SIZE_MAX = 1 << 22 };
@@ -19,7 +22,8 @@ struct options {
     int64_t interval_ns;
     uint64_t table_size, spool_bytes;
     struct argument_list usage_logs;
-    bool verbose;
+    struct listen_address metrics;
+    bool verbose, check;
 };
 
 static int option_table_size(const char *text, void *field, struct error *err)
@@ -37,31 +41,26 @@ static const struct option_spec option_specs[] = {
     {"host", "NAME", option_text, FIELD(host), "this host's name in reports (default: hostname)"},
     {"cgroup", "PATH", option_text, FIELD(cgroup),
      "watch only this cgroup v2 folder and those below it"},
-    {"interval", "TIME", option_interval, FIELD(interval_ns),
+    {"interval", "T", option_interval, FIELD(interval_ns),
      "the time that a batch covers (default: 10s)"},
     {"table-size", "N", option_table_size, FIELD(table_size),
      "busy sockets that the kernel's table holds (default: 32768)"},
     {"usage", "FILE", option_list, FIELD(usage_logs), "follow a service's usage log; may repeat"},
     {"verbose", NULL, option_flag, FIELD(verbose), "show libbpf's and the verifier's messages"},
+    HEALTH_OPTION(FIELD(metrics)),
+    PREFLIGHT_OPTION(FIELD(check)),
     {0},
 };
 
 static const struct usage usage = {
     .synopsis = "probe-agent --out DIR [OPTION]...",
     .summary = "Records which user and program moves bytes through each WAN-bound socket.",
-    .examples = "probe-agent --out /var/spool/wanprobe --config /etc/wanprobe.ini",
+    .examples = "probe-agent --out /var/spool/wanprobe --config wanprobe.conf",
 };
 
-static int record(const struct options *options, const struct config *config,
-                  const struct cgroup *cgroup, struct error *err)
+static int record(const struct options *options, struct tracer_settings settings,
+                  struct health *health, struct error *err)
 {
-    const struct tracer_settings settings = {
-        .config = config,
-        .cgroup = cgroup,
-        .interval_ns = options->interval_ns,
-        .table_size = (uint32_t)options->table_size,
-        .verbose = options->verbose,
-    };
     char hostname[HOST_NAME_MAX + 1] = "";
     const char *host = options->host ? options->host : hostname;
     struct error later;
@@ -76,23 +75,39 @@ static int record(const struct options *options, const struct config *config,
     spool_limit(spool, options->spool_bytes ? options->spool_bytes : SPOOL_BYTES_DEFAULT);
 
     struct usage_feed *feed = usage_feed_start(&options->usage_logs, options->out, host);
-    const int result = monitor_run(settings, host, feed, spool_sink(spool), err);
+    const int result =
+        monitor_run(settings, host, feed, health_sink(health, spool_sink(spool)), err);
 
     usage_feed_stop(feed);
     return spool_close(spool, result ? &later : err) ? -1 : result;
 }
 
-static int run(const struct options *options, const struct config *config, struct error *err)
+static enum exit_status run(const struct options *options, const struct config *config)
 {
     struct cgroup cgroup;
+    const struct tracer_settings settings = {
+        .config = config,
+        .cgroup = &cgroup,
+        .interval_ns = options->interval_ns,
+        .table_size = (uint32_t)options->table_size,
+        .verbose = options->verbose,
+    };
+    struct health *health = NULL;
+    struct error err;
 
-    if (cgroup_open(&cgroup, options->cgroup, err))
-        return -1;
+    if (options->check)
+        return agent_check(settings, options->cgroup, options->out, stdout);
+    daemon_catch_signals();
 
-    const int result = record(options, config, &cgroup, err);
+    const bool failed = cgroup_open(&cgroup, options->cgroup, &err) ||
+                        health_start(&health, &options->metrics, SOURCE_AGENT, &err) ||
+                        record(options, settings, health, &err);
 
+    health_stop(health);
     cgroup_close(&cgroup);
-    return result;
+    if (failed)
+        log_error("%s", err.message);
+    return failed ? EXIT_FAILED : EXIT_DONE;
 }
 
 static int wrong_usage(const char *message)
@@ -129,15 +144,10 @@ int main(int argc, char **argv)
 
     if (!config)
         return wrong_usage(err.message);
-    daemon_catch_signals();
 
-    const int failed = run(&options, config, &err);
+    const enum exit_status status = run(&options, config);
 
     config_free(config);
     free(options.usage_logs.items);
-    if (failed) {
-        log_error("%s", err.message);
-        return EXIT_FAILED;
-    }
-    return EXIT_DONE;
+    return (int)status;
 }

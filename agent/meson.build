@@ -45,7 +45,8 @@ agent_lib = static_library('agent',
 agent_dep = declare_dependency(link_with: agent_lib, dependencies: proto_dep)
 
 probe_agent = executable('probe-agent',
-  files('hooks.c', 'main.c', 'monitor.c', 'nat.c', 'site_table.c', 'tracer.c'), bpf_skeleton,
-  dependencies: [agent_dep, libbpf_dep, conntrack_dep],
+  files('hooks.c', 'main.c', 'monitor.c', 'nat.c', 'preflight.c', 'site_table.c', 'tracer.c'),
+  bpf_skeleton,
+  dependencies: [agent_dep, health_dep, libbpf_dep, conntrack_dep],
   install: true,
 )

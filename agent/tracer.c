@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* The analyzer takes it that no library function frees, and so finds a leak in the skeleton. */
@@ -16,10 +15,10 @@
 #endif
 
 #include "agent/agent.skel.h"
-#include "agent/hooks.h"
 #include "agent/site_table.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/preflight.h"
 
 enum {
     ACTIVITIES_PER_OWNER = 8,
@@ -38,19 +37,16 @@ struct tracer {
     uint32_t activities_max, owners_max;
 };
 
-static bool has_capability(const struct __user_cap_data_struct *sets, int capability)
+bool tracer_is_allowed(void)
 {
-    return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+    return process_has_capability(CAP_SYS_ADMIN) ||
+           (process_has_capability(CAP_BPF) && process_has_capability(CAP_PERFMON) &&
+            process_has_capability(CAP_NET_ADMIN));
 }
 
 static int check_privileges(struct error *err)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-
-    if (syscall(SYS_capget, &header, sets) || has_capability(sets, CAP_SYS_ADMIN) ||
-        (has_capability(sets, CAP_BPF) && has_capability(sets, CAP_PERFMON) &&
-         has_capability(sets, CAP_NET_ADMIN)))
+    if (tracer_is_allowed())
         return 0;
     return error_set(err, "not allowed to load eBPF programs; run as root, or with CAP_BPF, "
                           "CAP_PERFMON and CAP_NET_ADMIN");
@@ -175,7 +171,7 @@ void tracer_follow_nfs(struct tracer *tracer)
         log_warning("%s, so NFS traffic goes to the user `kernel`", err.message);
 }
 
-struct tracer *tracer_start(const struct tracer_settings *settings, struct error *err)
+static struct tracer *tracer_load(const struct tracer_settings *settings, struct error *err)
 {
     struct tracer *tracer = memory_alloc(1, sizeof *tracer);
 
@@ -185,7 +181,30 @@ struct tracer *tracer_start(const struct tracer_settings *settings, struct error
     libbpf_set_print(settings->verbose ? print_libbpf : NULL);
     if (!check_privileges(err) && !load_programs(tracer, settings, err) &&
         !site_table_add(sites_fd(tracer), tracer->sites, err))
-        tracer->hooks = hooks_attach(tracer->bpf->obj, HOOKS_SOCKETS, settings->cgroup->fd, err);
+        return tracer;
+    tracer_stop(tracer);
+    return NULL;
+}
+
+int tracer_try(const struct tracer_settings *settings, lacking_hook_visitor *visit, void *context,
+               struct error *err)
+{
+    struct tracer *tracer = tracer_load(settings, err);
+
+    if (!tracer)
+        return -1;
+    hooks_visit_lacking(tracer->bpf->obj, HOOKS_SOCKETS, visit, context);
+    tracer_stop(tracer);
+    return 0;
+}
+
+struct tracer *tracer_start(const struct tracer_settings *settings, struct error *err)
+{
+    struct tracer *tracer = tracer_load(settings, err);
+
+    if (!tracer)
+        return NULL;
+    tracer->hooks = hooks_attach(tracer->bpf->obj, HOOKS_SOCKETS, settings->cgroup->fd, err);
     if (!tracer->hooks) {
         tracer_stop(tracer);
         return NULL;

@@ -3,6 +3,7 @@
 
 #include "agent/bpf/shared.h"
 #include "agent/cgroup.h"
+#include "agent/hooks.h"
 #include "common/config.h"
 
 struct tracer_settings {
@@ -22,6 +23,13 @@ struct tracer_visitor {
 };
 
 struct tracer;
+
+/* Whether this process has the capabilities. */
+bool tracer_is_allowed(void);
+
+/* Loads the programs and drops them again, with nothing attached. */
+int tracer_try(const struct tracer_settings *settings, lacking_hook_visitor *visit, void *context,
+               struct error *err);
 
 struct tracer *tracer_start(const struct tracer_settings *settings, struct error *err);
 void tracer_stop(struct tracer *tracer);

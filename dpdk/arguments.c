@@ -89,6 +89,28 @@ bool arguments_mention(const struct arguments *arguments, const char *text)
     return false;
 }
 
+static const char *after_prefix(const char *word, const char *prefix)
+{
+    return prefix && !strncmp(word, prefix, strlen(prefix)) ? word + strlen(prefix) : NULL;
+}
+
+const char *arguments_next_value(const struct arguments *arguments, size_t *at,
+                                 const char *short_name, const char *long_name)
+{
+    while (++*at < arguments->count) {
+        const char *after_short = after_prefix(arguments->words[*at], short_name),
+                   *after_long = after_prefix(arguments->words[*at], long_name);
+
+        if ((after_short && !*after_short) || (after_long && !*after_long))
+            return arguments->words[++*at];
+        if (after_short)
+            return after_short;
+        if (after_long && *after_long == '=')
+            return after_long + 1;
+    }
+    return NULL;
+}
+
 /* The driver locks its rings in memory, and fails where that is not allowed. */
 static bool may_lock(size_t bytes)
 {

@@ -17,5 +17,9 @@ void arguments_free(struct arguments *arguments);
 
 bool arguments_mention(const struct arguments *arguments, const char *text);
 
+/* The option's next value after word `*at`, which starts at 0; or NULL. Either name may be NULL. */
+const char *arguments_next_value(const struct arguments *arguments, size_t *at,
+                                 const char *short_name, const char *long_name);
+
 /* Gives each net_af_packet device that does not size its ring one fit for a mirror port. */
 void arguments_enlarge_rings(struct arguments *arguments);

@@ -10,6 +10,7 @@
 
 #include "common/burst.h"
 #include "common/error.h"
+#include "common/preflight.h"
 
 struct dpdk_settings {
     const char *eal_arguments; /* one string, quoted as for a shell */
@@ -47,6 +48,16 @@ struct dpdk;
 
 /* Whether dpdk_open could split the string into words. */
 int dpdk_check_arguments(const char *eal_arguments, struct error *err);
+
+/* The caller checks what virtual devices read. */
+struct dpdk_needs {
+    struct preflight *preflight;
+    void (*interface)(struct preflight *preflight, const char *name);
+    void (*file)(struct preflight *preflight, const char *path);
+};
+
+/* Notes what dpdk_open would lack, without starting the EAL. */
+void dpdk_preflight(const char *eal_arguments, const struct dpdk_needs *needs);
 
 /*
  * Starts the EAL and every port. Leaves the calling thread on the CPUs that will not poll, if there

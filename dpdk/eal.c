@@ -40,10 +40,10 @@ static const struct {
      "another DPDK program is running; add --file-prefix NAME or --in-memory"},
     {"runtime directory", "run as root, or set XDG_RUNTIME_DIR to a folder that you can write"},
     {"DMA mask", "the IOMMU cannot address DPDK's memory; add --iova-mode=pa"},
-    {"hugepage", "reserve and mount hugepages with scripts/hugepages and run as root, "
+    {"hugepage", "reserve and mount hugepages with wanprobe-hugepages and run as root, "
                  "or " WITHOUT_HUGEPAGES},
     {"IOVA", "turn the IOMMU on (intel_iommu=on iommu=pt) and run as root"},
-    {"memory", "ask for less with -m, or reserve more hugepages with scripts/hugepages"},
+    {"memory", "ask for less with -m, or reserve more hugepages with wanprobe-hugepages"},
     {"unsupported cpu", "DPDK needs SSE4.2; use --interface on this machine"},
 };
 
@@ -122,11 +122,11 @@ static int check_devices(struct error *err)
         if (device->policy == RTE_DEV_ALLOWED && !has_port(device))
             return error_set(err,
                              "DPDK could not open %s: check the address with lspci -D, bind the "
-                             "NIC to vfio-pci with scripts/bind-nic, and run as root",
+                             "NIC to vfio-pci with wanprobe-bind-nic, and run as root",
                              device->name);
     }
     if (rte_eth_dev_count_avail() == 0)
-        return error_set(err, "DPDK found no ports: bind a NIC to vfio-pci with scripts/bind-nic "
+        return error_set(err, "DPDK found no ports: bind a NIC to vfio-pci with wanprobe-bind-nic "
                               "and name it with -a PCI_ADDRESS, or add a virtual device such as "
                               "--vdev net_af_packet0,iface=NAME");
     return 0;

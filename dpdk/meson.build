@@ -13,6 +13,7 @@ if libdpdk_dep.found()
       'monitor.c',
       'port.c',
       'port_kind.c',
+      'preflight.c',
     ),
     c_args: ['-DALLOW_EXPERIMENTAL_API'],
     dependencies: [common_dep, libdpdk_dep.as_system(), dependency('libpcap')],

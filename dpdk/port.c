@@ -82,7 +82,7 @@ static int make_pool(const struct port *port, struct queue *queue, uint32_t mbuf
 
     return error_set(err,
                      "queue %u needs about %s for its mbufs on NUMA node %d; raise -m, or reserve "
-                     "more hugepages there with scripts/hugepages",
+                     "more hugepages there with wanprobe-hugepages",
                      queue->id, bytes_format((double)count * (double)each, size), queue->socket);
 }
 

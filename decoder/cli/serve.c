@@ -1,6 +1,5 @@
 /* probe-decode serve: the collector, its HTTP server and the switch poller, in one process. */
 #include <stdlib.h>
-#include <strings.h>
 
 #include "common/daemon.h"
 #include "common/log.h"
@@ -12,31 +11,19 @@
 #include "decoder/server/server.h"
 
 #define LISTEN_DEFAULT "127.0.0.1:8750"
-#define LOCALHOST "localhost:"
 #define TIMEOUT_DEFAULT_NS (30 * NS_PER_SECOND)
 #define TICK_NS (250 * NS_PER_MS)
 
 enum { CONNECTIONS_DEFAULT = 4096, CONNECTIONS_MAX = 65536, QUERY_BYTES_DEFAULT = 256 << 20 };
 
 struct serve_options {
-    const char *data, *listen;
+    const char *data;
     bool rebuild;
     uint64_t query_bytes_max;
     int64_t poll_interval_ns;
     struct server_settings server;
     struct ipfix_relay_settings ipfix;
 };
-
-static int parse_listen(const char *text, struct listen_address *listen, struct error *err)
-{
-    char *numeric = strncasecmp(text, LOCALHOST, strlen(LOCALHOST))
-                        ? memory_strdup(text)
-                        : memory_printf("127.0.0.1:%s", text + strlen(LOCALHOST));
-    const int result = endpoint_parse(numeric, &listen->addr, &listen->port, err);
-
-    free(numeric);
-    return result < 0 ? error_wrap(err, "--listen") : 0;
-}
 
 static int parse_connections(const char *text, void *field, struct error *err)
 {
@@ -65,7 +52,7 @@ static int complete_options(struct serve_options *options, struct error *err)
         server->connections_max = CONNECTIONS_DEFAULT;
     if (!server->timeout_ns)
         server->timeout_ns = TIMEOUT_DEFAULT_NS;
-    if (parse_listen(options->listen ? options->listen : LISTEN_DEFAULT, &server->listen, err) < 0)
+    if (!server->listen.given && option_listen_address(LISTEN_DEFAULT, &server->listen, err) < 0)
         return -1;
     return server_check_settings(server, err);
 }
@@ -209,7 +196,7 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
 
 static const struct option_spec options[] = {
     {"data", "DIR", option_text, AT(data), "the folder of batches and rollups"},
-    {"listen", "ADDRESS:PORT", option_text, AT(listen),
+    {"listen", "ADDRESS:PORT", option_listen_address, AT(server.listen),
      "port 0 picks a free one; default: " LISTEN_DEFAULT},
     {"rebuild", NULL, option_flag, AT(rebuild), "join all stored batches again"},
     {"poll-interval", "T", option_interval, AT(poll_interval_ns),

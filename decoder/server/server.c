@@ -1,6 +1,5 @@
 #include "decoder/server/server.h"
 
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -43,30 +42,10 @@ int server_check_settings(const struct server_settings *settings, struct error *
 
 static int open_listener(struct server *server, struct error *err)
 {
-    const struct listen_address *wanted = &server->service.settings.listen;
-    const bool ipv4 = addr_is_ipv4(&wanted->addr);
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address = {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(wanted->port)}};
-    socklen_t size = ipv4 ? sizeof address.v4 : sizeof address.v6;
     char text[ENDPOINT_TEXT_SIZE];
 
-    if (ipv4) {
-        address.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(wanted->port)};
-        memcpy(&address.v4.sin_addr, wanted->addr.bytes + 12, sizeof address.v4.sin_addr);
-    } else {
-        memcpy(&address.v6.sin6_addr, wanted->addr.bytes, sizeof address.v6.sin6_addr);
-    }
-    endpoint_format(&wanted->addr, wanted->port, text);
-    server->listener = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (server->listener < 0 ||
-        setsockopt(server->listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(server->listener, &address.any, size) < 0 || listen(server->listener, SOMAXCONN) < 0 ||
-        getsockname(server->listener, &address.any, &size) < 0)
-        return error_set(err, "cannot listen on %s: %m", text);
-    endpoint_format(&wanted->addr, ntohs(ipv4 ? address.v4.sin_port : address.v6.sin6_port), text);
+    if ((server->listener = listener_open(&server->service.settings.listen, text, err)) < 0)
+        return -1;
     snprintf(server->url, sizeof server->url, "%s://%s/",
              server->service.settings.files.tls_cert ? "https" : "http", text);
     return 0;

@@ -7,13 +7,9 @@
  */
 #pragma once
 
+#include "common/listener.h"
 #include "decoder/server/question.h"
 #include "decoder/server/setup.h"
-
-struct listen_address {
-    struct addr addr;
-    uint16_t port; /* 0: any that is free */
-};
 
 struct server_settings {
     struct listen_address listen;

@@ -118,6 +118,8 @@ static const struct option_spec specs[] = {
     {"mbuf-size", "BYTES", parse_mbuf_size, AT(mbuf_bytes),
      "DPDK: data in one mbuf; longer frames are chained (default 2048)"},
     {"busy-poll", NULL, option_flag, AT(busy_poll), "DPDK: never sleep when idle"},
+    HEALTH_OPTION(AT(metrics)),
+    PREFLIGHT_OPTION(AT(check)),
     {0},
 };
 

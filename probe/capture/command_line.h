@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "common/options.h"
+#include "common/listener.h"
 #include "probe/capture/netdev.h"
 #include "probe/meter/recorder.h"
 
@@ -17,7 +17,8 @@ struct command_line {
     uint64_t spool_bytes;        /* 0: the default */
     enum outgoing outgoing;
     unsigned queues, mbuf_bytes;
-    bool busy_poll;
+    struct listen_address metrics;
+    bool busy_poll, check;
 };
 
 /* With OPTIONS_PARSED there is exactly one source. Free the result either way. */

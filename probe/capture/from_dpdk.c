@@ -125,3 +125,9 @@ int check_dpdk_arguments(const char *eal_arguments, struct error *err)
 {
     return dpdk_check_arguments(eal_arguments, err);
 }
+
+void capture_check_dpdk(struct preflight *preflight, const char *eal_arguments)
+{
+    dpdk_preflight(eal_arguments,
+                   &(struct dpdk_needs){preflight, capture_check_interface, capture_check_file});
+}

@@ -19,5 +19,5 @@ int capture_from_files(struct capture *capture, struct error *err)
 
     if (capture_open_spool(capture, SPOOL_REPLAY, err) < 0)
         return -1;
-    return replay_run(&replay, &capture->settings, spool_sink(capture->spool), err);
+    return replay_run(&replay, &capture->settings, capture->sink, err);
 }

@@ -17,6 +17,7 @@ int capture_open_spool(struct capture *capture, enum spool_mode mode, struct err
     if (!capture->spool)
         return -1;
     spool_limit(capture->spool, limit ? limit : SPOOL_BYTES_DEFAULT_FOR_PROBES);
+    capture->sink = health_sink(capture->health, spool_sink(capture->spool));
     return 0;
 }
 
@@ -54,15 +55,19 @@ static enum exit_status run_with_config(const struct command_line *line,
     capture.settings.config = config;
     if (config_choose_link(config, line->meter.link, &capture.settings.link, &err) < 0)
         return fail(&err, EXIT_USAGE);
+    if (line->check)
+        return capture_check(line, config, stdout);
 
     if (line->files.count)
         daemon_catch_stop_signals();
     else
         daemon_catch_signals();
-    if (run_source(&capture, &err) < 0)
+    if (health_start(&capture.health, &line->metrics, SOURCE_PROBE, &err) < 0 ||
+        run_source(&capture, &err) < 0)
         status = fail(&err, EXIT_FAILED);
     if (spool_close(capture.spool, &err) < 0)
         status = fail(&err, EXIT_FAILED);
+    health_stop(capture.health);
     return capture.damaged ? EXIT_FAILED : status;
 }
 

@@ -5,8 +5,9 @@ capture_sources = files(
   'main.c',
   'metering.c',
   'netdev.c',
+  'preflight.c',
 )
-capture_deps = [meter_dep, dependency('libpcap')]
+capture_deps = [meter_dep, health_dep, dependency('libpcap')]
 if libdpdk_dep.found()
   capture_sources += files('from_dpdk.c')
   capture_deps += dpdk_dep

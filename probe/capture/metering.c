@@ -26,8 +26,7 @@ int metering_start(struct metering *metering, struct capture *capture, enum mete
         return error_set(err, "out of memory");
     memset(metering->lanes, 0, size);
 
-    metering->recorder =
-        recorder_start(&capture->settings, clock, lane_count, spool_sink(capture->spool), err);
+    metering->recorder = recorder_start(&capture->settings, clock, lane_count, capture->sink, err);
     if (metering->recorder)
         return 0;
     free(metering->lanes);

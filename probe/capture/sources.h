@@ -1,14 +1,18 @@
 /* The three sources of packets. Each meters until its end, --duration or a signal. */
 #pragma once
 
+#include "common/preflight.h"
 #include "probe/capture/command_line.h"
+#include "proto/health.h"
 #include "proto/spool.h"
 
 struct capture {
     const struct command_line *line;
     struct meter_settings settings;
     struct spool *spool;
-    bool damaged; /* some input could not be read */
+    struct health *health;
+    struct batch_sink sink; /* into the spool, once that is open */
+    bool damaged;           /* some input could not be read */
 };
 
 /* A source calls it once it knows whether it is live. The spool is closed for it. */
@@ -20,3 +24,10 @@ int capture_from_interfaces(struct capture *capture, struct error *err);
 int capture_from_dpdk(struct capture *capture, struct error *err);
 
 int check_dpdk_arguments(const char *eal_arguments, struct error *err);
+
+/* --check */
+enum exit_status capture_check(const struct command_line *line, const struct config *config,
+                               FILE *out);
+void capture_check_dpdk(struct preflight *preflight, const char *eal_arguments);
+void capture_check_interface(struct preflight *preflight, const char *name);
+void capture_check_file(struct preflight *preflight, const char *path);

@@ -12,3 +12,11 @@ int capture_from_dpdk(struct capture *capture, struct error *err)
 {
     return check_dpdk_arguments(capture->line->eal_arguments, err);
 }
+
+void capture_check_dpdk(struct preflight *preflight, const char *eal_arguments)
+{
+    struct error err;
+
+    if (check_dpdk_arguments(eal_arguments, &err) < 0)
+        preflight_note(preflight, VERDICT_MISSING, "DPDK", "%s", err.message);
+}

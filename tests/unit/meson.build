@@ -1,10 +1,13 @@
 # One line a test program, with what it links:  unit_tests += {'addr': [common_dep]}  builds test_addr.c.
 unit_tests = {}
+samples_dep = declare_dependency(
+  compile_args: '-DSAMPLES="@0@"'.format(meson.project_source_root() / 'tests/samples'),
+)
 
 # common/
 unit_tests += {'map': [common_dep]}
 unit_tests += {'addr': [common_dep]}
-unit_tests += {'config': [common_dep]}
+unit_tests += {'config': [common_dep, samples_dep]}
 # These stand in for the clock.
 fake_clock_dep = declare_dependency(link_args: '-Wl,--wrap=time_monotonic')
 unit_tests += {'daemon': [common_dep, fake_clock_dep]}
@@ -16,14 +19,9 @@ unit_tests += {'timestamp': [common_dep]}
 unit_tests += {'units': [common_dep]}
 
 # proto/
-samples_dep = declare_dependency(
-  compile_args: '-DSAMPLES="@0@"'.format(meson.project_source_root() / 'tests/samples'),
-)
 unit_tests += {'batch': [proto_dep, samples_dep]}
 unit_tests += {'spool': [proto_dep]}
 unit_tests += {'text_records': [proto_dep]}
-
-# dpdk/
 
 # probe/
 recording_dep = declare_dependency(sources: files('recording.c'), dependencies: meter_dep)
