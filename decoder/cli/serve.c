@@ -1,5 +1,6 @@
 /* probe-decode serve: the collector, its HTTP server and the switch poller, in one process. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/daemon.h"
 #include "common/log.h"
@@ -17,8 +18,7 @@
 enum { CONNECTIONS_DEFAULT = 4096, CONNECTIONS_MAX = 65536, QUERY_BYTES_DEFAULT = 256 << 20 };
 
 struct serve_options {
-    const char *data;
-    bool rebuild;
+    struct collector_settings collector; /* without its configuration */
     uint64_t query_bytes_max;
     int64_t poll_interval_ns;
     struct server_settings server;
@@ -37,11 +37,28 @@ static int parse_query_limit(const char *text, void *field, struct error *err)
     return *(uint64_t *)field ? 0 : error_set(err, "it must be above zero");
 }
 
+/* "2/3" */
+static int parse_turn(const char *text, void *field, struct error *err)
+{
+    char *copy = memory_strdup(text), *rest = copy;
+    const char *first = strsep(&rest, "/");
+    uint64_t number, count;
+    const bool valid = rest && number_parse(rest, 1, TURNS_MAX, &count, err) == 0 &&
+                       number_parse(first, 1, count, &number, err) == 0;
+
+    free(copy);
+    if (!valid)
+        return error_set(err, "'%.40s' is not a turn such as 2/3, among at most %d collectors",
+                         text, TURNS_MAX);
+    *(struct turn *)field = (struct turn){(int64_t)number - 1, (int64_t)count};
+    return 0;
+}
+
 static int complete_options(struct serve_options *options, struct error *err)
 {
     struct server_settings *server = &options->server;
 
-    if (!options->data)
+    if (!options->collector.folder)
         return error_set(err, "give the folder to keep the data in: --data DIR");
     server->find_asset = console_find_asset;
     if (!options->query_bytes_max)
@@ -135,7 +152,7 @@ static void reload(struct serving *serving)
 static int serve_until_stopped(struct serving *serving, struct error *err)
 {
     const struct backend backend = {
-        .folder = serving->options->data,
+        .folder = serving->options->collector.folder,
         .collector = serving->collector,
         .query_bytes_max = serving->options->query_bytes_max,
     };
@@ -156,16 +173,15 @@ static int serve_until_stopped(struct serving *serving, struct error *err)
 static int serve(struct serving *serving, struct error *err)
 {
     const struct serve_options *options = serving->options;
-    const struct collector_settings settings = {.folder = options->data,
-                                                .config = serving->loaded.setup->config,
-                                                .rebuild = options->rebuild};
+    struct collector_settings settings = options->collector;
 
+    settings.config = serving->loaded.setup->config;
     serving->server = server_new(&options->server, serving->loaded.setup, err);
     serving->collector = serving->server ? collector_start(&settings, err) : NULL;
 
     struct ipfix_relay *relay = NULL;
     const bool started =
-        serving->collector && ipfix_relay_start(&relay, &options->ipfix, options->data, err) == 0;
+        serving->collector && ipfix_relay_start(&relay, &options->ipfix, settings.folder, err) == 0;
     const int result = started ? serve_until_stopped(serving, err) : -1;
 
     ipfix_relay_stop(relay);
@@ -177,28 +193,34 @@ static int serve(struct serving *serving, struct error *err)
 
 static enum exit_status run(struct invocation *invocation, struct error *err)
 {
-    struct serving serving = {.options = invocation->options,
-                              .config_path = invocation->config_path};
-    struct config *config = invocation->config;
+    struct serve_options *options = invocation->options;
+    struct serving serving = {.options = options, .config_path = invocation->config_path};
     enum exit_status status = EXIT_USAGE;
 
-    if (complete_options(invocation->options, err) < 0)
-        return EXIT_USAGE;
-    daemon_catch_signals();
-    invocation->config = NULL; /* a reload frees it */
-    if (load(&serving.loaded, serving.options, config, err) == 0)
-        status = serve(&serving, err) < 0 ? EXIT_FAILED : EXIT_DONE;
+    if (complete_options(options, err) == 0) {
+        struct config *config = invocation->config;
+
+        daemon_catch_signals();
+        invocation->config = NULL; /* a reload frees it */
+        if (load(&serving.loaded, options, config, err) == 0)
+            status = serve(&serving, err) < 0 ? EXIT_FAILED : EXIT_DONE;
+    }
     release(&serving.loaded);
+    free(options->collector.forwards.items);
     return status;
 }
 
 #define AT(member) offsetof(struct serve_options, member)
 
 static const struct option_spec options[] = {
-    {"data", "DIR", option_text, AT(data), "the folder of batches and rollups"},
+    {"data", "DIR", option_text, AT(collector.folder), "the folder of batches and rollups"},
     {"listen", "ADDRESS:PORT", option_listen_address, AT(server.listen),
      "port 0 picks a free one; default: " LISTEN_DEFAULT},
-    {"rebuild", NULL, option_flag, AT(rebuild), "join all stored batches again"},
+    {"rebuild", NULL, option_flag, AT(collector.rebuild), "join all stored batches again"},
+    {"turn", "I/N", parse_turn, AT(collector.turn),
+     "this is the Ith of N collectors that share a ClickHouse store"},
+    {"forward", "DIR", option_list, AT(collector.forwards),
+     "a spool that gets whatever is new, for another collector; may repeat"},
     {"poll-interval", "T", option_interval, AT(poll_interval_ns),
      "between readings of the switches; default: 30s"},
     {"tls-cert", "FILE", option_text, AT(server.files.tls_cert),

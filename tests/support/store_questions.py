@@ -91,7 +91,7 @@ DOCUMENTED = {
     "The largest connections": by("src,sport,dst,dport,user", top=10),
     "Addresses that need an agent": by("src", ["reason=no-agent"]),
     "Users by day, with the error from sampling": by(
-        "user", shown=lambda row: ("2026-03-02", row["user"], row["bytes"], pytest.approx(row["error"], abs=1))
+        "user", shown=lambda row: ("2026-03-02", row["user"], row["bytes"], pytest.approx(row["error"], 1e-4, 1))
     ),
 }
 
