@@ -108,7 +108,7 @@ def remount(node, folder, mode):
 
 
 def fill(node, folder):
-    node.shell(f"cat /dev/zero >{folder}/ballast || true")
+    node.shell(f"head -c 32M /dev/zero >{folder}/ballast || true")
 
 
 DISK_FAULTS = {
