@@ -59,6 +59,9 @@ static void row_start(struct row *row, char delimiter)
 
 static void row_add_line(struct row *row, const struct text_line *line)
 {
+    /* libcsv grows a cell in equal steps, 128 bytes unless told, which is quadratic in a long one.
+     */
+    csv_set_blk_size(&row->parser, MAX_OF(line->size, csv_get_buffer_size(&row->parser)) + 1);
     csv_parse(&row->parser, line->text, line->size, on_cell, on_row_end, row);
     csv_parse(&row->parser, "\n", 1, on_cell, on_row_end, row);
 }

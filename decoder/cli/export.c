@@ -75,6 +75,8 @@ const struct command export_command = {
         {
             .synopsis = "probe-decode export INPUT... DESTINATION... [OPTION]...",
             .summary = "Joins flows with socket records, and sends them on with their owners.",
+            .examples = "probe-decode export spool --config wanprobe.conf --ipfix 127.0.0.1:4739\n"
+                        "probe-decode export spool --clickhouse http://127.0.0.1:8123/wanprobe",
         },
     .traits = READS_INPUTS,
     .options = options,

@@ -62,7 +62,7 @@ static void let_go(struct exchange *exchange)
 static bool hold(struct exchange *exchange, size_t bytes)
 {
     exchange->held_bytes += bytes;
-    if ((exchange->service->held_bytes += bytes) <= HELD_BYTES_MAX)
+    if (atomic_fetch_add(&exchange->service->held_bytes, bytes) + bytes <= HELD_BYTES_MAX)
         return true;
     let_go(exchange);
     return false;

@@ -104,13 +104,13 @@ def test_without_a_configuration_all_traffic_counts_and_sites_are_null(scene):
 
 
 def test_users_text_stays_text(scene):
-    name = '=cmd|"x",\x1b[2J\n'
+    name = '=cmd|"x",\n\x1b[2J'
     inputs = [scene.inputs[0], scene.records([{**RECORDS[0], "program": name}]), "--by", "program"]
     assert scene.decode(*inputs)["rows"][0]["program"] == name
-    assert '=cmd|"x",\\x1b[2J\\x0a' in scene.run(*inputs).stdout
+    assert '=cmd|"x",\\x0a\\x1b[2J' in scene.run(*inputs).stdout
     assert list(csv.reader(io.StringIO(scene.run(*inputs, "--format", "csv", "--top", 1).stdout))) == [
         ["program", "bytes", "packets", "error"],
-        ['\'=cmd|"x",\\x1b[2J\\x0a', "60000", "60", "0"],
+        ['\'=cmd|"x",\\x0a\\x1b[2J', "60000", "60", "0"],
         ["(rest)", "17000", "40", "0"],
     ]
 

@@ -20,8 +20,9 @@ class Headquarters:
     def __init__(self, lab, folder):
         self.host, self.data = lab.hosts["ny-1"], folder / "data"
         self.url, self.keys = f"https://{self.host.ipv4}:8750", Credentials(folder, self.host.ipv4)
+        (folder / "collector.conf").write_text(lab.config_without_switches())
         self.daemon = start_daemon(
-            self.host, "probe-decode", "serve", "--data", self.data, "--config", lab.config,
+            self.host, "probe-decode", "serve", "--data", self.data, "--config", folder / "collector.conf",
             "--listen", f"{self.host.ipv4}:8750", *self.keys.serve,
         )  # fmt: skip
 
@@ -112,7 +113,8 @@ def test_a_cut_network_loses_nothing_and_counts_nothing_twice(tmp_path):
 def test_what_the_limit_discards_is_a_gap_even_at_the_start_of_a_run(tmp_path):
     spool, small = tmp_path / "spool", ["--interval", "100ms", "--spool-limit", "32K"]
     with Lab(hosts_per_site=1) as lab:
-        config = ["--config", lab.config]
+        config = ["--config", tmp_path / "wanprobe.conf"]
+        config[1].write_text(lab.config_without_switches())
         daemons = [start_agent(lab, lab.hosts["chi-1"], spool, *small), start_probe(lab, spool, *small, dpdk=False)]
         daemons.append(start_agent(lab, lab.hosts["ny-1"], spool, "--interval", "100ms"))
         for daemon in daemons[:2]:

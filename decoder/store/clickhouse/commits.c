@@ -52,8 +52,8 @@ int commits_add_written(struct client *client, struct span span, struct span_set
 {
     if (client_ask(client, (struct request){0}, err,
                    "SELECT intDiv(period, 3600) AS hour, "
-                   "groupBitOr(bitShiftLeft(toUInt64(1), intDiv(period %% 3600, 60))) FROM commits "
-                   "WHERE unit = %d AND " PERIODS_SQL " GROUP BY hour ORDER BY hour",
+                   "groupBitOr(bitShiftLeft(toUInt64(1), toUInt8(intDiv(period %% 3600, 60)))) "
+                   "FROM commits WHERE unit = %d AND " PERIODS_SQL " GROUP BY hour ORDER BY hour",
                    UNIT_MINUTE, PERIODS_OF(span)) < 0)
         return -1;
     while (reply_has_more(&client->reply)) {
