@@ -146,7 +146,7 @@ def test_two_collectors_in_a_ring_answer_as_one_does(shards, incident, tmp_path)
 def saboteur(server, table, how):
     """An address that passes requests on to the server, and breaks the first insert into the table.
 
-    "kill" sends half of the rows and kills the server; "mute" lets the insert succeed and hangs up.
+    "kill" kills the server in the middle of the rows; "mute" lets the insert succeed and hangs up.
     """
     struck = threading.Event()
 
@@ -155,12 +155,13 @@ def saboteur(server, table, how):
 
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            query = urllib.parse.unquote(self.path.partition("query=")[2]).encode() or body
+            query = dict(urllib.parse.parse_qsl(self.path)).get("query", "").encode() or body
             strike = not struck.is_set() and query.startswith(f"INSERT INTO {table}".encode())
             self.close_connection = True
             with contextlib.closing(http.client.HTTPConnection(server.address)) as onward, contextlib.suppress(OSError):
                 if strike and how == "kill":
-                    onward.request("POST", self.path, body[: len(body) // 2], dict(self.headers))
+                    rows = body * (2**22 // len(body) + 1)  # the server begins only once its buffer is full
+                    onward.request("POST", self.path, rows, {"Content-Length": 2 * len(rows)})
                     running = "SELECT 1 FROM processes WHERE query LIKE 'INSERT%'"
                     programs.wait_until(lambda: server.sql(running), "the insert to begin")
                     server.kill()
