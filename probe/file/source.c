@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
@@ -16,16 +15,14 @@
 #include "common/memory.h"
 
 enum {
-    MAP_BYTES = 8 << 20,
-    BUFFER_BYTES = 256 << 10,
+    /* It stays in a core's cache. Copying into it costs less than mapping and unmapping pages. */
+    BUFFER_BYTES = 512 << 10,
     STOP_CHECK_MS = 100,
 };
 
 struct file_source {
     struct source source;
     int fd;
-    void *mapping;
-    size_t mapping_size;
     struct source_buffer buffer;
 };
 
@@ -59,27 +56,27 @@ uint8_t *source_make_room(struct source *source, struct source_buffer *buffer, s
     return buffer->bytes + kept;
 }
 
-static int extend_by_reading(struct source *source, size_t wanted, struct error *err)
+static int read_more(struct file_source *file, size_t wanted, struct error *err)
+{
+    size_t room;
+    uint8_t *free_space = source_make_room(&file->source, &file->buffer, wanted, &room);
+    const ssize_t size = TEMP_FAILURE_RETRY(read(file->fd, free_space, room));
+
+    if (size < 0)
+        return error_set(err, "cannot read: %m");
+    source_append(&file->source, (size_t)size);
+    return size > 0;
+}
+
+static int extend_stream(struct source *source, size_t wanted, struct error *err)
 {
     struct file_source *file = (struct file_source *)source;
     struct pollfd input = {.fd = file->fd, .events = POLLIN};
-    size_t room;
-    uint8_t *free_space = source_make_room(source, &file->buffer, wanted, &room);
 
     /* A silent pipe must not hold up a stop. */
-    while (!daemon_stopping()) {
-        if (poll(&input, 1, STOP_CHECK_MS) <= 0)
-            continue;
-
-        const ssize_t size = read(file->fd, free_space, room);
-
-        if (size >= 0) {
-            source_append(source, (size_t)size);
-            return size > 0;
-        }
-        if (errno != EINTR && errno != EAGAIN)
-            return error_set(err, "cannot read: %m");
-    }
+    while (!daemon_stopping())
+        if (poll(&input, 1, STOP_CHECK_MS) > 0)
+            return read_more(file, wanted, err);
     return 0;
 }
 
@@ -99,50 +96,24 @@ static bool has_writer(int fd)
     return false;
 }
 
-/* The size is asked each time: the file may still be growing. */
-static int extend_by_mapping(struct source *source, size_t wanted, struct error *err)
+static int extend_regular(struct source *source, size_t wanted, struct error *err)
 {
     struct file_source *file = (struct file_source *)source;
-    const uint64_t offset = source_offset(source);
-    const size_t lead = offset % (size_t)getpagesize();
+    const int result = read_more(file, wanted, err);
     struct stat status;
 
-    if (fstat(file->fd, &status))
-        return error_set(err, "cannot read: %m");
-    if ((uint64_t)status.st_size < source->end_offset)
+    if (result)
+        return result;
+    if (!fstat(file->fd, &status) && (uint64_t)status.st_size < source->end_offset)
         return error_set(err, "the file shrank while it was being read");
-    if ((uint64_t)status.st_size == source->end_offset) {
-        source->awaits_writer = has_writer(file->fd);
-        return 0;
-    }
-
-    const size_t size = MIN_OF((uint64_t)status.st_size - offset, MAX_OF(wanted, MAP_BYTES));
-    uint8_t *mapping = mmap(NULL, lead + size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file->fd,
-                            (off_t)(offset - lead));
-
-    if (mapping == MAP_FAILED && !file->mapping) {
-        /* Some file systems cannot map. */
-        source->extend = extend_by_reading;
-        return 1;
-    }
-    if (mapping == MAP_FAILED)
-        return error_set(err, "cannot map: %m");
-    if (file->mapping)
-        munmap(file->mapping, file->mapping_size);
-    file->mapping = mapping;
-    file->mapping_size = lead + size;
-    source->at = mapping + lead;
-    source->end = source->at + size;
-    source->end_offset = offset + size;
-    return 1;
+    source->awaits_writer = has_writer(file->fd);
+    return 0;
 }
 
 static void close_file(struct source *source)
 {
     struct file_source *file = (struct file_source *)source;
 
-    if (file->mapping)
-        munmap(file->mapping, file->mapping_size);
     close(file->fd);
     free(file->buffer.bytes);
     free(file);
@@ -165,7 +136,7 @@ struct source *source_open(const char *path, struct error *err)
 
     file->fd = fd;
     file->source.rereadable = regular;
-    file->source.extend = regular ? extend_by_mapping : extend_by_reading;
+    file->source.extend = regular ? extend_regular : extend_stream;
     file->source.close = close_file;
     return &file->source;
 }

@@ -1,7 +1,6 @@
 /*
  * Bytes from a file, a pipe or memory, decompressed if need be, seen through a window that moves
- * forward. A plain file's window is a mapping, so nothing is copied; memory stays that of one
- * window.
+ * forward. Memory stays that of one window.
  */
 #pragma once
 

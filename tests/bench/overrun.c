@@ -29,9 +29,8 @@ struct load {
     size_t count;
 };
 
-/* Frames are numbered as they are offered. */
 struct ring {
-    uint64_t frames[RING_FRAMES];
+    const struct packet *frames[RING_FRAMES];
     uint64_t added, taken;
     uint64_t offered;
 };
@@ -75,31 +74,53 @@ static struct load read_load(const char *path)
     return load;
 }
 
-static int64_t thread_time_ns(void)
+static int64_t read_clock(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
-/* Returns how many found the ring full. */
-static uint64_t offer_until(struct ring *ring, uint64_t until)
+/*
+ * The thread's CPU clock takes a system call, which costs as much as metering a burst. So it is
+ * followed by the wall clock, and read only after a pause in which the thread may not have run.
+ */
+static int64_t thread_time_ns(void)
 {
-    while (ring->offered < until && ring->added - ring->taken < RING_FRAMES)
-        ring->frames[ring->added++ % RING_FRAMES] = ring->offered++;
+    enum { PAUSE_NS = 50000 };
+    static int64_t wall_ns, thread_ns;
+    const int64_t step_ns = read_clock(CLOCK_MONOTONIC) - wall_ns;
 
-    const uint64_t dropped = until - ring->offered;
+    wall_ns += step_ns;
+    thread_ns = step_ns < PAUSE_NS ? thread_ns + step_ns
+                                   : MAX_OF(thread_ns, read_clock(CLOCK_THREAD_CPUTIME_ID));
+    return thread_ns;
+}
+
+/* Returns how many found the ring full. */
+static uint64_t offer_until(struct ring *ring, const struct load *load, uint64_t until)
+{
+    const uint64_t fitting = MIN_OF(until - ring->offered, ring->taken + RING_FRAMES - ring->added);
+    size_t next = ring->offered % load->count;
+
+    for (uint64_t i = 0; i < fitting; i++) {
+        ring->frames[(ring->added + i) % RING_FRAMES] = &load->packets[next];
+        next = next + 1 < load->count ? next + 1 : 0;
+    }
+    ring->added += fitting;
+
+    const uint64_t dropped = until - ring->offered - fitting;
 
     ring->offered = until;
     return dropped;
 }
 
-static void receive(struct ring *ring, const struct load *load, int64_t now_ns, struct burst *burst)
+static void receive(struct ring *ring, int64_t now_ns, struct burst *burst)
 {
     burst->count = (uint32_t)MIN_OF(ring->added - ring->taken, BURST_MAX);
     for (struct packet *packet = burst->packets; packet < burst->packets + burst->count; packet++) {
-        *packet = load->packets[ring->frames[ring->taken++ % RING_FRAMES] % load->count];
+        *packet = *ring->frames[ring->taken++ % RING_FRAMES];
         packet->time_ns = now_ns;
         __builtin_prefetch(packet->data);
     }
@@ -126,10 +147,10 @@ static double run(const struct load *load, uint64_t total, double frames_per_ns,
         const uint64_t due = frames_per_ns > 0 ? (uint64_t)(frames_per_ns * (double)spent_ns)
                                                : ring.taken + RING_FRAMES;
 
-        dropped += offer_until(&ring, MIN_OF(due, total));
+        dropped += offer_until(&ring, load, MIN_OF(due, total));
         meter_tick(meter, START_NS + spent_ns,
                    (unsigned)(100 * (ring.added - ring.taken) / RING_FRAMES));
-        receive(&ring, load, START_NS + spent_ns, &burst);
+        receive(&ring, START_NS + spent_ns, &burst);
         meter_count(meter, &burst);
     }
     recorder_add_loss(recorder, &(struct loss){.nic_frames = dropped});
