@@ -81,3 +81,21 @@ void frames_describe(struct frames *frames, unsigned count, uint32_t cut_bytes, 
                 frame_recover_length(packet->data, packet->captured_bytes, packet->wire_bytes);
     }
 }
+
+/* Drivers may hand over mbufs that are chained, shared, or from elsewhere. Few do. */
+void frames_free(struct frames *frames, struct rte_mempool *pool)
+{
+    const unsigned count = frames->burst.count;
+    bool plain = true;
+
+    for (unsigned i = 0; i < count; i++) {
+        const struct rte_mbuf *mbuf = frames->mbufs[i];
+
+        plain &= (mbuf->pool == pool) & (mbuf->nb_segs == 1) & RTE_MBUF_DIRECT(mbuf) &
+                 (rte_mbuf_refcnt_read(mbuf) == 1);
+    }
+    if (plain)
+        rte_mempool_put_bulk(pool, (void **)frames->mbufs, count);
+    else
+        rte_pktmbuf_free_bulk(frames->mbufs, count);
+}

@@ -71,7 +71,7 @@ static unsigned poll_queue(struct poller *poller, struct queue *queue, int64_t n
         return 0;
     frames_describe(frames, count, queue->cut_bytes, now_ns);
     poller->run->consumer->count(poller->reader, &frames->burst);
-    rte_pktmbuf_free_bulk(frames->mbufs, count);
+    frames_free(frames, queue->pool);
 
     /* Only this loop writes, so it needs no locked addition. */
     const uint64_t before = atomic_load_explicit(&queue->frames, memory_order_relaxed);

@@ -5,10 +5,10 @@
 #include "probe/meter/reserve.h"
 
 enum {
-    FLOWS_PER_BUCKET =
-        4,             /* on average at the limit: 2% of the buckets then run over into the next */
-    BUCKETS_MIN = 256, /* so that the least reserve fits beside any limit */
+    FLOWS_PER_BUCKET = 4, /* on average at the limit: 2% of buckets then run over into the next */
+    BUCKETS_MIN = 256,    /* so that the least reserve fits beside any limit */
     GROWTH = 8,
+    LIVE_SMALL_FLOWS = 8192, /* few enough to rehash while a receive ring fills */
 };
 
 static uint32_t buckets_for(uint32_t flow_count)
@@ -31,20 +31,38 @@ static size_t lines_max(const struct flow_table *table)
     return 1 + 2 * (size_t)table->capacity;
 }
 
-int flow_table_init(struct flow_table *table, uint32_t flow_limit, bool grows, struct error *err)
+static void clear_buckets(struct flow_table *table)
+{
+    memset(table->buckets, 0, (table->bucket_mask + (size_t)1) * sizeof *table->buckets);
+}
+
+static void make_room_for(struct flow_table *table, uint64_t flow_count)
+{
+    if (!table->may_pause)
+        flow_count = flow_count <= LIVE_SMALL_FLOWS ? LIVE_SMALL_FLOWS : table->flow_limit;
+    table->bucket_mask = buckets_for((uint32_t)MIN_OF(flow_count, table->flow_limit)) - 1;
+}
+
+int flow_table_init(struct flow_table *table, uint32_t flow_limit, bool may_pause,
+                    struct error *err)
 {
     *table = (struct flow_table){
-        .bucket_mask = buckets_for(grows ? 0 : flow_limit) - 1,
         .line_count = 1,
         .flow_limit = flow_limit,
         .capacity = flow_limit + reserve_size(flow_limit),
-        .grows = grows,
+        .may_pause = may_pause,
     };
+    make_room_for(table, 0);
     key_hasher_init(&table->hasher);
     table->buckets = pages_map(buckets_size(table), PAGES_HUGE, err);
     table->lines = pages_map(lines_max(table) * sizeof *table->lines, PAGES_HUGE, err);
     table->spills = pages_map(lines_max(table) * sizeof *table->spills, PAGES_SMALL, err);
-    return table->buckets && table->lines && table->spills ? 0 : -1;
+    if (!table->buckets || !table->lines || !table->spills)
+        return -1;
+    /* Fault them in now, or growing would wait for that. */
+    if (!may_pause)
+        memset(table->buckets, 0, buckets_size(table));
+    return 0;
 }
 
 void flow_table_destroy(struct flow_table *table)
@@ -54,18 +72,12 @@ void flow_table_destroy(struct flow_table *table)
     pages_unmap(table->spills, lines_max(table) * sizeof *table->spills);
 }
 
-static void clear_buckets(struct flow_table *table)
-{
-    memset(table->buckets, 0, (table->bucket_mask + (size_t)1) * sizeof *table->buckets);
-}
-
 void flow_table_clear(struct flow_table *table)
 {
     if (table->flow_count)
         clear_buckets(table);
     /* The next interval is likely to resemble this one. */
-    if (table->grows)
-        table->bucket_mask = buckets_for(MIN_OF(2 * table->flow_count, table->flow_limit)) - 1;
+    make_room_for(table, table->may_pause ? 2 * (uint64_t)table->flow_count : table->flow_count);
     table->flow_count = 0;
     table->line_count = 1;
 }
@@ -100,7 +112,7 @@ static void link_line(struct flow_table *table, uint32_t hash, uint32_t line)
 static void grow(struct flow_table *table)
 {
     clear_buckets(table);
-    table->bucket_mask = buckets_for(MIN_OF(GROWTH * table->flow_count, table->flow_limit)) - 1;
+    make_room_for(table, GROWTH * (uint64_t)table->flow_count);
     for (uint32_t line = 1; line < table->line_count; line = flow_table_next(table, line)) {
         const struct key *key = &table->lines[line].entry.key;
 

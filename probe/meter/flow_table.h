@@ -77,15 +77,16 @@ struct flow_table {
     uint32_t flow_count;
     uint32_t flow_limit; /* for any flow */
     uint32_t capacity;   /* with the reserve for large ones */
-    bool grows;
+    bool may_pause;
     struct key_hasher hasher;
 };
 
 /*
- * A table that `grows` starts with few buckets and rehashes as it fills. That suits a replay,
- * which is often tiny; a poll loop cannot afford the pause.
+ * A table starts with few buckets, which stay in cache, and rehashes as it fills. A poll loop
+ * cannot pause for long, so its table grows only once, while it is small, and then to full size.
  */
-int flow_table_init(struct flow_table *table, uint32_t flow_limit, bool grows, struct error *err);
+int flow_table_init(struct flow_table *table, uint32_t flow_limit, bool may_pause,
+                    struct error *err);
 void flow_table_destroy(struct flow_table *table);
 void flow_table_clear(struct flow_table *table);
 
