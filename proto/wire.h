@@ -17,7 +17,7 @@ struct bytes {
 
 struct wire_field {
     uint64_t number;
-    uint8_t type; /* ProtobufCWireType */
+    uint8_t type;     /* ProtobufCWireType */
     bool delimited;   /* a message, text or a column, rather than one number */
     size_t head_size; /* its tag and length */
     size_t size;      /* its content, which may reach past the bytes given */

@@ -232,7 +232,7 @@ static bool split(struct owners *owners, int sender, const struct share *whole,
 }
 
 static void charge_several(struct owners *owners, int sender, const struct share *share,
- const struct holders *payers)
+                           const struct holders *payers)
 {
     const struct holders *peers = peers_of(owners);
 

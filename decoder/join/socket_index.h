@@ -36,7 +36,7 @@ void socket_index_release(struct socket_index *index);
 /* Afterwards it holds every record that reaches into `window`. Windows move forwards. */
 void socket_index_advance(struct socket_index *index, struct span window);
 
-/* Fetches the chains of a burst of flows, so that their cache misses overlap. Not for an empty index. */
+/* Fetches a burst's chains, so that their cache misses overlap. Not for an empty index. */
 void socket_index_prefetch(const struct socket_index *index, const uint32_t *hashes, size_t count);
 
 /* Whether any record in the window is that of a server at this address and port. */

@@ -70,8 +70,9 @@ def live(folder):
         answer = running.get("report")
         assert (answer["totals"]["bytes"], answer["reasons"]) == (truth["bytes"], {}), answer
         print(
-            f"{AGENTS} agents, {truth['flows'] // LIVE_S} flows a second for {LIVE_S} s: {cpu / LIVE_S:.0%} of one core, "
-            f"{peak_mib(pid)} MiB at most, and the last interval was joined {lag:.1f} s after it was due"
+            f"{AGENTS} agents, {truth['flows'] // LIVE_S} flows a second for {LIVE_S} s: "
+            f"{cpu / LIVE_S:.0%} of one core, {peak_mib(pid)} MiB at most, "
+            f"and the last interval was joined {lag:.1f} s after it was due"
         )
 
 

@@ -80,7 +80,7 @@ static struct volume meter_frames(struct meter *meter, uint32_t link_type, const
     while (end - at >= FRAME_HEAD_BYTES) {
         const uint32_t captured = MIN_OF(load_be16(at), (uint32_t)(end - at - FRAME_HEAD_BYTES));
         const uint32_t wire = captured + load_be16(at + 2);
-        const int64_t step = (int8_t)at[4];
+        const int64_t step = (at[4] ^ 0x80) - 0x80;
 
         time_ns += step * step * step * 10000; /* from 10 us to 20 s, either way */
         at += FRAME_HEAD_BYTES;

@@ -40,7 +40,7 @@ def split_messages(data):
     """The whole messages at the start of a stream."""
     messages, at = [], 0
     while at + 4 <= len(data) and at + (size := struct.unpack_from("!H", data, at + 2)[0]) <= len(data):
-        messages.append(bytes(data[at : at + size]))
+        messages.append(bytes(data[at:at + size]))
         at += size
     return messages
 

@@ -23,7 +23,7 @@ def split_frames(data):
         end = 5 + (1 - single) + (0, 1, 2, 4)[flags & 3] + (single, 2, 4, 8)[flags >> 6]
         block = 0
         while not block & 1:
-            block = int.from_bytes(data[end : end + 3], "little")
+            block = int.from_bytes(data[end:end + 3], "little")
             end += 3 + (1 if block >> 1 & 3 == 1 else block >> 3)
         end += flags & 4
         frames.append(data[:end])

@@ -14,5 +14,5 @@ struct traffic clickhouse_traffic(struct store *store, struct catalog *catalog);
  * Replaces the minutes within `range` that the catalog's probes cover. Those between them are
  * written, with their warnings, only where the store has nothing. Adds to `flow_rows`.
  */
-int clickhouse_backfill(struct store *store, struct catalog *catalog, struct span range,
+int clickhouse_backfill(struct store *base, struct catalog *catalog, struct span range,
                         uint64_t *flow_rows, struct error *err);

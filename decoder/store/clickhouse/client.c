@@ -32,9 +32,8 @@ static void buffer_vprintf(struct buffer *buffer, const char *format, va_list ar
 {
     char *text;
 
-    if (vasprintf(&text, format, arguments) < 0)
-        text = NULL;
-    buffer_put(buffer, text, strlen(memory_checked(text)) + 1);
+    text = memory_checked(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+    buffer_put(buffer, text, strlen(text) + 1);
     buffer->size--;
     free(text);
 }
