@@ -1,6 +1,6 @@
 /*
- * Any text as each kind of option value, and as what the agent reads out of a process. A value that
- * is accepted must come back the same from the way we print it.
+ * Any text as each kind of option value, as what the agent reads out of a process, and as rows
+ * from ClickHouse. A value that is accepted must come back the same from the way we print it.
  */
 #include <stdlib.h>
 
@@ -9,6 +9,8 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "decoder/query/query.h"
+#include "decoder/store/clickhouse/client.h"
+#include "ship/url.h"
 #include "tests/fuzz/fuzz.h"
 
 static void try_times(const char *text)
@@ -78,6 +80,36 @@ static void try_query(const char *text)
     names_free(names);
 }
 
+static void try_urls(const char *text)
+{
+    struct collector_url collector = {0};
+    struct store_url store = {0};
+    struct error err;
+
+    if (collector_url_parse(text, &collector, &err) == 0)
+        free(collector.upload);
+    if (store_url_parse(text, &store, &err) == 0) {
+        REQUIRE(store.server_count > 0 && *store.database);
+        REQUIRE(!strpbrk(store.database, "'\"`\\&; ") && !strpbrk(store.cluster, "'\"`\\&; "));
+    }
+    store_url_release(&store);
+}
+
+static void try_response(const uint8_t *data, size_t size)
+{
+    struct names *names = names_new();
+    struct response response = {0};
+
+    buffer_put(&response.body, data, size);
+    while (response_has_more(&response)) {
+        response_name(&response, names);
+        response_number(&response);
+    }
+    REQUIRE(response.at == size);
+    buffer_release(&response.body);
+    names_free(names);
+}
+
 static void check_label(const char *label)
 {
     REQUIRE(!label || strlen(label) < LABEL_SIZE);
@@ -104,6 +136,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     try_quantities(text);
     try_addresses(text);
     try_query(text);
+    try_urls(text);
+    try_response(data, size);
     try_labels(text, (const char *)data, size);
     free(printable);
     free(text);

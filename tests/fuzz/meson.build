@@ -1,12 +1,12 @@
 # One line a target, with what it links:  'records': [proto_dep]  builds fuzz_records.c.
-labels_dep = declare_dependency(sources: files('../../agent/labels.c'))
+parsers_dep = declare_dependency(sources: files('../../agent/labels.c', '../../ship/url.c'))
 fuzz_targets = {
   'batches': [decoder_dep],
   'captures': [meter_dep],
   'config': [decoder_dep],
   'packets': [meter_dep],
   'records': [proto_dep],
-  'values': [decoder_dep, labels_dep],
+  'values': [decoder_dep, parsers_dep],
 }
 
 # Other builds only compile them, so that the compiler and the linters keep them current.

@@ -114,6 +114,7 @@ def values():
         "time=1772460000", "python3\0-u\0-m\0http.server\0", "java\0-jar\0a.jar\0", "bash\0-e\0/a/b.sh\0",
         "step_0\0job_88123\0slurmstepd.scope\0system.slice\0", f"docker-{'ab' * 32}.scope\0a.service\0",
         "kubepods-burstable-pod01234567_89ab_cdef_0123_456789abcdef.slice\0kubepods.slice\0",
+        "https://[::1]:8750/prefix", "http://ch1:8123,ch2:8123/wanprobe?cluster=wan", "tcp://[::1]:4739",
     ))
 
 

@@ -53,16 +53,16 @@ void buffer_release(struct buffer *buffer)
     *buffer = (struct buffer){0};
 }
 
-static const char *reply_skip(struct reply *reply, size_t size)
+static const char *response_skip(struct response *response, size_t size)
 {
-    reply->cut |= size > reply->body.size - reply->at;
-    reply->at = reply->cut ? reply->body.size : reply->at + size;
-    return reply->cut || !size ? NULL : reply->body.data + reply->at - size;
+    response->cut |= size > response->body.size - response->at;
+    response->at = response->cut ? response->body.size : response->at + size;
+    return response->cut || !size ? NULL : response->body.data + response->at - size;
 }
 
-void reply_take(struct reply *reply, void *value, size_t size)
+void response_take(struct response *response, void *value, size_t size)
 {
-    const char *bytes = reply_skip(reply, size);
+    const char *bytes = response_skip(response, size);
 
     if (bytes)
         memcpy(value, bytes, size);
@@ -70,31 +70,31 @@ void reply_take(struct reply *reply, void *value, size_t size)
         memset(value, 0, size);
 }
 
-uint64_t reply_number(struct reply *reply)
+uint64_t response_number(struct response *response)
 {
     uint64_t number;
 
-    reply_take(reply, &number, sizeof number);
+    response_take(response, &number, sizeof number);
     return number;
 }
 
-name_id reply_name(struct reply *reply, struct names *names)
+name_id response_name(struct response *response, struct names *names)
 {
     size_t size = 0;
     uint8_t byte = 0x80;
 
     for (unsigned shift = 0; byte & 0x80 && shift < 64; shift += 7) {
-        reply_take(reply, &byte, 1);
+        response_take(response, &byte, 1);
         size |= (size_t)(byte & 0x7f) << shift;
     }
 
-    const char *text = reply_skip(reply, size);
+    const char *text = response_skip(response, size);
     return text ? names_add_sized(names, text, size) : NAME_NONE;
 }
 
 /* The connection */
 
-static size_t on_reply(char *data, size_t size, size_t count, void *body)
+static size_t on_response(char *data, size_t size, size_t count, void *body)
 {
     buffer_put(body, data, size * count);
     return size * count;
@@ -123,7 +123,7 @@ int client_open(struct client *client, const struct store_url *url, const char *
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)REQUEST_SECONDS);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 1L << 20);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_reply);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_response);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     return 0;
@@ -132,7 +132,7 @@ int client_open(struct client *client, const struct store_url *url, const char *
 void client_close(struct client *client)
 {
     curl_easy_cleanup(client->curl);
-    buffer_release(&client->reply.body);
+    buffer_release(&client->response.body);
     *client = (struct client){0};
 }
 
@@ -189,7 +189,7 @@ static CURLcode post(struct client *client, struct request request, const struct
     /* On a connection that it reused, curl silently repeats a request that got no answer. */
     curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!strncmp(sql->data, "INSERT", 6));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &client->reply.body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &client->response.body);
 
     const CURLcode code = curl_easy_perform(curl);
     curl_easy_setopt(curl, CURLOPT_MIMEPOST, NULL);
@@ -202,7 +202,7 @@ static CURLcode post(struct client *client, struct request request, const struct
 
 static int explain_refusal(struct client *client, size_t server, long status, struct error *err)
 {
-    struct buffer *body = &client->reply.body;
+    struct buffer *body = &client->response.body;
 
     body->size = MIN_OF(body->size, (size_t)QUOTED_BYTES_MAX);
     buffer_put(body, "", 1);
@@ -225,8 +225,8 @@ int client_ask(struct client *client, struct request request, struct error *err,
     va_start(arguments, format);
     buffer_vprintf(&sql, format, arguments);
     va_end(arguments);
-    client->reply.body.size = client->reply.at = 0;
-    client->reply.cut = false;
+    client->response.body.size = client->response.at = 0;
+    client->response.cut = false;
 
     const CURLcode code = post(client, request, &sql);
     buffer_release(&sql);
@@ -238,13 +238,13 @@ int client_ask(struct client *client, struct request request, struct error *err,
                      curl_easy_strerror(code));
     else
         return 0;
-    client->reply.body.size = 0;
+    client->response.body.size = 0;
     return -1;
 }
 
-int client_check_reply(const struct client *client, struct error *err)
+int client_check_response(const struct client *client, struct error *err)
 {
-    if (client->reply.cut || reply_has_more(&client->reply))
+    if (client->response.cut || response_has_more(&client->response))
         return error_set(err, "%s does not answer as ClickHouse does", client->url->servers[0]);
     return 0;
 }

@@ -37,25 +37,25 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 void buffer_release(struct buffer *buffer);
 
 /* An answer being read. Past its end it gives zeros, and is marked as cut. */
-struct reply {
+struct response {
     struct buffer body;
     size_t at;
     bool cut;
 };
 
-static inline bool reply_has_more(const struct reply *reply)
+static inline bool response_has_more(const struct response *response)
 {
-    return reply->at < reply->body.size;
+    return response->at < response->body.size;
 }
 
-void reply_take(struct reply *reply, void *value, size_t size);
-uint64_t reply_number(struct reply *reply); /* UInt64 or Int64 */
-name_id reply_name(struct reply *reply, struct names *names);
+void response_take(struct response *response, void *value, size_t size);
+uint64_t response_number(struct response *response); /* UInt64 or Int64 */
+name_id response_name(struct response *response, struct names *names);
 
 struct client {
     const struct store_url *url;
     void *curl;
-    struct reply reply; /* to the last request */
+    struct response response; /* to the last request */
 };
 
 struct request {
@@ -74,5 +74,5 @@ void client_close(struct client *client);
 int client_ask(struct client *client, struct request request, struct error *err, const char *format,
                ...) PRINTF_LIKE(4, 5);
 
-/* After reading a reply: fails if it was not the rows expected. */
-int client_check_reply(const struct client *client, struct error *err);
+/* After reading a response: fails if it was not the rows expected. */
+int client_check_response(const struct client *client, struct error *err);

@@ -14,15 +14,15 @@ static int read_where(struct client *client, enum unit unit, const char *conditi
                    "ORDER BY period, revision DESC LIMIT 1 BY period",
                    unit, condition) < 0)
         return -1;
-    list->count = client->reply.body.size / sizeof *list->items;
+    list->count = client->response.body.size / sizeof *list->items;
     list->items = memory_alloc(list->count, sizeof *list->items);
     for (struct commit *commit = list->items; commit < list->items + list->count; commit++) {
-        reply_take(&client->reply, commit, sizeof *commit);
-        client->reply.cut |= commit->unit != unit || commit->period < 0 ||
-                             commit->period > TIME_MAX / NS_PER_SECOND || commit->revision < 0 ||
-                             commit->revision > TIME_MAX;
+        response_take(&client->response, commit, sizeof *commit);
+        client->response.cut |= commit->unit != unit || commit->period < 0 ||
+                                commit->period > TIME_MAX / NS_PER_SECOND || commit->revision < 0 ||
+                                commit->revision > TIME_MAX;
     }
-    if (client_check_reply(client, err) == 0)
+    if (client_check_response(client, err) == 0)
         return 0;
     list->count = 0;
     return -1;
@@ -56,16 +56,17 @@ int commits_add_written(struct client *client, struct span span, struct span_set
                    "FROM commits WHERE unit = %d AND " PERIODS_SQL " GROUP BY hour ORDER BY hour",
                    UNIT_MINUTE, PERIODS_OF(span)) < 0)
         return -1;
-    while (reply_has_more(&client->reply)) {
-        const int64_t hour = (int64_t)(reply_number(&client->reply) % (TIME_MAX / NS_PER_HOUR));
+    while (response_has_more(&client->response)) {
+        const int64_t hour =
+            (int64_t)(response_number(&client->response) % (TIME_MAX / NS_PER_HOUR));
 
-        for (uint64_t left = reply_number(&client->reply); left; left &= left - 1) {
+        for (uint64_t left = response_number(&client->response); left; left &= left - 1) {
             const int64_t start_ns = hour * NS_PER_HOUR + __builtin_ctzll(left) * NS_PER_MINUTE;
 
             span_set_add(written, (struct span){start_ns, start_ns + NS_PER_MINUTE});
         }
     }
-    return client_check_reply(client, err);
+    return client_check_response(client, err);
 }
 
 int commits_write(struct client *client, const struct commit *commits, size_t count,
@@ -106,15 +107,16 @@ int commits_count_rows(struct client *client, struct commit *commits, size_t cou
 
     const int result = client_ask(client, (struct request){0}, err, "%s", sql.data);
     buffer_release(&sql);
-    while (reply_has_more(&client->reply)) {
-        const uint64_t level = reply_number(&client->reply);
-        const uint64_t at = (reply_number(&client->reply) - (uint64_t)commits->period) / seconds;
-        const uint64_t rows = reply_number(&client->reply);
+    while (response_has_more(&client->response)) {
+        const uint64_t level = response_number(&client->response);
+        const uint64_t at =
+            (response_number(&client->response) - (uint64_t)commits->period) / seconds;
+        const uint64_t rows = response_number(&client->response);
 
         if (level < LEVEL_COUNT && at < count)
             commits[at].rows[level] = rows;
     }
-    return result < 0 ? -1 : client_check_reply(client, err);
+    return result < 0 ? -1 : client_check_response(client, err);
 }
 
 void selection_add(struct selection *selection, const struct commit *commit, enum level level)
@@ -133,7 +135,7 @@ int selection_verify(struct client *client, const char *table, const struct sele
                    PERIODS_OF(selection->span)) < 0)
         return -1;
 
-    const uint64_t rows = reply_number(&client->reply);
+    const uint64_t rows = response_number(&client->response);
     if (rows != selection->rows)
         return error_set(err,
                          "ClickHouse has %" PRIu64 " of the %" PRIu64 " rows written to %s.%s for "

@@ -94,9 +94,9 @@ void clickhouse_encode_facts(struct buffer *rows, const struct catalog *catalog,
 
 /* Reading */
 
-static int64_t reply_time(struct reply *reply)
+static int64_t response_time(struct response *response)
 {
-    const uint64_t time_ns = reply_number(reply);
+    const uint64_t time_ns = response_number(response);
 
     return (int64_t)MIN_OF(time_ns, (uint64_t)TIME_MAX);
 }
@@ -105,7 +105,7 @@ static int64_t reply_time(struct reply *reply)
 static int read_coverage(struct client *client, struct request request, struct span span,
                          struct catalog *catalog, struct error *err)
 {
-    struct reply *reply = &client->reply;
+    struct response *response = &client->response;
 
     if (client_ask(client, request, err,
                    "SELECT link, name, text, length_ns, a, b FROM (SELECT link, name, text, "
@@ -118,23 +118,23 @@ static int read_coverage(struct client *client, struct request request, struct s
                    "ARRAY JOIN starts AS a, ends AS b ORDER BY a",
                    PERIODS_OF(span)) < 0)
         return -1;
-    while (reply_has_more(reply)) {
+    while (response_has_more(response)) {
         struct coverage_fact coverage;
 
-        coverage.link = reply_name(reply, catalog->names);
-        coverage.point = reply_name(reply, catalog->names);
-        coverage.site = reply_name(reply, catalog->names);
-        coverage.interval_ns = reply_time(reply);
-        coverage.span.start_ns = reply_time(reply);
-        coverage.span.end_ns = reply_time(reply);
+        coverage.link = response_name(response, catalog->names);
+        coverage.point = response_name(response, catalog->names);
+        coverage.site = response_name(response, catalog->names);
+        coverage.interval_ns = response_time(response);
+        coverage.span.start_ns = response_time(response);
+        coverage.span.end_ns = response_time(response);
         facts_add_coverage(catalog, &coverage);
     }
-    return client_check_reply(client, err);
+    return client_check_response(client, err);
 }
 
-static const char *reply_text(struct reply *reply, struct names *names)
+static const char *response_text(struct response *response, struct names *names)
 {
-    const name_id name = reply_name(reply, names);
+    const name_id name = response_name(response, names);
 
     return name ? names_text(names, name) : "";
 }
@@ -143,7 +143,7 @@ static int read_warnings(struct client *client, struct request request, const st
                          struct catalog *catalog, struct error *err)
 {
     const struct span range = scan->request.range;
-    struct reply *reply = &client->reply;
+    struct response *response = &client->response;
 
     if (client_ask(client, request, err,
                    "SELECT name, link, argMin(text, start_ns), uniqExact(text) FROM facts "
@@ -152,20 +152,20 @@ static int read_warnings(struct client *client, struct request request, const st
                    range.start_ns, range.end_ns,
                    PERIODS_OF(span_round_out(range, NS_PER_MINUTE))) < 0)
         return -1;
-    while (reply_has_more(reply)) {
-        const char *code = reply_text(reply, catalog->names);
-        const char *link = reply_text(reply, catalog->names);
-        const char *message = reply_text(reply, catalog->names);
+    while (response_has_more(response)) {
+        const char *code = response_text(response, catalog->names);
+        const char *link = response_text(response, catalog->names);
+        const char *message = response_text(response, catalog->names);
 
-        facts_add_warning(catalog, scan, code, link, message, (int64_t)reply_number(reply));
+        facts_add_warning(catalog, scan, code, link, message, (int64_t)response_number(response));
     }
-    return client_check_reply(client, err);
+    return client_check_response(client, err);
 }
 
 static int read_counters(struct client *client, struct request request, struct span span,
                          struct catalog *catalog, struct error *err)
 {
-    struct reply *reply = &client->reply;
+    struct response *response = &client->response;
 
     if (!span_length(span))
         return 0;
@@ -174,21 +174,21 @@ static int read_counters(struct client *client, struct request request, struct s
                    "figures[5], figures[6] FROM facts WHERE kind = 'counter' AND " WANTED_SQL,
                    PERIODS_OF(span_round_out(span_intersect(span, ALL_TIME), NS_PER_MINUTE))) < 0)
         return -1;
-    while (reply_has_more(reply)) {
+    while (response_has_more(response)) {
         struct text_record record = {.type = RECORD_COUNTER};
         struct counter_record *counter = &record.counter;
 
-        counter->time_ns = reply_time(reply);
-        counter->link = reply_name(reply, catalog->names);
-        counter->in_octets = reply_number(reply);
-        counter->out_octets = reply_number(reply);
-        counter->in_discards = reply_number(reply);
-        counter->out_discards = reply_number(reply);
-        counter->speed_bps = reply_number(reply);
-        counter->flags = (uint8_t)reply_number(reply);
+        counter->time_ns = response_time(response);
+        counter->link = response_name(response, catalog->names);
+        counter->in_octets = response_number(response);
+        counter->out_octets = response_number(response);
+        counter->in_discards = response_number(response);
+        counter->out_discards = response_number(response);
+        counter->speed_bps = response_number(response);
+        counter->flags = (uint8_t)response_number(response);
         catalog_add_record(catalog, &record);
     }
-    return client_check_reply(client, err);
+    return client_check_response(client, err);
 }
 
 int clickhouse_read_facts(struct client *client, const struct scan *scan,

@@ -190,27 +190,27 @@ static void make_query(const struct reading *reading, const char *table, struct 
 
 static void read_share(struct reading *reading, struct share *share)
 {
-    struct reply *reply = &reading->client->reply;
+    struct response *response = &reading->client->response;
     struct names *names = reading->catalog->names;
-    const uint64_t time_ns = reply_number(reply);
+    const uint64_t time_ns = response_number(response);
     uint8_t counted;
 
     share->time_ns = (int64_t)MIN_OF(time_ns, (uint64_t)TIME_MAX);
-    reply_take(reply, &counted, 1);
+    response_take(response, &counted, 1);
     share->counted = counted || reading->scan->request.scope == JOIN_EACH_LINK;
-    reply_take(reply, &share->volume, sizeof share->volume);
+    response_take(response, &share->volume, sizeof share->volume);
     for (dimension_set left = reading->columns; left; left &= left - 1) {
         const size_t at = (size_t)__builtin_ctz(left);
         const struct dimension *column = &dimensions[at];
 
         if (column->type == DIMENSION_NAME)
-            share_set_value(share, at, reply_name(reply, names));
+            share_set_value(share, at, response_name(response, names));
         else if (column->type == DIMENSION_WORD)
             share_set_value(share, at,
                             dimension_value_of_text(
-                                column, names_text(names, reply_name(reply, names)), names));
+                                column, names_text(names, response_name(response, names)), names));
         else
-            reply_take(reply, (char *)share + column->offset, dimension_size(column));
+            response_take(response, (char *)share + column->offset, dimension_size(column));
     }
 }
 
@@ -230,13 +230,13 @@ static int read_rows(struct reading *reading, const char *table, const struct se
     const int result =
         client_ask(client, (struct request){.versions = &selection->versions}, err, "%s", sql.data);
     buffer_release(&sql);
-    for (; reply_has_more(&client->reply); reading->rows++) {
+    for (; response_has_more(&client->response); reading->rows++) {
         read_share(reading, &share);
         if (!(reading->columns & DIMENSION_BIT(link)) || join_wants_link(request, share.link))
             share_stream_add(&out, &share);
     }
     share_stream_flush(&out);
-    if (result < 0 || client_check_reply(client, err) < 0)
+    if (result < 0 || client_check_response(client, err) < 0)
         return -1;
     if (reading->rows_max && reading->rows > reading->rows_max) {
         error_format(err,

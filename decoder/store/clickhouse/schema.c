@@ -120,8 +120,9 @@ static int check_version(struct clickhouse_store *store, struct request at, stru
                    client->url->cluster) < 0)
         return -1;
 
-    const uint64_t version = reply_number(&client->reply), others = reply_number(&client->reply);
-    if (client_check_reply(client, err) < 0)
+    const uint64_t version = response_number(&client->response),
+                   others = response_number(&client->response);
+    if (client_check_response(client, err) < 0)
         return -1;
     if (version > SCHEMA_VERSION)
         return error_set(err,

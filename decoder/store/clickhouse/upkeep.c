@@ -106,7 +106,7 @@ static int sum_hour(struct client *client, int64_t start_ns, struct error *err)
 
 /* The starts of the hours within `span` whose minutes meet a condition, the latest first. */
 static int find_hours(struct client *client, struct span span, const char *having,
-                      struct reply *found, struct error *err)
+                      struct response *found, struct error *err)
 {
     const int result = client_ask(
         client, (struct request){0}, err,
@@ -116,8 +116,8 @@ static int find_hours(struct client *client, struct span span, const char *havin
         "WHERE " PERIODS_SQL " GROUP BY unit, period) GROUP BY hour HAVING %s ORDER BY hour DESC",
         PERIODS_OF(span), having);
 
-    *found = client->reply;
-    client->reply = (struct reply){0};
+    *found = client->response;
+    client->response = (struct response){0};
     return result;
 }
 
@@ -136,11 +136,11 @@ static int sum_hours(struct clickhouse_store *store, const struct span_set *pend
 {
     const int64_t deadline_ns = time_monotonic() + BUDGET_NS;
     const struct span settled = {0, time_floor(time_now() - SETTLED_NS, NS_PER_HOUR)};
-    struct reply hours;
+    struct response hours;
     int result = find_hours(&store->client, settled, STALE_SQL, &hours, err);
 
-    while (result == 0 && reply_has_more(&hours) && time_monotonic() < deadline_ns) {
-        const int64_t start_ns = (int64_t)(reply_number(&hours) % TIME_MAX);
+    while (result == 0 && response_has_more(&hours) && time_monotonic() < deadline_ns) {
+        const int64_t start_ns = (int64_t)(response_number(&hours) % TIME_MAX);
 
         if (is_ours(store, start_ns) &&
             !span_set_overlap(pending, (struct span){start_ns, start_ns + NS_PER_HOUR}))
@@ -182,15 +182,15 @@ static int expire(struct clickhouse_store *store, const struct span_set *held, i
                   enum commit_state state, struct error *err)
 {
     const int64_t deadline_ns = time_monotonic() + BUDGET_NS;
-    struct reply hours;
+    struct response hours;
     char due[128];
 
     snprintf(due, sizeof due, "maxIf(v, unit = 0) < %" PRId64 " AND minIf(s, unit = 0) < %d",
              time_now() - keep_ns, state);
 
     int result = find_hours(&store->client, ALL_TIME, due, &hours, err);
-    while (result == 0 && reply_has_more(&hours) && time_monotonic() < deadline_ns) {
-        const int64_t start_ns = (int64_t)(reply_number(&hours) % TIME_MAX);
+    while (result == 0 && response_has_more(&hours) && time_monotonic() < deadline_ns) {
+        const int64_t start_ns = (int64_t)(response_number(&hours) % TIME_MAX);
 
         if (is_ours(store, start_ns) &&
             !span_set_overlap(held, (struct span){start_ns, start_ns + NS_PER_HOUR}))
@@ -233,7 +233,7 @@ static int sweep_table(struct client *client, const char *table, const struct co
 
             result = client_ask(client, request, err, "SELECT 1 FROM %s%s WHERE %s LIMIT 1", table,
                                 local, garbage.data);
-            if (reply_has_more(&client->reply))
+            if (response_has_more(&client->response))
                 result = client_ask(client, request, err, "ALTER TABLE %s%s DELETE WHERE %s", table,
                                     local, garbage.data);
         }
@@ -260,7 +260,7 @@ static int find_first_sweep(struct clickhouse_store *store, struct error *err)
         0)
         return -1;
 
-    const int64_t latest_ns = (int64_t)(reply_number(&store->client.reply) % TIME_MAX);
+    const int64_t latest_ns = (int64_t)(response_number(&store->client.response) % TIME_MAX);
     store->swept_upto_ns = MIN_OF(latest_ns, time_now());
     return 0;
 }
@@ -304,13 +304,13 @@ int clickhouse_upkeep(struct clickhouse_store *store, const struct store_upkeep 
 
 int clickhouse_tidy(struct client *client, struct span span, struct error *err)
 {
-    struct reply hours;
+    struct response hours;
 
     span = span_round_out(span, NS_PER_HOUR);
 
     int result = find_hours(client, span, STALE_SQL, &hours, err);
-    while (result == 0 && reply_has_more(&hours))
-        result = sum_hour(client, (int64_t)(reply_number(&hours) % TIME_MAX), err);
+    while (result == 0 && response_has_more(&hours))
+        result = sum_hour(client, (int64_t)(response_number(&hours) % TIME_MAX), err);
     buffer_release(&hours.body);
 
     for (enum unit unit = 0; result == 0 && unit < UNIT_COUNT; unit++) {
