@@ -65,6 +65,7 @@ def live(folder):
                 upload(connection, path)
             connection.close()
         due = began + LIVE_S - INTERVAL_S
+        uploaded = time.monotonic() - due
         running.wait(seconds=600)
         lag, cpu = time.monotonic() - due, cpu_seconds(pid)
         answer = running.get("report")
@@ -72,7 +73,7 @@ def live(folder):
         print(
             f"{AGENTS} agents, {truth['flows'] // LIVE_S} flows a second for {LIVE_S} s: "
             f"{cpu / LIVE_S:.0%} of one core, {peak_mib(pid)} MiB at most, "
-            f"and the last interval was joined {lag:.1f} s after it was due"
+            f"and the last interval was uploaded {uploaded:.1f} s and joined {lag:.1f} s after it was due"
         )
 
 

@@ -8,6 +8,7 @@
 #include "common/options.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "decoder/export/outlet.h"
 #include "decoder/query/query.h"
 #include "decoder/store/clickhouse/client.h"
 #include "ship/url.h"
@@ -93,6 +94,7 @@ static void try_urls(const char *text)
         REQUIRE(!strpbrk(store.database, "'\"`\\&; ") && !strpbrk(store.cluster, "'\"`\\&; "));
     }
     store_url_release(&store);
+    outlet_parse_target(text, &(struct outlet_target){0}, &err);
 }
 
 static void try_response(const uint8_t *data, size_t size)
