@@ -90,7 +90,8 @@ def judge_ledger(data):
         and not programs.decode("check", data, timeout=600)["gaps"]
         and link["residual"] == 0
         and rolled_up == link["attributed"] + link["unattributed"]
-        and link["attributed"] >= 0.999 * rolled_up
+        # Nobody listens for the datagrams, and the kernel's ICMP errors have no socket.
+        and link["attributed"] >= 0.999 * (rolled_up - link["reasons"]["no-ports"])
         and abs(switch["unseen"]) <= 0.005 * switch["bytes"]
     )
 
