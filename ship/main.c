@@ -34,9 +34,9 @@ static const struct option_spec specs[] = {
     {"token-file", "FILE", option_text, AT(uplink.token_file),
      "holds one of the collector's --send-tokens; SIGHUP reads it again"},
     {"ca-file", "FILE", option_text, AT(uplink.ca_file),
-     "trust these certificates, as PEM (default: the system's)"},
+     "trust these certificates, as PEM; default: the system's"},
     {"rate-limit", "SPEED", parse_rate_limit, AT(uplink.bits_per_second),
-     "bits a second, such as 10M (default: no limit)"},
+     "bits a second, such as 10M; default: no limit"},
     {0},
 };
 

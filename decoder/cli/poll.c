@@ -157,7 +157,7 @@ const struct command poll_command = {
         {
             .synopsis = "probe-decode poll --config FILE --out DIR [OPTION]...",
             .summary = "Reads each link's switch port by SNMP v2c or v3, for `ledger` and `why`.",
-            .examples = "probe-decode poll --config /etc/wanprobe.conf --out /var/spool/wanprobe",
+            .examples = "probe-decode poll --config wanprobe.conf --out /var/spool/wanprobe",
         },
     .options = option_specs,
     .options_size = sizeof(struct poll_options),
