@@ -198,11 +198,6 @@ int option_number(const char *text, void *field, struct error *err)
     return number_parse(text, 0, UINT64_MAX, field, err);
 }
 
-int option_size(const char *text, void *field, struct error *err)
-{
-    return size_parse(text, field, err);
-}
-
 int option_duration(const char *text, void *field, struct error *err)
 {
     int64_t *duration_ns = field;

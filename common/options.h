@@ -58,6 +58,5 @@ option_parser option_flag;     /* bool */
 option_parser option_text;     /* const char * */
 option_parser option_list;     /* struct argument_list: the option may repeat */
 option_parser option_number;   /* uint64_t */
-option_parser option_size;     /* uint64_t bytes */
 option_parser option_duration; /* int64_t nanoseconds, above zero */
 option_parser option_interval; /* the same: whole milliseconds, 100ms to 1h, that divide a day */

@@ -5,7 +5,8 @@
 #include "common/timestamp.h"
 #include "proto/text_records.h"
 
-json_t *json_unsigned(uint64_t value)
+/* A JSON integer, or past jansson's 63 bits its digits as a string. */
+static json_t *json_unsigned(uint64_t value)
 {
     return value > INT64_MAX ? json_sprintf("%" PRIu64, value) : json_integer((json_int_t)value);
 }

@@ -11,6 +11,3 @@ json_t *socket_record_json(const struct socket_record *socket, const struct name
 json_t *usage_record_json(const struct usage_record *usage, const struct names *names);
 
 json_t *counter_record_json(const struct counter_record *counter, const struct names *names);
-
-/* A JSON integer, or past jansson's 63 bits its digits as a string. */
-json_t *json_unsigned(uint64_t value);

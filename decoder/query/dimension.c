@@ -74,11 +74,6 @@ const struct dimension *dimension_find(const char *name, struct error *err)
     return NULL;
 }
 
-const char *basis_name(enum basis basis)
-{
-    return bases[basis];
-}
-
 const char *reason_name(enum reason reason)
 {
     return reasons[reason];

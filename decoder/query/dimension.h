@@ -33,7 +33,6 @@ extern const struct dimension dimensions[DIMENSION_COUNT];
 /* In any letter case. The error lists them all. */
 const struct dimension *dimension_find(const char *name, struct error *err);
 
-const char *basis_name(enum basis basis);
 const char *reason_name(enum reason reason);
 const char *reason_meaning(enum reason reason);
 

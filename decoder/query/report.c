@@ -60,7 +60,7 @@ static void add_burst(struct report *report, const struct share *const *shares, 
     }
 }
 
-void report_add(void *context, const struct share *shares, size_t count)
+static void report_add(void *context, const struct share *shares, size_t count)
 {
     struct report *report = context;
     const struct query *query = report->query;
@@ -115,7 +115,7 @@ static int compare_by_time(const void *left, const void *right, void *context)
     return order ? order : compare_by_size(left, right, context);
 }
 
-void report_finish(struct report *report)
+static void report_finish(struct report *report)
 {
     const struct query *query = report->query;
     const size_t count = report->groups.count;

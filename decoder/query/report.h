@@ -30,13 +30,7 @@ struct report {
 void report_init(struct report *report, const struct query *query, const struct names *names);
 void report_release(struct report *report);
 
-/* Adds those that the query's conditions let through. The context is the report. */
-void report_add(void *context, const struct share *shares, size_t count);
-
 /* Keeps the largest rows, and orders them by size, or by time where that is a dimension. */
-void report_finish(struct report *report);
-
-/* Scans, adds and finishes. */
 int report_make(struct report *report, const struct traffic *traffic, struct error *err);
 
 static inline const void *report_value(const struct report *report, const void *row, size_t column)
