@@ -4,11 +4,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <linux/magic.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "common/memory.h"
@@ -157,4 +160,20 @@ void file_unmap(struct mapped_file *file)
     if (file->size)
         munmap((void *)file->data, file->size);
     *file = (struct mapped_file){0};
+}
+
+/* The kernel refuses a read lease on such a file. */
+bool file_has_writer(int fd)
+{
+    /* A writer who comes meanwhile causes a signal, so choose one that is ignored. */
+    if (fcntl(fd, F_SETSIG, SIGURG) < 0)
+        return false;
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0) {
+        struct statfs system;
+
+        /* NFS refuses in the same way whenever it holds no delegation. */
+        return errno == EAGAIN && !fstatfs(fd, &system) && system.f_type != NFS_SUPER_MAGIC;
+    }
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return false;
 }

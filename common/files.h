@@ -30,3 +30,6 @@ struct mapped_file {
 /* Leaves errno if it fails. The file must not shrink while it is mapped. */
 int file_map(const char *path, struct mapped_file *file, struct error *err);
 void file_unmap(struct mapped_file *file);
+
+/* Whether someone has it open for writing. Only its owner and root can tell, and not over NFS. */
+bool file_has_writer(int fd);

@@ -9,6 +9,7 @@
 
 struct export_options {
     const char *clickhouse;
+    bool overwrites;
     struct ipfix_settings ipfix;
     const char *ipfix_file;
 };
@@ -18,10 +19,21 @@ struct export_options {
 static const struct option_spec options[] = {
     {"clickhouse", "URL", option_text, AT(clickhouse),
      "replace these minutes in the store at http://HOST:8123/DATABASE"},
+    {"overwrite", NULL, option_flag, AT(overwrites),
+     "even where the store has a link that the INPUTs lack"},
     IPFIX_OPTIONS(AT(ipfix)),
-    {"ipfix-file", "FILE", option_text, AT(ipfix_file), "write flows to an IPFIX file"},
+    {"ipfix-file", "FILE", option_text, AT(ipfix_file),
+     "write flows to an IPFIX file; - is standard output"},
     {0},
 };
+
+static enum exit_status fill_store(struct invocation *invocation, const char *target,
+                                   struct error *err)
+{
+    const struct export_options *given = invocation->options;
+
+    return export_to_clickhouse(invocation, target, given->overwrites, err);
+}
 
 static enum exit_status send_ipfix(struct invocation *invocation, const char *target,
                                    struct error *err)
@@ -45,7 +57,7 @@ static const struct destination {
     size_t offset; /* of the option that names it */
     enum exit_status (*send)(struct invocation *invocation, const char *target, struct error *err);
 } destinations[] = {
-    {AT(clickhouse), export_to_clickhouse},
+    {AT(clickhouse), fill_store},
     {AT(ipfix_file), send_ipfix},
     {AT(ipfix.target.text), send_ipfix},
     {0},

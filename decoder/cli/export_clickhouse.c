@@ -16,7 +16,7 @@ static int check_whole_minutes(const struct query *query, struct error *err)
 }
 
 enum exit_status export_to_clickhouse(struct invocation *invocation, const char *target,
-                                      struct error *err)
+                                      bool overwrites, struct error *err)
 {
     struct store_url url = {0};
     uint64_t rows = 0;
@@ -28,11 +28,14 @@ enum exit_status export_to_clickhouse(struct invocation *invocation, const char 
     }
 
     struct store *store = clickhouse_store_open(&url, invocation->config, true, err);
-    const bool done = store && clickhouse_backfill(store, invocation->catalog,
-                                                   invocation->query.range, &rows, err) == 0;
-    if (done)
+    const int result = store ? clickhouse_backfill(store, invocation->catalog,
+                                                   invocation->query.range, overwrites, &rows, err)
+                             : -1;
+    if (result == 0)
         log_info("wrote %" PRIu64 " rows of flows to %s", rows, target);
+    else if (result == STORE_REFUSED)
+        error_prepend(err, "stopped, for want of --overwrite");
     store_close(store);
     store_url_release(&url);
-    return done ? EXIT_DONE : EXIT_FAILED;
+    return result == 0 ? EXIT_DONE : EXIT_FAILED;
 }

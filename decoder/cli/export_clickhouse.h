@@ -4,4 +4,4 @@
 #include "decoder/cli/command.h"
 
 enum exit_status export_to_clickhouse(struct invocation *invocation, const char *target,
-                                      struct error *err);
+                                      bool overwrites, struct error *err);

@@ -160,10 +160,14 @@ static int check_no_config_as_input(const struct invocation *invocation, struct 
 /* A data folder brings its collector's, which --config overrides. */
 static struct config *load_config(const struct invocation *invocation, struct error *err)
 {
-    for (size_t i = 0; !invocation->config_path && i < invocation->operands.count; i++)
-        if (view_recognise(invocation->operands.items[i]))
-            return view_load_config(invocation->operands.items[i], err);
-    return config_load(invocation->config_path, err);
+    char *saved = NULL;
+
+    for (size_t i = 0; !invocation->config_path && !saved && i < invocation->operands.count; i++)
+        saved = view_config_path(invocation->operands.items[i]);
+
+    struct config *config = config_load(saved ?: invocation->config_path, err);
+    free(saved);
+    return config;
 }
 
 enum exit_status invocation_prepare(struct invocation *invocation, const struct command *command,

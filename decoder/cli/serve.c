@@ -196,15 +196,23 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     struct serve_options *options = invocation->options;
     struct serving serving = {.options = options, .config_path = invocation->config_path};
     enum exit_status status = EXIT_USAGE;
+    char *saved_config = NULL;
 
     if (complete_options(options, err) == 0) {
-        struct config *config = invocation->config;
+        /* A forgotten --config must not cost the folder its own. */
+        if (!serving.config_path)
+            serving.config_path = saved_config = view_config_path(options->collector.folder);
 
+        /* One that was given is not read again: it may be a pipe. A reload frees it. */
+        struct config *config = saved_config ? config_load(saved_config, err) : invocation->config;
+
+        if (!saved_config)
+            invocation->config = NULL;
         daemon_catch_signals();
-        invocation->config = NULL; /* a reload frees it */
-        if (load(&serving.loaded, options, config, err) == 0)
+        if (config && load(&serving.loaded, options, config, err) == 0)
             status = serve(&serving, err) < 0 ? EXIT_FAILED : EXIT_DONE;
     }
+    free(saved_config);
     release(&serving.loaded);
     free(options->collector.forwards.items);
     return status;

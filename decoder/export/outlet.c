@@ -165,10 +165,13 @@ static int open_file(struct outlet *outlet, struct error *err)
 {
     const char *path = outlet->target->text;
 
-    if (holds_something_else(path))
+    if (!strcmp(path, "-"))
+        outlet->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    else if (holds_something_else(path))
         return error_set(err, "%s exists and is no IPFIX file: remove it, or give another name",
                          path);
-    outlet->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, FILE_MODE);
+    else
+        outlet->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, FILE_MODE);
     return outlet->fd < 0 ? fail(outlet, err) : 0;
 }
 

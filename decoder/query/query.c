@@ -177,6 +177,11 @@ static bool is_compact_date(const char *text)
     return time_parse(midnight, &time_ns, &(struct error){0}) == 0;
 }
 
+static bool is_bare_date(const char *text)
+{
+    return strlen(text) == strlen("2026-03-02") && text[4] == '-' && text[7] == '-';
+}
+
 static bool is_duration_with_unit(const char *text)
 {
     int64_t duration_ns;
@@ -204,6 +209,9 @@ int query_parse_time(const char *text, int64_t *time_ns, struct error *err)
         result = duration_parse(rest, &back_ns, err);
     } else if (is_compact_date(rest)) {
         result = error_set(err, "'%s' may be a date or Unix seconds; write %sT0000Z or @%s", rest,
+                           rest, rest);
+    } else if (is_bare_date(rest)) {
+        result = error_set(err, "'%s' begins at another time in each zone; for UTC write %sT00:00Z",
                            rest, rest);
     } else if (!from_now || *rest) {
         free(copy);

@@ -36,7 +36,8 @@ int console_answer_info(struct question *question, struct error *err)
 static struct span close_range(struct span range, int64_t end_ns, int64_t length_ns)
 {
     if (range.end_ns == ALL_TIME.end_ns)
-        range.end_ns = end_ns > range.start_ns ? end_ns : range.start_ns + length_ns;
+        range.end_ns =
+            end_ns > range.start_ns ? end_ns : MAX_OF(time_now(), range.start_ns + length_ns);
     if (range.start_ns == ALL_TIME.start_ns)
         range.start_ns = MAX_OF(range.end_ns - length_ns, 0);
     return range;

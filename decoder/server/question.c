@@ -89,6 +89,7 @@ static struct reply find_answer(struct question *question, answerer *answer)
     struct reply reply = {.status = 200};
     struct error err;
 
+    query_warn_of_unknown_names(&question->query, request.config, request.names, request.warnings);
     question->out = memory_stream(&reply.body, &reply.size);
     question->view = view_open(&request, &err);
 

@@ -35,7 +35,8 @@ static const char *const upgrades[] = {
     "  PRIMARY KEY (list, start_ns)) WITHOUT ROWID;",
 };
 
-static const char *const time_lists[] = {[TIME_PENDING] = "pending", [TIME_EXPIRED] = "expired"};
+static const char *const time_lists[] = {
+    [TIME_PENDING] = "pending", [TIME_EXPIRED] = "expired", [TIME_OUTDATED] = "outdated"};
 
 char *archive_path(const struct archive *archive, const char *relative)
 {

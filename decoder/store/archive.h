@@ -45,8 +45,11 @@ int archive_write_batches(struct archive *archive, int64_t hour_ns, struct archi
                           const void *data, struct error *err);
 void archive_list_file(struct archive *archive, const struct archived_file *file);
 
-/* The spans of time that wait to be joined, and those whose batches have expired. */
-enum time_list { TIME_PENDING, TIME_EXPIRED };
+enum time_list {
+    TIME_PENDING,  /* waits to be joined */
+    TIME_EXPIRED,  /* its batches are gone */
+    TIME_OUTDATED, /* was joined with an earlier configuration */
+};
 
 void archive_read_times(struct archive *archive, enum time_list list, struct span_set *set);
 void archive_write_times(struct archive *archive, enum time_list list, const struct span_set *set);

@@ -12,6 +12,7 @@
 #include "common/log.h"
 #include "decoder/store/forward.h"
 #include "decoder/store/intake.h"
+#include "decoder/store/outdated.h"
 #include "decoder/store/rejoin.h"
 #include "decoder/store/upkeep.h"
 #include "decoder/store/view.h"
@@ -67,8 +68,7 @@ static int keep_up(struct collector *collector, struct error *err)
     return result;
 }
 
-/* The latest period first, for the person on call; then an old one, so that a back-fill also moves.
- */
+/* The latest period first, for the person on call; then an old one, so that a back-fill moves. */
 static int join_some(struct collector *collector, struct collector_status *status,
                      struct error *err)
 {
@@ -218,12 +218,17 @@ static int prepare(struct collector *collector, const struct collector_settings 
     if (take_folder(collector, settings->folder, err) < 0 ||
         forward_check_folders(&settings->forwards, settings->folder, err) < 0)
         return -1;
-    if (view_recognise(settings->folder) &&
-        !archive_has_config(settings->folder, settings->config) && !settings->rebuild)
+
+    struct config *old = view_load_config(settings->folder, &(struct error){0});
+    if (old && !archive_has_config(settings->folder, settings->config) && !settings->rebuild)
         log_config_change();
-    if (save_config(settings, err) < 0 ||
-        archive_open(archive, settings->folder, settings->config, true, err) < 0 ||
-        intake_reconcile(archive, err) < 0)
+
+    const bool ready = save_config(settings, err) == 0 &&
+                       archive_open(archive, settings->folder, settings->config, true, err) == 0 &&
+                       intake_reconcile(archive, err) == 0 &&
+                       (!old || outdated_note_change(archive, old, err) == 0);
+    config_free(old);
+    if (!ready)
         return -1;
     collector->store = open_store(collector, settings->config, settings->rebuild, err);
     return collector->store ? 0 : -1;
@@ -259,19 +264,27 @@ static int adopt_config(struct collector *collector, const struct config *config
 {
     const struct collector_settings settings = {.folder = collector->archive.folder,
                                                 .config = config};
+    const struct config *old = collector->archive.config;
     const bool changed = !archive_has_config(settings.folder, config);
-    struct store *store = open_store(collector, config, false, err);
 
-    if (!store || (changed && save_config(&settings, err) < 0)) {
+    /* SQLite stays open: on a disk that is read-only for now, it would open read-only for good. */
+    const bool reopens = old->store.server_count || config->store.server_count;
+    struct store *store = reopens ? open_store(collector, config, false, err) : NULL;
+
+    if ((reopens && !store) || (changed && save_config(&settings, err) < 0)) {
         store_close(store);
         return -1;
     }
     if (changed)
         log_config_change();
-    store_close(collector->store);
-    collector->store = store;
+    if (reopens) {
+        store_close(collector->store);
+        collector->store = store;
+    }
     collector->store_checked = false;
     collector->archive.config = config;
+    if (outdated_note_change(&collector->archive, old, err) < 0)
+        log_warning("answers will not say that their rollups are older: %s", err->message);
     return 0;
 }
 

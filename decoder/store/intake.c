@@ -1,5 +1,6 @@
 #include "decoder/store/intake.h"
 
+#include <fcntl.h>
 #include <fts.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,11 +14,11 @@
 #include "decoder/store/arrivals.h"
 #include "decoder/store/forward.h"
 #include "decoder/store/inbox.h"
+#include "decoder/store/salvage.h"
 
 enum { ROUND_BYTES_MAX = 64 << 20, ROUND_FILES_MAX = 50000 };
 
-/* cp and scp write in place: a file must have rested this long, and longer before it is rejected.
- */
+/* cp and scp write in place: a file must rest this long, and longer before it is rejected. */
 #define REST_NS NS_PER_SECOND
 #define REST_IF_DAMAGED_NS (10 * NS_PER_SECOND)
 
@@ -41,6 +42,7 @@ struct intake {
     struct span_set pending;
     struct batch_reader *scanner, *loader;
     struct collector_status counts;
+    bool changed; /* something was stored, so `pending` must be written */
     int result;
     struct error *err;
 
@@ -76,7 +78,7 @@ static void intake_begin(struct intake *intake, struct archive *archive, struct 
     intake->arrivals = arrivals_begin(archive, names, &intake->pending);
 }
 
-static int intake_commit(struct intake *intake, bool changed)
+static int intake_commit(struct intake *intake)
 {
     for (size_t i = 0; i < intake->parcels.count; i++) {
         struct parcel *parcel = map_item(&intake->parcels, i);
@@ -87,7 +89,7 @@ static int intake_commit(struct intake *intake, bool changed)
                                                    parcel->frames, intake->err);
         free(parcel->frames);
     }
-    if (changed)
+    if (intake->changed)
         archive_write_times(intake->archive, TIME_PENDING, &intake->pending);
     if (intake->result == 0)
         intake->result = database_commit(intake->archive->index, intake->err);
@@ -158,6 +160,7 @@ static void on_batch(void *context, const struct batch_header *header,
         return;
     }
     intake->counts.batches_stored++;
+    intake->changed = true;
     arrivals_note_batch(&intake->arrivals, header, counts, loaded,
                         intake->in_place ? intake->in_place : copy_frame(intake, header, place));
 }
@@ -190,30 +193,49 @@ static void note_records(struct intake *intake, const char *path, struct archive
     warnings_release(&warnings);
 }
 
-static void take_records(struct intake *intake, const char *path)
+static void store_records(struct intake *intake, const struct mapped_file *text)
 {
     static const char folder[] = ARCHIVE_BATCHES "/records";
-    const struct mapped_file *mapped = &intake->mapped;
     char *stored = memory_printf("%s/%016" PRIx64 "-%zu.txt", folder,
-                                 hash_bytes(mapped->data, mapped->size, 0), mapped->size);
+                                 hash_bytes(text->data, text->size, 0), text->size);
     char *full_folder = archive_path(intake->archive, folder);
+    char *path = archive_path(intake->archive, stored);
     struct archived_file file = {
-        .path = stored, .size = mapped->size, .arrived_ns = intake->arrivals.now_ns};
+        .path = stored, .size = text->size, .arrived_ns = intake->arrivals.now_ns};
 
     if (!database_number(intake->archive->index, 0,
-                         "SELECT 1 FROM files WHERE path = ? AND NOT retired", "t", stored)) {
+                         "SELECT 1 FROM files WHERE path = ? AND NOT retired", "t", stored) &&
+        (intake->result = file_publish(full_folder, stored + sizeof folder, text->data, text->size,
+                                       true, intake->err)) == 0) {
         note_records(intake, path, &file);
         if (!span_length(file.span))
             on_damage(intake, "it holds no record");
-        else if (intake->result == 0 &&
-                 (intake->result = forward_add_records(&intake->forward, mapped->data, mapped->size,
-                                                       intake->err)) == 0 &&
-                 (intake->result = file_publish(full_folder, stored + sizeof folder, mapped->data,
-                                                mapped->size, true, intake->err)) == 0)
+        else if (intake->result == 0)
+            intake->result =
+                forward_add_records(&intake->forward, text->data, text->size, intake->err);
+        if (span_length(file.span) && intake->result == 0) {
             archive_list_file(intake->archive, &file);
+            intake->changed = true;
+        } else {
+            unlink(path);
+        }
     }
+    free(path);
     free(full_folder);
     free(stored);
+}
+
+static void take_records(struct intake *intake)
+{
+    size_t size = 0;
+    char *sound =
+        intake->verified ? NULL : salvage_records(&intake->mapped, &size, &intake->damage);
+
+    if (!sound)
+        store_records(intake, &intake->mapped);
+    else if (size)
+        store_records(intake, &(struct mapped_file){sound, size});
+    free(sound);
 }
 
 /* The inbox */
@@ -235,6 +257,16 @@ static bool open_file(struct intake *intake, const char *path, bool verified)
     return false;
 }
 
+static bool is_being_written(const char *path)
+{
+    const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    const bool written = fd >= 0 && file_has_writer(fd);
+
+    if (fd >= 0)
+        close(fd);
+    return written;
+}
+
 static void take_file(void *context, const struct inbox_file *file)
 {
     struct intake *intake = context;
@@ -244,6 +276,7 @@ static void take_file(void *context, const struct inbox_file *file)
     intake->more |=
         intake->taken_bytes >= ROUND_BYTES_MAX || intake->taken_count >= ROUND_FILES_MAX;
     if (intake->more || intake->result < 0 || rested_ns < REST_NS ||
+        (!file->verified && is_being_written(file->path)) ||
         !open_file(intake, file->path, file->verified))
         return;
 
@@ -252,7 +285,7 @@ static void take_file(void *context, const struct inbox_file *file)
         has_suffix(file->path, BATCH_SUFFIX))
         take_batches(intake);
     else if ((known = text_records_recognise(intake->mapped.data, intake->mapped.size)))
-        take_records(intake, file->path);
+        take_records(intake);
 
     const bool damaged = *intake->damage.message;
     if (damaged && rested_ns >= REST_IF_DAMAGED_NS)
@@ -301,7 +334,7 @@ int intake_run(struct archive *archive, const struct argument_list *forwards,
     if (forward_finish(&intake.forward, err) < 0)
         intake.result = -1;
 
-    const int result = intake_commit(&intake, intake.taken_count || intake.parcels.count);
+    const int result = intake_commit(&intake);
     for (size_t i = 0; i < intake.taken_count; i++) {
         if (result == 0)
             dispose(&intake, &intake.taken[i]);
@@ -331,6 +364,7 @@ static void adopt(struct intake *intake, const FTSENT *entry)
         !open_file(intake, entry->fts_path, true))
         return;
     intake->in_place = &file;
+    intake->changed = true;
     if (has_suffix(relative, BATCH_SUFFIX))
         take_batches(intake);
     else if (text_records_recognise(intake->mapped.data, intake->mapped.size))
@@ -386,5 +420,5 @@ int intake_reconcile(struct archive *archive, struct error *err)
     free(roots[0]);
     free(roots[1]);
     forget_missing(archive);
-    return intake_commit(&intake, true);
+    return intake_commit(&intake);
 }

@@ -1,6 +1,7 @@
 #include "decoder/store/rejoin.h"
 
 #include "common/log.h"
+#include "decoder/store/outdated.h"
 
 /* Keeps a back-fill's periods short enough that live data does not wait long behind one. */
 enum { PERIOD_BYTES_MAX = 128 << 20 };
@@ -84,15 +85,14 @@ int rejoin_next(struct archive *archive, struct store *store, bool oldest,
                 struct collector_status *status, struct error *err)
 {
     struct span_set pending = {0};
+    struct span period = {0};
     int result = 0;
 
     archive_read_times(archive, TIME_PENDING, &pending);
     if (pending.count) {
         drop_unjoinable(archive, &pending);
         if (pending.count) {
-            const struct span period =
-                choose_period(archive, pending.spans[oldest ? 0 : pending.count - 1]);
-
+            period = choose_period(archive, pending.spans[oldest ? 0 : pending.count - 1]);
             status->pending_ns = span_set_overlap(&pending, ALL_TIME);
             result = database_check(archive->index, err) < 0 ||
                              join_period(archive, store, period, status, err) < 0
@@ -103,6 +103,7 @@ int rejoin_next(struct archive *archive, struct store *store, bool oldest,
         if (result >= 0) {
             database_begin(archive->index);
             archive_write_times(archive, TIME_PENDING, &pending);
+            outdated_clear(archive, period);
             result = database_commit(archive->index, err) < 0 ? -1 : result;
         }
     }

@@ -7,7 +7,7 @@
 #include "decoder/query/traffic.h"
 #include "decoder/store/turn.h"
 
-enum { STORE_REFUSED = -2 }; /* beside -1: the scan would cost too much */
+enum { STORE_REFUSED = -2 }; /* beside -1: a scan would cost too much, or a write lose data */
 
 struct store_upkeep {
     const struct config *config;    /* how long to keep what, counted from when it was written */

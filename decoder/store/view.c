@@ -9,6 +9,7 @@
 #include "decoder/store/archive.h"
 #include "decoder/store/facts.h"
 #include "decoder/store/inbox.h"
+#include "decoder/store/outdated.h"
 #include "decoder/store/store.h"
 
 /* A stored row costs a scan about what this many bytes of batches cost a join. */
@@ -36,6 +37,19 @@ bool view_recognise(const char *folder)
 
     free(index);
     return found;
+}
+
+char *view_config_path(const char *folder)
+{
+    char *path = memory_printf("%s/" ARCHIVE_CONFIG, folder);
+    char *batches = memory_printf("%s/" ARCHIVE_BATCHES, folder);
+    const bool found = access(path, F_OK) == 0 && access(batches, F_OK) == 0;
+
+    free(batches);
+    if (found)
+        return path;
+    free(path);
+    return NULL;
 }
 
 struct config *view_load_config(const char *folder, struct error *err)
@@ -250,6 +264,8 @@ static int scan_store(struct view *view, const struct scan *scan, struct span st
         warnings_add(
             view->request.warnings, WARNING_NOT_JOINED_YET,
             "the collector has data for this time that it has yet to join: ask again in a moment");
+    if (!scan->request.quiet)
+        outdated_warn(&view->archive, stored, view->request.warnings);
     part.request.range = stored;
 
     const int result =
@@ -267,7 +283,12 @@ static int scan_view(const struct traffic *traffic, const struct scan *scan, str
     /* Another collector may be behind with its minutes. */
     if (view->store && store_add_unwritten(view->store, span_intersect(range, view->extent),
                                            &view->pending, err) < 0)
-        return -1;
+        return view->request.up_to_the_minute
+                   ? error_wrap(err,
+                                "the store failed, so only %s/" ARCHIVE_BATCHES
+                                " can be asked, with --config",
+                                view->request.folder)
+                   : -1;
 
     const struct span stored = find_stored_span(view, scan);
     if (!span_length(stored)

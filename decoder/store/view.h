@@ -25,7 +25,8 @@ struct view;
 /* Whether that is a collector's data folder. */
 bool view_recognise(const char *folder);
 
-/* The one that the folder's collector last started with. */
+/* The one that the folder's collector last started with. The path is NULL without one; free it. */
+char *view_config_path(const char *folder);
 struct config *view_load_config(const char *folder, struct error *err);
 
 /* It borrows what the request points to. */

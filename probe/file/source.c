@@ -2,16 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "common/daemon.h"
+#include "common/files.h"
 #include "common/memory.h"
 
 enum {
@@ -80,22 +78,6 @@ static int extend_stream(struct source *source, size_t wanted, struct error *err
     return 0;
 }
 
-/* The kernel refuses a read lease on such a file. Only its owner and root may ask. */
-static bool has_writer(int fd)
-{
-    /* A writer who comes meanwhile causes a signal, so choose one that is ignored. */
-    if (fcntl(fd, F_SETSIG, SIGURG) < 0)
-        return false;
-    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0) {
-        struct statfs system;
-
-        /* NFS refuses in the same way whenever it holds no delegation. */
-        return errno == EAGAIN && !fstatfs(fd, &system) && system.f_type != NFS_SUPER_MAGIC;
-    }
-    fcntl(fd, F_SETLEASE, F_UNLCK);
-    return false;
-}
-
 static int extend_regular(struct source *source, size_t wanted, struct error *err)
 {
     struct file_source *file = (struct file_source *)source;
@@ -106,7 +88,7 @@ static int extend_regular(struct source *source, size_t wanted, struct error *er
         return result;
     if (!fstat(file->fd, &status) && (uint64_t)status.st_size < source->end_offset)
         return error_set(err, "the file shrank while it was being read");
-    source->awaits_writer = has_writer(file->fd);
+    source->awaits_writer = file_has_writer(file->fd);
     return 0;
 }
 

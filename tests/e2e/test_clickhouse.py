@@ -298,6 +298,24 @@ def test_an_export_keeps_the_minutes_between_its_own(shards, scene):
     assert scene.decode(store.url, "--since", EPOCH + 7200)["complete"]
 
 
+def test_a_writer_that_lacks_a_link_leaves_the_store_as_it_is(shards, incident, tmp_path):
+    store = Store(shards[:1])
+    config = incident.config_with(tmp_path, store)
+
+    def export(*words, status=0):
+        return programs.run("probe-decode", "export", *words, *config, "--clickhouse", store.url, status=status)
+
+    export(*incident.spools, *incident.records)
+    both = programs.bytes_by("link,user", store.url)
+    assert "--overwrite" in export(incident.spools[0], status=1).stderr
+    with collector(tmp_path / "data", *config) as running:
+        running.post(incident.spools[0])
+        running.daemon.wait_for("the store has link .* several collectors")
+    assert programs.bytes_by("link,user", store.url) == both
+    export(incident.spools[0], "--overwrite")
+    assert len(programs.bytes_by("link", store.url)) == 1
+
+
 def test_credentials_come_from_a_file_and_are_never_shown(shards, scene):
     store, inputs, netrc = Store(shards[:1]), two_minutes(scene), scene.folder / "netrc"
     use_store(scene, store.url, f"store_netrc = {netrc}\n")

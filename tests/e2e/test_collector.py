@@ -1,6 +1,7 @@
 """The data folder: whatever arrives, in any order and however often, its rollups equal a join of the batches."""
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -192,6 +193,34 @@ def test_what_is_sound_in_a_damaged_file_is_stored(scene, data):
     assert [path.read_bytes() for path in (data / "rejected").iterdir()] == [content]
 
 
+def test_a_bad_line_is_rejected_and_leaves_later_answers_whole(scene, data):
+    shares = [("quant1", {"id": "a", "sent": 3}), ("quant2", {"sent": 1})]
+    sound = scene.records([socket(CLIENT, SERVER, user, 0, 20, received=0, **more) for user, more in shares])
+    data.mkdir()
+    (data / "bad.jsonl").write_text(sound.read_text().replace("\n", "\ngarbage\n", 1))
+    with collector(data, *scene.config) as running:
+        running.post(scene.spool(stream(0, 20, CLIENT, SERVER, 20)))
+        running.wait(lambda: list(data.glob("rejected/*bad.jsonl")))
+        assert "bad.jsonl: line 2" in running.daemon.log
+        for _ in ("salvaged", "and beside the sound file"):
+            running.wait()
+            assert from_api(running, "user") == {("quant1",): 15_000, ("quant2",): 5_000}
+            assert running.get("ledger")["complete"] and programs.decode("check", data)["complete"]
+            running.post(sound)
+
+
+def test_a_copy_that_pauses_is_taken_when_it_ends(scene, data):
+    first, second = live_files(scene.spool(stream(0, 20, CLIENT, SERVER, 20)))
+    with collector(data, *scene.config) as running:
+        (data / "incoming").mkdir()
+        with open(data / "incoming/slow.pb.zst", "wb", buffering=0) as copy:
+            copy.write(first.read_bytes())
+            time.sleep(3)
+            copy.write(second.read_bytes())
+        running.wait()
+        assert from_api(running, "link") == {("ny-wan",): 20_000}
+
+
 def test_the_command_line_joins_what_a_stopped_collector_has_not(scene, data):
     with collector(data, *scene.config) as running:
         running.post(scene.spool(stream(0, 120, CLIENT, SERVER, 120)))
@@ -224,10 +253,15 @@ def test_a_rebuild_applies_a_new_configuration_to_the_past(scene, data):
         running.wait()
     scene.configure(SITES + NY_LINK + "[team research]\nusers = quant1\n")
     assert scene.bytes_by("team", data) == {("research",): 60_000}
-    for options, team in (((), None), (("--rebuild",), "research")):
-        with collector(data, *scene.config, *options) as running:
+    for options, team in ((scene.config, None), ((), None), (("--rebuild",), "research")):
+        with collector(data, *options) as running:
             running.wait()
             assert from_api(running, "team") == {(team,): 60_000}
+            assert ("old-configuration" in codes(running.get("report"))) == (team is None)
+    scene.configure(SITES + NY_LINK + "# a note\n[team research]\nusers = quant1\n[collector]\nkeep_hours = 500d\n")
+    with collector(data, *scene.config) as running:
+        assert codes(running.get("report")) == []
+        assert "unknown-name" in codes(running.get("report", where="team=reserach"))
 
 
 def test_each_tier_expires_by_its_age_since_arrival(scene, data):

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/log.h"
 #include "decoder/join/losses.h"
 #include "decoder/store/clickhouse/internal.h"
 
@@ -25,7 +26,14 @@ static int replace(struct store *base, struct catalog *catalog, struct span peri
 
     if (clickhouse_prepare(store, err) < 0)
         return -1;
-    return note_result(store, clickhouse_replace(store, catalog, period, &flow_rows, err));
+
+    /* Trying again would not help; the period comes up again if the link's batches do. */
+    const int result =
+        note_result(store, clickhouse_replace(store, catalog, period, &flow_rows, err));
+    if (result != STORE_REFUSED)
+        return result;
+    log_warning("%s; several collectors need --turn and --forward", err->message);
+    return 0;
 }
 
 static int upkeep(struct store *base, const struct store_upkeep *upkeep, struct error *err)
@@ -173,13 +181,14 @@ static int replace_apart(struct clickhouse_store *store, struct catalog *catalog
 }
 
 int clickhouse_backfill(struct store *base, struct catalog *catalog, struct span range,
-                        uint64_t *flow_rows, struct error *err)
+                        bool overwrites, uint64_t *flow_rows, struct error *err)
 {
     struct clickhouse_store *store = store_of(base);
     const size_t input_warnings = catalog->warnings->count;
     struct span extent = catalog->probed;
     struct span_set chosen = {0};
 
+    store->overwrites = overwrites;
     extent.start_ns = time_floor(extent.start_ns, MAX_OF(catalog->slot_ns, 1));
     for (size_t i = 0; i < catalog->counter_count; i++)
         extent = span_hull(
@@ -196,5 +205,5 @@ int clickhouse_backfill(struct store *base, struct catalog *catalog, struct span
         span_set_remove(&chosen, period);
     }
     span_set_release(&chosen);
-    return result < 0 ? -1 : clickhouse_tidy(&store->client, extent, err);
+    return result < 0 ? result : clickhouse_tidy(&store->client, extent, err);
 }

@@ -12,7 +12,8 @@ struct traffic clickhouse_traffic(struct store *store, struct catalog *catalog);
 
 /*
  * Replaces the minutes within `range` that the catalog's probes cover. Those between them are
- * written, with their warnings, only where the store has nothing. Adds to `flow_rows`.
+ * written, with their warnings, only where the store has nothing. Adds to `flow_rows`. Unless it
+ * `overwrites`, it stops with STORE_REFUSED where the store has a link that the catalog lacks.
  */
 int clickhouse_backfill(struct store *base, struct catalog *catalog, struct span range,
-                        uint64_t *flow_rows, struct error *err);
+                        bool overwrites, uint64_t *flow_rows, struct error *err);

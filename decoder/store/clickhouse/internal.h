@@ -57,6 +57,7 @@ struct clickhouse_store {
     struct store base;
     struct client client;
     bool writes, ready;
+    bool overwrites;       /* even minutes that have a link which their replacement lacks */
     int64_t swept_upto_ns; /* upkeep has seen the revisions up to this */
     int64_t next_sweep_ns;
 };

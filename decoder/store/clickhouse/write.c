@@ -203,6 +203,50 @@ static int commit(const struct writing *writing)
     return result;
 }
 
+static bool covers_link(const struct catalog *catalog, name_id link, struct span period)
+{
+    for (size_t i = 0; i < catalog->feeds.count; i++) {
+        const struct feed *feed = map_item(&catalog->feeds, i);
+
+        if (feed->key.kind == SOURCE_PROBE && feed->key.name == link &&
+            span_set_overlap(&feed->covered, period))
+            return true;
+    }
+    return false;
+}
+
+/* Another writer may have had batches of a link that this one lacks. Drops others' minutes from
+ * `old`. */
+static int refuse_to_lose_links(struct clickhouse_store *store, const struct catalog *catalog,
+                                struct span period, struct commit_list *old, struct error *err)
+{
+    struct catalog *stored = catalog_new(catalog->config, catalog->names, catalog->warnings);
+    const struct scan scan = {.request = {.range = period, .quiet = true}, .step_ns = STEP_ANY};
+    char time[TIME_TEXT_SIZE];
+    size_t own = 0;
+
+    for (size_t i = 0; i < old->count; i++)
+        if (turn_has(store->base.turn, old->items[i].period / 60))
+            old->items[own++] = old->items[i];
+    old->count = own;
+
+    int result = clickhouse_read_facts(&store->client, &scan, old, stored, err);
+    for (size_t i = 0; result == 0 && i < stored->feeds.count; i++) {
+        const struct feed *feed = map_item(&stored->feeds, i);
+
+        if (covers_link(catalog, feed->key.name, period))
+            continue;
+        error_format(err,
+                     "the store has link %s at %s and these batches do not, so that time is left "
+                     "as it is: whoever writes a minute needs all its batches",
+                     names_text(catalog->names, feed->key.name) ?: "(unnamed)",
+                     time_format(feed->known.start_ns, time));
+        result = STORE_REFUSED;
+    }
+    catalog_free(stored);
+    return result;
+}
+
 int clickhouse_replace(struct clickhouse_store *store, struct catalog *catalog, struct span period,
                        uint64_t *flow_rows, struct error *err)
 {
@@ -210,23 +254,29 @@ int clickhouse_replace(struct clickhouse_store *store, struct catalog *catalog, 
     struct commit_list old;
 
     period.start_ns = MAX_OF(period.start_ns, period.end_ns - SILENCE_MAX_NS);
-    if (commits_read(client, UNIT_MINUTE, period, &old, err) < 0) {
-        free(old.items);
-        return -1;
-    }
+
+    int result = commits_read(client, UNIT_MINUTE, period, &old, err);
+    const int64_t version = commits_next_revision(&old);
+
+    if (result == 0 && !store->overwrites)
+        result = refuse_to_lose_links(store, catalog, period, &old, err);
+    free(old.items);
+    if (result < 0)
+        return result;
 
     struct writing writing = {
         .client = client,
         .names = catalog->names,
         .period = period,
         .turn = store->base.turn,
-        .version = commits_next_revision(&old),
+        .version = version,
         .shards = memory_alloc(client->url->server_count, sizeof *writing.shards),
         .err = err,
     };
-    const int result = write_rows(&writing, catalog) < 0 || write_facts(&writing, catalog) < 0
-                           ? -1
-                           : commit(&writing);
+
+    result = write_rows(&writing, catalog) < 0 || write_facts(&writing, catalog) < 0
+                 ? -1
+                 : commit(&writing);
 
     *flow_rows += writing.flow_rows;
     for (size_t i = 0; i < client->url->server_count; i++)
@@ -234,6 +284,5 @@ int clickhouse_replace(struct clickhouse_store *store, struct catalog *catalog, 
     buffer_release(&writing.encoded);
     free(writing.shards);
     free(writing.places);
-    free(old.items);
     return result;
 }
