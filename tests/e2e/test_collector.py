@@ -205,7 +205,7 @@ def test_a_bad_line_is_rejected_and_leaves_later_answers_whole(scene, data):
         for _ in ("salvaged", "and beside the sound file"):
             running.wait()
             assert from_api(running, "user") == {("quant1",): 15_000, ("quant2",): 5_000}
-            assert running.get("ledger")["complete"] and programs.decode("check", data)["complete"]
+            assert running.get("ledger")["complete"] and programs.decode("ledger", data)["complete"]
             running.post(sound)
 
 
