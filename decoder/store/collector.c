@@ -1,6 +1,7 @@
 #include "decoder/store/collector.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -139,8 +140,10 @@ static void *work(void *context)
         const bool more = work_one_round(collector, &status) && !collector->round_wanted;
         pthread_mutex_unlock(&collector->round);
 
-        /* The current minute is joined again with every arrival, so a busy collector lets more
-         * gather. */
+        if (!more)
+            malloc_trim(0); /* or the largest join or question so far would set our size */
+
+        /* Each arrival has its minute joined again, so a busy collector lets more gather. */
         pause_ns = more ? 0
                         : MIN_OF(MAX_OF(time_monotonic() - began_ns,
                                         status.failing ? 4 * PAUSE_NS : PAUSE_NS),

@@ -218,6 +218,10 @@ int database_commit(struct database *db, struct error *err)
 
     const int result = database_check(db, err);
     database_rollback(db);
+
+    /* The cache serves one transaction. Kept, it would fill with pages that are never read again.
+     */
+    sqlite3_db_release_memory(db->handle);
     return result;
 }
 
