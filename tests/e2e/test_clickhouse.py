@@ -135,7 +135,9 @@ def test_two_collectors_in_a_ring_answer_as_one_does(shards, incident, tmp_path)
             pass_on(forwards[0], second)
             pass_on(forwards[1], first)
             pass_on(forwards[0], second)
-            assert not any(path for forward in forwards for path in forward.glob("forward-*")), "copies go round for ever"
+            assert not any(
+                path for forward in forwards for path in forward.glob("forward-*")
+            ), "copies go round for ever"
             assert_answers(incident, ask_api(first))
             assert_answers(incident, ask_api(second), QUESTIONS[:2])
             assert first.get("ledger") == second.get("ledger") == incident.decode("ledger")
@@ -172,7 +174,9 @@ def saboteur(server, table, how):
                 if strike:
                     return struck.set()
                 self.close_connection = False
-                self.wfile.write(f"HTTP/1.1 {answer.status} -\r\nContent-Length: {len(content)}\r\n\r\n".encode() + content)
+                self.wfile.write(
+                    f"HTTP/1.1 {answer.status} -\r\nContent-Length: {len(content)}\r\n\r\n".encode() + content
+                )
 
         def log_message(self, *args):
             pass
@@ -283,7 +287,9 @@ def test_values_stay_values(shards, scene):
     ]
     for index, user in enumerate(users):
         assert scene.bytes_by("user", store.url, "--where", f"user={user}") == {(user,): 1000 * (index + 1)}
-    many = [word for name in (*(f"nobody-{n:030}" for n in range(300)), users[0]) for word in ("--where", f"user={name}")]
+    many = [
+        word for name in (*(f"nobody-{n:030}" for n in range(300)), users[0]) for word in ("--where", f"user={name}")
+    ]
     assert scene.bytes_by("user", store.url, *many) == {(users[0],): 1000}
 
 

@@ -22,7 +22,9 @@ SYNOPSIS = re.compile(r"\b(INPUT|DIR|FILE)\b")
 
 def commands_in(text):
     lines = text.replace("\\\n", " ").splitlines()
-    return [found[1] for line in lines if (found := re.match(r"\s*(?:\$ |sudo )?((?:probe-\w+|cat spool\S+) .*)", line))]
+    return [
+        found[1] for line in lines if (found := re.match(r"\s*(?:\$ |sudo )?((?:probe-\w+|cat spool\S+) .*)", line))
+    ]
 
 
 def examples_in(page):
@@ -64,7 +66,10 @@ def run_examples(commands, folder):
         command = command.replace("/var/spool/wanprobe", "spool").replace("/var/lib/wanprobe", "data")
         done = subprocess.run(
             ["bash", "-o", "pipefail", "-c", command.replace("--out spool", "--out $(mktemp -dp .)")],
-            cwd=folder, env=programs.environment({"PATH": path}), capture_output=True, text=True,
+            cwd=folder,
+            env=programs.environment({"PATH": path}),
+            capture_output=True,
+            text=True,
         )
         assert done.returncode == 0, f"{command}: {done.stderr}"
 

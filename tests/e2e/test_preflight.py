@@ -42,7 +42,9 @@ def box(tmp_path, capsys):
 
 def check_box(box, eal=f"-l 16-19,28 --in-memory -a {NIC}", status=1):
     mounts = [f"mount --bind {shlex.quote(str(box.root / name))} /{name}" for name in ("sys", "dev")]
-    found = findings("probe-capture", "--dpdk", eal, "--out", box.root / "spool", status=status, prefix=after_mounts(*mounts))
+    found = findings(
+        "probe-capture", "--dpdk", eal, "--out", box.root / "spool", status=status, prefix=after_mounts(*mounts)
+    )
     assert not (box.root / "spool").exists()
     found.pop(("warning", "disk"), None)
     return found
@@ -81,11 +83,15 @@ def test_a_nic_that_is_not_there_or_not_open_to_us(box):
     assert "/dev/vfio/2" in check_box(box)["MISSING", "privileges"]
 
 
-@pytest.mark.parametrize("source", [["--interface", "{}"], ["--dpdk", "--no-huge --no-pci --vdev net_af_packet0,iface={}"]])
+@pytest.mark.parametrize(
+    "source", [["--interface", "{}"], ["--dpdk", "--no-huge --no-pci --vdev net_af_packet0,iface={}"]]
+)
 def test_an_interface_needs_to_be_up_and_no_hugepages(tmp_path, source):
     def check(name, *before, status=1, user=()):
         prefix = ["unshare", "--net", *after_mounts(*before), *user]
-        found = findings("probe-capture", source[0], source[1].format(name), "--out", "/tmp", status=status, prefix=prefix)
+        found = findings(
+            "probe-capture", source[0], source[1].format(name), "--out", "/tmp", status=status, prefix=prefix
+        )
         return {subject: text for (verdict, subject), text in found.items() if verdict == "MISSING"}
 
     assert check("lo", "ip link set lo up", status=0) == {}
@@ -100,7 +106,9 @@ def test_an_interface_needs_to_be_up_and_no_hugepages(tmp_path, source):
 )
 def test_the_disk(tmp_path, mount, verdict, text):
     prefix = after_mounts(f"mount -t tmpfs -o {mount} none {shlex.quote(str(tmp_path))}")
-    found = findings("probe-capture", "--read", "-", "--out", tmp_path / "a/b", status=int(verdict == "MISSING"), prefix=prefix)
+    found = findings(
+        "probe-capture", "--read", "-", "--out", tmp_path / "a/b", status=int(verdict == "MISSING"), prefix=prefix
+    )
     assert text in found[verdict, "disk"]
 
 
@@ -113,6 +121,7 @@ def test_the_clock_is_judged_as_the_kernel_does(tmp_path):
 
 def test_the_agent(tmp_path):
     with Lab(hosts_per_site=1) as lab:
+
         def check(*prefix, cgroup=lab.hosts["ny-1"].cgroup, status=1):
             found = findings("probe-agent", "--cgroup", cgroup, "--out", tmp_path, status=status, prefix=prefix)
             return {subject: text for (verdict, subject), text in found.items() if verdict == "MISSING"}

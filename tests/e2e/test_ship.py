@@ -71,7 +71,9 @@ def test_invalid_files_are_set_aside_and_what_is_sound_arrives(scene, tmp_path):
         assert "sent 0 files" in ship(spool, running.url)
     assert waiting(spool) == [] and "set aside: 4" in log
     assert f"middle.pb.zst is refused from byte {len(frames[40])}" in log
-    assert sorted(path.read_bytes() for path in (spool / "rejected").iterdir()) == sorted([*bad.values(), b"from before"])
+    assert sorted(path.read_bytes() for path in (spool / "rejected").iterdir()) == sorted(
+        [*bad.values(), b"from before"]
+    )
 
 
 def test_a_large_file_goes_in_whole_frames(scene, tmp_path):
@@ -98,7 +100,9 @@ def test_only_a_receipt_for_the_very_bytes_removes_a_file(tmp_path):
         log = ship(tmp_path, server.url, status=1)
     assert [path.name for path in tmp_path.iterdir()] == ["00000.pb.zst"] and len(server.bodies) == 5
     assert "is that the collector?" in log and r"the disk is \x1b[31mfull (HTTP 507)" in log
-    pauses = [int(s or 0) + int(ms or 0) / 1000 for s, ms in re.findall(r"again in (?:(\d+)s)?(?:(\d+)ms)?$", log, re.M)]
+    pauses = [
+        int(s or 0) + int(ms or 0) / 1000 for s, ms in re.findall(r"again in (?:(\d+)s)?(?:(\d+)ms)?$", log, re.M)
+    ]
     assert len(pauses) == 4 and all(2**i / 8 <= pause <= 2**i / 4 for i, pause in enumerate(pauses)), log
 
 
@@ -127,7 +131,12 @@ def test_fresh_files_overtake_a_backlog_without_starving_it(tmp_path):
         """Fresh data comes faster than it goes."""
         if len(server.bodies) <= 4:
             for number in range(2):
-                put(tmp_path, f"new-{len(server.bodies)}-{number}.csv", b"time,link,in_octets,out_octets\n", time.time() - 9)
+                put(
+                    tmp_path,
+                    f"new-{len(server.bodies)}-{number}.csv",
+                    b"time,link,in_octets,out_octets\n",
+                    time.time() - 9,
+                )
             time.sleep(0.55)
         return receipt(body)
 

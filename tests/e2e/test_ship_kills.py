@@ -23,7 +23,9 @@ class Victim:
     def revive(self):
         if not self.daemon:
             name = self.command[0]
-            self.daemon = programs.Daemon(name, programs.command(*self.command), self.log_path, env=programs.environment())
+            self.daemon = programs.Daemon(
+                name, programs.command(*self.command), self.log_path, env=programs.environment()
+            )
         return self.daemon
 
     def kill(self):
@@ -56,7 +58,7 @@ def test_a_hundred_kills_lose_nothing_and_count_nothing_twice(tmp_path):
         rounds_with_progress = 0
         for number in range(KILLS):
             first_file = number * FILES_A_KILL
-            fill(spool, frames[first_file : first_file + FILES_A_KILL], first_file)
+            fill(spool, frames[first_file:first_file + FILES_A_KILL], first_file)
             if number == KILLS // 2:
                 put(spool, "owners.jsonl", owners.read_bytes())
             before = len(waiting(spool))
