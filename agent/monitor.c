@@ -282,8 +282,12 @@ int monitor_run(struct tracer_settings settings, const char *host, struct usage_
 
     monitor.settings.wall_offset_ns = time_wall_offset();
     monitor.users = users_new(user_lookup_nss, err);
-    if (monitor.users)
+    if (monitor.users) {
+        /* The first look-up loads the NSS modules, and is the slowest. Nothing waits for this one.
+         */
+        users_name(monitor.users, 0, 0, (char[USER_NAME_SIZE]){0});
         monitor.tracer = tracer_start(&monitor.settings, err);
+    }
     if (monitor.tracer) {
         monitor.writer = batch_writer_new(sink);
         monitor.covered_ns = now(&monitor);

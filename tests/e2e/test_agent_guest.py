@@ -2,6 +2,7 @@
 
 The guest is 10.2.0.1, in chi. Its network namespace `ny` is the far site, and the veth between is the WAN.
 """
+import collections
 import contextlib
 import shlex
 
@@ -76,10 +77,14 @@ class Site:
         self.await_ports(*(command.split()[1] for command in commands))
 
     def report(self, by, capture, spool, *where, interval="1h"):
-        return programs.bytes_by(
+        """Under emulation NSS can outlast the agent's patience, so a uid stands for its name."""
+        names, rows = {str(uid): name for name, uid in {**USERS, "root": 0}.items()}, collections.Counter()
+        for key, size in programs.bytes_by(
             by, self.folder / f"{capture}.pcap", self.folder / spool, "--config", self.config, "--interval", interval,
             *(word for condition in where for word in ("--where", condition)),
-        )
+        ).items():
+            rows[tuple(names.get(value, value) for value in key)] += size
+        return dict(rows)
 
     def wire(self, capture, expression):
         return wire_bytes(self.folder / f"{capture}.pcap", expression)

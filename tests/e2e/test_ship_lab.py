@@ -75,10 +75,9 @@ def test_a_cut_network_loses_nothing_and_counts_nothing_twice(tmp_path):
         centre, router = Headquarters(lab, tmp_path), lab.routers["chi"]
 
         def drop(rule):
-            router.shell(f"""
-                nft flush ruleset
-                nft 'table ip cut {{ chain forward {{ type filter hook forward priority 0; {rule}; }}; }}'
-            """)
+            """In one transaction, so that nothing slips through between two rules."""
+            chain = f"chain forward {{ type filter hook forward priority 0; {rule}; }}"
+            router.run("nft", f"flush ruleset; table ip cut {{ {chain}; }}")
 
         def total():
             return centre.report("since=0")["totals"]
