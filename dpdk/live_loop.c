@@ -42,6 +42,8 @@ struct poller {
     struct run *run;
     const struct loop *loop;
     void *reader; /* NULL if it failed to open */
+    atomic_bool
+        succeeded; /* the EAL orders a loop's end too, but ThreadSanitizer cannot see that */
     struct error err;
     struct frames frames;
 };
@@ -149,6 +151,8 @@ static int run_loop(void *argument)
         poll_until_stopped(poller);
         drain(poller);
     }
+    /* Pairs with the acquire in dpdk_run_live(). */
+    atomic_store_explicit(&poller->succeeded, poller->reader != NULL, memory_order_release);
     return 0;
 }
 
@@ -236,11 +240,10 @@ int dpdk_run_live(struct dpdk *dpdk, const struct dpdk_consumer *consumer, struc
     /* In this order, because waiting for an lcore spins. */
     pthread_join(watcher, NULL);
     rte_eal_mp_wait_lcore();
-    report_drops(&run);
-
     for (unsigned i = 0; i < dpdk->loop_count; i++)
-        if (!pollers[i].reader)
+        if (!atomic_load_explicit(&pollers[i].succeeded, memory_order_acquire))
             result = error_set(err, "%s", pollers[i].err.message);
+    report_drops(&run);
 done:
     monitor_free(run.monitor);
     pthread_barrier_destroy(&run.opened);
