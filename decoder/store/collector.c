@@ -242,6 +242,7 @@ struct collector *collector_start(const struct collector_settings *settings, str
     struct collector *collector = memory_alloc(1, sizeof *collector);
     pthread_condattr_t monotonic;
 
+    mallopt(M_ARENA_MAX, 1); /* malloc_trim() does not shrink the arenas of other threads */
     collector->lock = -1;
     collector->accepted = memory_printf("%s/" ARCHIVE_ACCEPTED, settings->folder);
     pthread_mutex_init(&collector->round, NULL);
