@@ -72,9 +72,15 @@ static int extend_stream(struct source *source, size_t wanted, struct error *err
     struct pollfd input = {.fd = file->fd, .events = POLLIN};
 
     /* A silent pipe must not hold up a stop. */
-    while (!daemon_stopping())
-        if (poll(&input, 1, STOP_CHECK_MS) > 0)
-            return read_more(file, wanted, err);
+    while (!daemon_stopping()) {
+        if (poll(&input, 1, STOP_CHECK_MS) <= 0)
+            continue;
+
+        const int result = read_more(file, wanted, err);
+
+        if (result >= 0 || errno != EAGAIN)
+            return result;
+    }
     return 0;
 }
 
