@@ -8,9 +8,9 @@
 #include "decoder/cli/csv.h"
 #include "decoder/cli/prose.h"
 #include "decoder/cli/table.h"
+#include "decoder/collector/audit.h"
+#include "decoder/input/checkup.h"
 #include "decoder/query/answer.h"
-#include "decoder/query/checkup.h"
-#include "decoder/store/audit.h"
 
 static const char *const kind_names[] = {[INPUT_UNKNOWN] = NULL,
                                          [INPUT_BATCHES] = "batches",

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/options.h"
-#include "decoder/store/view.h"
+#include "decoder/collector/view.h"
 
 enum output_format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON };
 

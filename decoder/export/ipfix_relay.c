@@ -5,8 +5,8 @@
 
 #include "common/daemon.h"
 #include "common/log.h"
+#include "decoder/collector/view.h"
 #include "decoder/export/ipfix_outbox.h"
-#include "decoder/store/view.h"
 
 #define DELAY_DEFAULT_NS (2 * NS_PER_MINUTE)
 #define PAUSE_NS NS_PER_SECOND

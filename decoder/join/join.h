@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "decoder/facts/share.h"
 #include "decoder/input/catalog.h"
-#include "decoder/join/share.h"
 
 enum join_scope {
     JOIN_COUNTED_ONCE, /* only the shares that count */

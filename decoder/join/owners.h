@@ -1,9 +1,9 @@
 /* Who pays for a flow, or why nobody does. docs/attribution.md states the rules. */
 #pragma once
 
+#include "decoder/facts/share.h"
 #include "decoder/join/accounts.h"
 #include "decoder/join/holders.h"
-#include "decoder/join/share.h"
 
 struct owners {
     struct catalog *catalog;

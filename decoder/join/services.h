@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "decoder/facts/share.h"
 #include "decoder/join/payload.h"
-#include "decoder/join/share.h"
 
 struct services {
     struct catalog *catalog;

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "decoder/join/share.h"
+#include "decoder/facts/share.h"
 
 /* Half the width of the 95% interval around `bytes`. */
 uint64_t volume_error(const struct volume *volume);

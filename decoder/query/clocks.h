@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "decoder/facts/share.h"
 #include "decoder/input/catalog.h"
-#include "decoder/join/share.h"
 
 struct clock_offset {
     name_id host;

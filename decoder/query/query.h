@@ -1,8 +1,8 @@
 /* A question about traffic, the same for the command line, the API and every store. */
 #pragma once
 
+#include "decoder/facts/columns.h"
 #include "decoder/join/join.h"
-#include "decoder/query/dimension.h"
 
 enum { QUERY_TOP_DEFAULT = 20 };
 

@@ -1,7 +1,7 @@
 /* What only batches hold, in the form of text records: flows, and the batches' own headers. */
 #pragma once
 
-#include "decoder/query/dimension.h"
+#include "decoder/facts/columns.h"
 #include "proto/reader.h"
 
 /* What end `sender` of the flow sent; `share` is that, placed but without an owner. */

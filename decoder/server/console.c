@@ -1,9 +1,9 @@
 #include "decoder/server/console.h"
 
+#include "decoder/facts/rollup.h"
 #include "decoder/query/answer.h"
 #include "decoder/query/fleet.h"
 #include "decoder/query/series.h"
-#include "decoder/store/rollup.h"
 #include "decoder/web/assets.h"
 
 #define SERIES_RANGE_DEFAULT_NS NS_PER_HOUR

@@ -1,9 +1,9 @@
 /* A request that reads: its parameters, parsed, and its view of the data folder. */
 #pragma once
 
+#include "decoder/collector/collector.h"
+#include "decoder/collector/view.h"
 #include "decoder/server/reply.h"
-#include "decoder/store/collector.h"
-#include "decoder/store/view.h"
 
 /* Rows before `top`, for report.groups_max. */
 enum { QUESTION_GROUPS_MAX = 250000 };

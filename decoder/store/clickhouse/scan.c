@@ -4,9 +4,9 @@
  */
 #include <stdlib.h>
 
+#include "decoder/facts/rollup.h"
 #include "decoder/store/clickhouse/internal.h"
 #include "decoder/store/facts.h"
-#include "decoder/store/rollup.h"
 
 /* The query travels in a URL, which the server limits. A longer filter is left to the caller. */
 enum { FILTER_BYTES_MAX = 4000 };

@@ -4,8 +4,8 @@
  */
 #include <stdlib.h>
 
+#include "decoder/facts/rollup.h"
 #include "decoder/store/clickhouse/internal.h"
-#include "decoder/store/rollup.h"
 
 enum { SCHEMA_VERSION = 1 };
 

@@ -1,8 +1,8 @@
 /* What the SQLite store's files share. */
 #pragma once
 
-#include "decoder/store/database.h"
-#include "decoder/store/rollup.h"
+#include "decoder/archive/database.h"
+#include "decoder/facts/rollup.h"
 #include "decoder/store/store.h"
 
 enum tier_id {

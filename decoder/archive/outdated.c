@@ -1,4 +1,4 @@
-#include "decoder/store/outdated.h"
+#include "decoder/archive/outdated.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "decoder/store/database.h"
+#include "decoder/archive/database.h"
 
 #include <fcntl.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* What `check` needs of a data folder: the faults that reading its batch files cannot show. */
 #pragma once
 
-#include "decoder/store/archive.h"
+#include "decoder/archive/archive.h"
 
 typedef void audit_visitor(void *context, const char *path, const char *problem);
 

@@ -1,4 +1,4 @@
-#include "decoder/store/intake.h"
+#include "decoder/collector/intake.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -10,11 +10,11 @@
 #include "common/files.h"
 #include "common/hash.h"
 #include "common/log.h"
+#include "decoder/archive/arrivals.h"
+#include "decoder/archive/inbox.h"
+#include "decoder/collector/forward.h"
+#include "decoder/collector/salvage.h"
 #include "decoder/input/gather.h"
-#include "decoder/store/arrivals.h"
-#include "decoder/store/forward.h"
-#include "decoder/store/inbox.h"
-#include "decoder/store/salvage.h"
 
 enum { ROUND_BYTES_MAX = 64 << 20, ROUND_FILES_MAX = 50000 };
 

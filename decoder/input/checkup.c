@@ -1,4 +1,4 @@
-#include "decoder/query/checkup.h"
+#include "decoder/input/checkup.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Works off the time that waits to be joined, a bounded period at a time. */
 #pragma once
 
-#include "decoder/store/archive.h"
-#include "decoder/store/collector.h"
+#include "decoder/archive/archive.h"
+#include "decoder/collector/collector.h"
 #include "decoder/store/store.h"
 
 /* Joins the latest pending period, or the latest of the oldest stretch. Gives 1, or 0 if none is

@@ -1,7 +1,7 @@
-#include "decoder/store/rejoin.h"
+#include "decoder/collector/rejoin.h"
 
 #include "common/log.h"
-#include "decoder/store/outdated.h"
+#include "decoder/archive/outdated.h"
 
 /* Keeps a back-fill's periods short enough that live data does not wait long behind one. */
 enum { PERIOD_BYTES_MAX = 128 << 20 };

@@ -1,4 +1,4 @@
-#include "decoder/store/rollup.h"
+#include "decoder/facts/rollup.h"
 
 _Static_assert(sizeof(struct rollup_key) ==
                    sizeof(int64_t) + (DIMENSION_COUNT + 1) * sizeof(uint32_t),

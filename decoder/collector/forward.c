@@ -1,4 +1,4 @@
-#include "decoder/store/forward.h"
+#include "decoder/collector/forward.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include "common/files.h"
 #include "common/memory.h"
 #include "common/timestamp.h"
-#include "decoder/store/archive.h"
+#include "decoder/archive/archive.h"
 
 enum { FILE_BYTES = 2 << 20 };
 

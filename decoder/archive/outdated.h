@@ -1,7 +1,7 @@
 /* Rollups keep the owners that they were joined with. Answers say where those are out of date. */
 #pragma once
 
-#include "decoder/store/archive.h"
+#include "decoder/archive/archive.h"
 
 /* Marks all stored time, unless the archive's configuration attributes just as `old` did. */
 int outdated_note_change(struct archive *archive, const struct config *old, struct error *err);

@@ -1,4 +1,4 @@
-#include "decoder/store/audit.h"
+#include "decoder/collector/audit.h"
 
 #include <stdlib.h>
 #include <unistd.h>

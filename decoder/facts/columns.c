@@ -1,4 +1,4 @@
-#include "decoder/query/dimension.h"
+#include "decoder/facts/columns.h"
 
 #include <strings.h>
 

@@ -1,15 +1,15 @@
-#include "decoder/store/view.h"
+#include "decoder/collector/view.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/files.h"
 #include "common/units.h"
+#include "decoder/archive/archive.h"
+#include "decoder/archive/inbox.h"
+#include "decoder/archive/outdated.h"
 #include "decoder/join/losses.h"
-#include "decoder/store/archive.h"
 #include "decoder/store/facts.h"
-#include "decoder/store/inbox.h"
-#include "decoder/store/outdated.h"
 #include "decoder/store/store.h"
 
 /* A stored row costs a scan about what this many bytes of batches cost a join. */

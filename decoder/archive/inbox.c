@@ -1,9 +1,9 @@
-#include "decoder/store/inbox.h"
+#include "decoder/archive/inbox.h"
 
 #include <fts.h>
 #include <sys/stat.h>
 
-#include "decoder/store/archive.h"
+#include "decoder/archive/archive.h"
 
 static bool is_the_collectors(const char *name)
 {

@@ -1,4 +1,4 @@
-#include "decoder/store/upkeep.h"
+#include "decoder/archive/upkeep.h"
 
 #include <stdlib.h>
 #include <sys/file.h>

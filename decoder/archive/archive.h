@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "decoder/archive/database.h"
 #include "decoder/input/catalog.h"
-#include "decoder/store/database.h"
 
 #define ARCHIVE_INDEX "index.sqlite"
 #define ARCHIVE_CONFIG "collector.conf"

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "common/error.h"
-#include "decoder/join/share.h"
+#include "decoder/facts/share.h"
 
 enum dimension_type {
     DIMENSION_NAME,

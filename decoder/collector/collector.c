@@ -1,4 +1,4 @@
-#include "decoder/store/collector.h"
+#include "decoder/collector/collector.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -11,12 +11,12 @@
 
 #include "common/files.h"
 #include "common/log.h"
-#include "decoder/store/forward.h"
-#include "decoder/store/intake.h"
-#include "decoder/store/outdated.h"
-#include "decoder/store/rejoin.h"
-#include "decoder/store/upkeep.h"
-#include "decoder/store/view.h"
+#include "decoder/archive/outdated.h"
+#include "decoder/archive/upkeep.h"
+#include "decoder/collector/forward.h"
+#include "decoder/collector/intake.h"
+#include "decoder/collector/rejoin.h"
+#include "decoder/collector/view.h"
 
 /* A fleet's batches come together, just after each interval; a short wait joins them in one go. */
 #define PAUSE_NS (NS_PER_SECOND / 2)

@@ -1,4 +1,4 @@
-#include "decoder/store/salvage.h"
+#include "decoder/collector/salvage.h"
 
 #include <inttypes.h>
 

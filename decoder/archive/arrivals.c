@@ -1,4 +1,4 @@
-#include "decoder/store/arrivals.h"
+#include "decoder/archive/arrivals.h"
 
 struct arrivals arrivals_begin(struct archive *archive, struct names *names,
                                struct span_set *pending)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/config.h"
-#include "decoder/join/share.h"
+#include "decoder/facts/share.h"
 #include "decoder/store/turn.h"
 #include "proto/writer.h"
 

@@ -1,4 +1,4 @@
-#include "decoder/store/archive.h"
+#include "decoder/archive/archive.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "common/files.h"
+#include "decoder/archive/inbox.h"
 #include "decoder/input/gather.h"
-#include "decoder/store/inbox.h"
 
 /* How long a silent agent stays on the list of sources. */
 #define AGENT_MEMORY_NS (30 * NS_PER_DAY)

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "decoder/store/archive.h"
-#include "decoder/store/collector.h"
+#include "decoder/archive/archive.h"
+#include "decoder/collector/collector.h"
 
 /* Takes a bounded amount. Gives 1 if more is waiting, else 0, or -1. Adds to the status's counts.
  */

@@ -1,7 +1,7 @@
 /* Keeps the archive small: merges its little files, and lets the old ones go. */
 #pragma once
 
-#include "decoder/store/archive.h"
+#include "decoder/archive/archive.h"
 
 /* Does a bounded amount of work. Time that waits to be joined keeps its files. */
 int upkeep_run(struct archive *archive, struct error *err);

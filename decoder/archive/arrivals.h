@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "decoder/store/archive.h"
+#include "decoder/archive/archive.h"
 
 struct arrivals {
     struct archive *archive;
