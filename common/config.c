@@ -6,12 +6,17 @@
 
 #include "common/text.h"
 
+static void free_words(struct word_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->words[i]);
+    free(list->words);
+}
+
 static void free_groups(struct group_config *groups, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        for (size_t j = 0; j < groups[i].users.count; j++)
-            free(groups[i].users.words[j]);
-        free(groups[i].users.words);
+        free_words(&groups[i].users);
         free(groups[i].name);
     }
     free(groups);
@@ -37,6 +42,8 @@ void config_free(struct config *config)
     free(config->sites);
     free(config->prefixes);
     free(config->links);
+    free_words(&config->ignored);
+    free(config->text);
     free(config->path);
     free(config);
 }

@@ -40,6 +40,9 @@ struct group_config {
 
 struct config {
     char *path; /* NULL for the defaults */
+    char *text; /* the file's bytes, as they were when it was loaded */
+    size_t text_size;
+    struct word_list ignored; /* a sentence for each value that gave way to its default */
 
     struct site_config *sites; /* sites[SITE_EXTERNAL] is "external" */
     size_t site_count;
@@ -64,6 +67,12 @@ struct config {
 
 /* A NULL path gives the defaults. */
 struct config *config_load(const char *path, struct error *err);
+
+/* Whether reading the file again can give anything: a pipe would be empty, or never answer. */
+bool config_can_reload(const char *path);
+
+/* From its file as that is now, or from the same text if the file was a pipe. */
+struct config *config_reload(const struct config *old, struct error *err);
 void config_free(struct config *config);
 
 /* NULL if there is no such link. */

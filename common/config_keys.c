@@ -4,6 +4,7 @@
  */
 #include "common/config_keys.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -61,6 +62,13 @@ static int add_prefix(struct loader *loader, const char *text, struct error *err
     return 0;
 }
 
+/* Takes the word over. */
+static void add_word(struct word_list *list, char *word)
+{
+    list->words = memory_resize(list->words, list->count + 1, sizeof *list->words);
+    list->words[list->count++] = word;
+}
+
 static int add_user(struct loader *loader, const char *text, struct error *err)
 {
     struct word_list *users = &((struct group_config *)loader->values)->users;
@@ -68,8 +76,7 @@ static int add_user(struct loader *loader, const char *text, struct error *err)
 
     if (is_new <= 0)
         return is_new;
-    users->words = memory_resize(users->words, users->count + 1, sizeof *users->words);
-    users->words[users->count++] = memory_strdup(text);
+    add_word(users, memory_strdup(text));
     return 0;
 }
 
@@ -96,6 +103,25 @@ static int parse_link_speed(const char *text, void *field, struct error *err)
 static int parse_duration(const char *text, void *field, struct error *err)
 {
     return duration_parse(text, field, err);
+}
+
+/* "7" is seconds, but whoever wrote it meant days. It is no error, as such files are in use. */
+static int set_retention(struct loader *loader, const char *text, struct error *err)
+{
+    int64_t *keep_ns = (int64_t *)((char *)loader->values + loader->key->offset), given_ns;
+    char kept[TIME_TEXT_SIZE];
+
+    if (option_duration(text, &given_ns, err) < 0)
+        return -1;
+    if (given_ns >= NS_PER_HOUR || isalpha((unsigned char)text[strlen(text) - 1]))
+        *keep_ns = given_ns;
+    else
+        add_word(&loader->config->ignored,
+                 memory_printf("%s = %s on line %zu is ambiguous without a unit, so the default of "
+                               "%s applies: write %sd for days or %ss for seconds",
+                               loader->key->name, text, loader->line,
+                               duration_format(*keep_ns, kept), text, text));
+    return 0;
 }
 
 static int parse_boolean(const char *text, void *field, struct error *err)
@@ -194,9 +220,9 @@ static const struct key_spec attribution_keys[] = {
 };
 
 static const struct key_spec collector_keys[] = {
-    {"keep_batches", .parse = option_duration, .offset = offsetof(struct config, keep_batches_ns)},
-    {"keep_minutes", .parse = option_duration, .offset = offsetof(struct config, keep_minutes_ns)},
-    {"keep_hours", .parse = option_duration, .offset = offsetof(struct config, keep_hours_ns)},
+    {"keep_batches", .apply = set_retention, .offset = offsetof(struct config, keep_batches_ns)},
+    {"keep_minutes", .apply = set_retention, .offset = offsetof(struct config, keep_minutes_ns)},
+    {"keep_hours", .apply = set_retention, .offset = offsetof(struct config, keep_hours_ns)},
     {"store", .parse = store_url_parse, .offset = offsetof(struct config, store)},
     {"store_netrc", .parse = parse_text, .offset = offsetof(struct config, store_netrc)},
     {0},

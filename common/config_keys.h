@@ -20,6 +20,7 @@ struct loader {
 
     const struct section_spec *section; /* the one being read */
     const char *section_name;
+    const struct key_spec *key;
     void *values;               /* its struct */
     size_t key_lines[KEYS_MAX]; /* where each of its keys was given, or 0 */
 
@@ -41,7 +42,7 @@ struct key_spec {
     /* Either a parser for the field at `offset` of the section's struct, */
     option_parser *parse;
     size_t offset;
-    /* or a function that needs to see more. */
+    /* or a function that needs to see more, and finds the offset in the loader's `key`. */
     int (*apply)(struct loader *loader, const char *text, struct error *err);
 };
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "common/config_keys.h"
 #include "common/ini_file.h"
@@ -145,6 +146,7 @@ static int on_key(void *context, const char *name, char *value, size_t line, str
     if (!key)
         return -1;
     loader->line = line;
+    loader->key = key;
     if (key->is_list)
         return set_items(loader, key, value, err);
 
@@ -186,7 +188,7 @@ static int load_file(struct loader *loader, const char *path, struct error *err)
     const struct ini_visitor visitor = {on_section, on_key, loader};
     struct config *config = loader->config;
 
-    if (ini_file_read(path, &visitor, err) < 0)
+    if (ini_file_parse(path, config->text, config->text_size, &visitor, err) < 0)
         return -1;
     for (size_t i = 0; i < config->link_count; i++)
         if (resolve_link_site(config, &config->links[i], loader->link_sites[i].name, err) < 0)
@@ -196,13 +198,16 @@ static int load_file(struct loader *loader, const char *path, struct error *err)
     return 0;
 }
 
-struct config *config_load(const char *path, struct error *err)
+/* Takes the text over. */
+static struct config *parse(const char *path, char *text, size_t size, struct error *err)
 {
     struct config *config = memory_alloc(1, sizeof *config);
     struct loader loader = {.config = config, .claims = names_new()};
 
     config_set_defaults(config);
     config->path = path ? memory_strdup(path) : NULL;
+    config->text = text;
+    config->text_size = size;
     loader_add_site(&loader, memory_strdup("external"));
 
     const int status = path ? load_file(&loader, path, err) : 0;
@@ -215,4 +220,30 @@ struct config *config_load(const char *path, struct error *err)
         return config;
     config_free(config);
     return NULL;
+}
+
+struct config *config_load(const char *path, struct error *err)
+{
+    char *text = path ? NULL : memory_strdup("");
+    size_t size = 0;
+
+    if (!path || ini_file_load(path, &text, &size, err) == 0)
+        return parse(path, text, size, err);
+    free(text);
+    return NULL;
+}
+
+bool config_can_reload(const char *path)
+{
+    struct stat status;
+
+    return path && (stat(path, &status) < 0 || S_ISREG(status.st_mode));
+}
+
+struct config *config_reload(const struct config *old, struct error *err)
+{
+    if (config_can_reload(old->path))
+        return config_load(old->path, err);
+    return parse(old->path, memcpy(memory_alloc(old->text_size + 1, 1), old->text, old->text_size),
+                 old->text_size, err);
 }

@@ -92,8 +92,8 @@ void daemon_reload_config(const char *path, config_adopter *adopt, void *context
 {
     struct error err;
 
-    if (!path) {
-        log_warning("there is nothing to reload without --config");
+    if (!config_can_reload(path)) {
+        log_warning("there is nothing to reload %s", path ? "from a pipe" : "without --config");
         return;
     }
 

@@ -126,16 +126,35 @@ static int parse_lines(struct ini_reading *reading, struct text_file *file)
     return status;
 }
 
-int ini_file_read(const char *path, const struct ini_visitor *visitor, struct error *err)
+int ini_file_load(const char *path, char **text, size_t *size, struct error *err)
 {
-    struct ini_reading reading = {.visitor = visitor, .err = err};
     FILE *in = fopen(path, "re");
+    size_t capacity = 0;
 
+    *text = NULL;
+    *size = 0;
     if (!in)
         return error_set(err, "cannot open the configuration %s: %m", path);
 
+    /* Past the limit even as UTF-16, so that parsing says what is wrong with an endless file. */
+    while (!feof(in) && !ferror(in) && *size <= (size_t)3 * FILE_BYTES_MAX) {
+        *text = memory_reserve(*text, &capacity, *size + BUFSIZ, 1);
+        *size += fread(*text + *size, 1, BUFSIZ, in);
+    }
+
+    const int result = ferror(in) ? error_set(err, "%s: cannot read: %m", path) : 0;
+    fclose(in);
+    return result;
+}
+
+int ini_file_parse(const char *path, char *text, size_t size, const struct ini_visitor *visitor,
+                   struct error *err)
+{
+    struct ini_reading reading = {.visitor = visitor, .err = err};
+    FILE *in = memory_checked(fmemopen(text, size, "r"));
     struct text_file *file = text_file_new(in);
     const int status = parse_lines(&reading, file);
+
     text_file_free(file);
     fclose(in);
     free(reading.key);

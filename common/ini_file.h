@@ -14,5 +14,9 @@ struct ini_visitor {
     void *context;
 };
 
+/* Reads the file once, as it may be a pipe. Free the text even if this fails. */
+int ini_file_load(const char *path, char **text, size_t *size, struct error *err);
+
 /* Stops at the first error, and puts "PATH:LINE: " before it. Not for two threads at once. */
-int ini_file_read(const char *path, const struct ini_visitor *visitor, struct error *err);
+int ini_file_parse(const char *path, char *text, size_t size, const struct ini_visitor *visitor,
+                   struct error *err);

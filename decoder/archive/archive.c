@@ -76,14 +76,12 @@ void archive_close(struct archive *archive)
 bool archive_has_config(const char *folder, const struct config *config)
 {
     char *path = memory_printf("%s/" ARCHIVE_CONFIG, folder);
-    struct mapped_file saved = {0}, given = {.data = ""};
+    struct mapped_file saved = {0};
     struct error unreadable;
-    const bool same = file_map(path, &saved, &unreadable) == 0 &&
-                      (!config->path || file_map(config->path, &given, &unreadable) == 0) &&
-                      saved.size == given.size && !memcmp(saved.data, given.data, saved.size);
+    const bool same = file_map(path, &saved, &unreadable) == 0 && saved.size == config->text_size &&
+                      !memcmp(saved.data, config->text, saved.size);
 
     file_unmap(&saved);
-    file_unmap(&given);
     free(path);
     return same;
 }

@@ -131,7 +131,7 @@ static void reload(struct serving *serving)
 {
     struct loaded next = {0};
     struct error err;
-    struct config *config = config_load(serving->config_path, &err);
+    struct config *config = config_reload(serving->loaded.setup->config, &err);
 
     if (!config || load(&next, serving->options, config, &err) < 0 ||
         collector_reconfigure(serving->collector, config, &err) < 0) {

@@ -175,15 +175,14 @@ static int take_folder(struct collector *collector, const char *folder, struct e
 /* Readers of the folder then attribute as the collector does, without being told how. */
 static int save_config(const struct collector_settings *settings, struct error *err)
 {
-    struct mapped_file text = {.data = ""};
+    const struct config *config = settings->config;
 
-    if (settings->config->path && file_map(settings->config->path, &text, err) < 0)
-        return -1;
-
-    const int result =
-        file_publish(settings->folder, ARCHIVE_CONFIG, text.data, text.size, true, err);
-    file_unmap(&text);
-    return result;
+    for (size_t i = 0; i < config->ignored.count; i++)
+        log_info("warning: %s: %s", config->path, config->ignored.words[i]);
+    if (archive_has_config(settings->folder, config))
+        return 0;
+    return file_publish(settings->folder, ARCHIVE_CONFIG, config->text, config->text_size, true,
+                        err);
 }
 
 static void log_config_change(void)
@@ -275,7 +274,7 @@ static int adopt_config(struct collector *collector, const struct config *config
     const bool reopens = old->store.server_count || config->store.server_count;
     struct store *store = reopens ? open_store(collector, config, false, err) : NULL;
 
-    if ((reopens && !store) || (changed && save_config(&settings, err) < 0)) {
+    if ((reopens && !store) || save_config(&settings, err) < 0) {
         store_close(store);
         return -1;
     }

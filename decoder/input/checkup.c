@@ -52,6 +52,8 @@ void checkup_review_config(struct checkup *checkup)
             advise(checkup,
                    memory_printf("[link %s] has no speed, so nothing can say how full it is",
                                  config->links[i].name));
+    for (size_t i = 0; i < config->ignored.count; i++)
+        advise(checkup, memory_strdup(config->ignored.words[i]));
     review_groups(checkup, "service", config->services, config->service_count);
     review_groups(checkup, "team", config->teams, config->team_count);
 }

@@ -114,12 +114,26 @@ TEST(every_key_keeps_its_meaning)
     config_free(config);
 }
 
+TEST(a_bare_retention_under_an_hour_leaves_the_default)
+{
+    static const char text[] =
+        "[collector]\nkeep_batches = 7\nkeep_minutes = 8s\nkeep_hours = 3600";
+    struct config *config = load(text, sizeof text - 1);
+
+    assert_int_equal(config->keep_batches_ns, 7 * NS_PER_DAY);
+    assert_int_equal(config->keep_minutes_ns, 8 * NS_PER_SECOND);
+    assert_int_equal(config->keep_hours_ns, NS_PER_HOUR);
+    assert_int_equal(config->ignored.count, 1);
+    config_free(config);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_way_to_save_it_means_the_same),
         cmocka_unit_test(mistakes_give_the_line_and_what_is_allowed),
         cmocka_unit_test(every_key_keeps_its_meaning),
+        cmocka_unit_test(a_bare_retention_under_an_hour_leaves_the_default),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
