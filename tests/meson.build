@@ -5,6 +5,7 @@ if not cmocka_dep.found()
   subdir_done()
 endif
 
+shared_module('killed_at_step', 'support/killed_at_step.c')
 shared_module('stepped_clock', 'support/stepped_clock.c')
 
 subdir('bench')

@@ -60,7 +60,7 @@ class Engine:
 
 
 class Server(http.server.HTTPServer):
-    sql = clickhouse.Server.sql
+    ask, sql = clickhouse.Server.ask, clickhouse.Server.sql
 
 
 class Handler(http.server.BaseHTTPRequestHandler):

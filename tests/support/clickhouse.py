@@ -4,11 +4,12 @@ import http.client
 import json
 import socket
 import subprocess
-import time
 import urllib.error
 import urllib.parse
 import urllib.request
 import uuid
+
+from lab.process import wait_until
 
 CLUSTER, USER, PASSWORD = "wan", "collector", "s3cret-of-the-test"
 
@@ -63,12 +64,12 @@ class Server:
             )
 
     def wait(self):
-        deadline = time.monotonic() + 90
-        while True:
+        def answers():
+            assert self.process.poll() is None, (self.folder / "log").read_text()
             with contextlib.suppress(OSError, http.client.HTTPException):
                 return self.sql("SELECT 1")
-            assert self.process.poll() is None and time.monotonic() < deadline, (self.folder / "log").read_text()
-            time.sleep(0.1)
+
+        wait_until(answers, f"ClickHouse, which logs to {self.folder}/log", 90)
 
     def kill(self):
         if self.process:
@@ -80,15 +81,18 @@ class Server:
             self.launch()
             self.wait()
 
-    def sql(self, query, database="system"):
-        """The rows, as lists."""
+    def ask(self, request, database):
         options = {"database": database, "default_format": "JSONCompact", "output_format_json_quote_64bit_integers": 0}
         try:
             url = f"http://{self.address}/?{urllib.parse.urlencode(options)}"
-            with urllib.request.urlopen(url, query.encode(), timeout=3600) as answer:
-                body = answer.read()
+            with urllib.request.urlopen(url, request, timeout=3600) as answer:
+                return answer.read()
         except urllib.error.HTTPError as refusal:
-            raise AssertionError(f"{query}\n{refusal.read().decode()}") from None
+            raise AssertionError(f"{request[:2000].decode()}\n{refusal.read().decode()}") from None
+
+    def sql(self, query, database="system"):
+        """The rows, as lists."""
+        body = self.ask(query.encode(), database)
         return json.loads(body)["data"] if body else []
 
 

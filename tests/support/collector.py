@@ -10,6 +10,7 @@ import urllib.request
 import uuid
 
 from support import programs
+from support.answers import assert_none
 
 
 class Collector:
@@ -50,6 +51,11 @@ class Collector:
         while not (condition or self.is_idle)():
             assert time.monotonic() < deadline, f"the collector did not get there:\n{self.daemon.log}"
             time.sleep(0.05)
+
+    def wait_for_none(self, find_differences, seconds=90):
+        deadline = time.monotonic() + seconds
+        self.wait(lambda: time.monotonic() > deadline or not any(find_differences()), 2 * seconds)
+        assert_none(find_differences())
 
 
 @contextlib.contextmanager

@@ -96,15 +96,19 @@ DOCUMENTED = {
 }
 
 
-def check_documented_sql(engine, run, inputs):
+def documented_sql(engine):
+    """The queries of docs/sql.md for that engine, by title."""
     queries = collections.defaultdict(dict)
     for section in (programs.ROOT / "docs/sql.md").read_text().split("\n## On ")[1:]:
         for title, query in re.findall(r"### ([^\n]+)\s+```sql\n(.*?)```", section, re.DOTALL):
             queries[section.partition("\n")[0]][title] = query
     assert {title for section in queries.values() for title in section} == set(DOCUMENTED)
     assert queries["both stores"] and queries[engine]
+    return {**queries["both stores"], **queries[engine]}
 
-    for title, query in {**queries["both stores"], **queries[engine]}.items():
+
+def check_documented_sql(engine, run, inputs):
+    for title, query in documented_sql(engine).items():
         question, shown = DOCUMENTED[title]
         expected = [shown(row) for row in inputs.expected(question)["rows"]]
         rows = [tuple(row) for row in run(query)]
