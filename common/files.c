@@ -162,6 +162,21 @@ void file_unmap(struct mapped_file *file)
     *file = (struct mapped_file){0};
 }
 
+int file_read_at(int fd, uint64_t offset, void *data, size_t size, struct error *err)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t got =
+            TEMP_FAILURE_RETRY(pread(fd, (char *)data + done, size - done, (off_t)(offset + done)));
+
+        if (got < 0)
+            return error_set(err, "cannot be read: %m");
+        if (got == 0)
+            return error_set(err, "became shorter while it was being read");
+        done += (size_t)got;
+    }
+    return 0;
+}
+
 /* The kernel refuses a read lease on such a file. */
 bool file_has_writer(int fd)
 {

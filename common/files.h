@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "common/error.h"
 
@@ -30,6 +31,9 @@ struct mapped_file {
 /* Leaves errno if it fails. The file must not shrink while it is mapped. */
 int file_map(const char *path, struct mapped_file *file, struct error *err);
 void file_unmap(struct mapped_file *file);
+
+/* Exactly that many bytes. The messages do not name the file. */
+int file_read_at(int fd, uint64_t offset, void *data, size_t size, struct error *err);
 
 /* Whether someone has it open for writing. Only its owner and root can tell, and not over NFS. */
 bool file_has_writer(int fd);

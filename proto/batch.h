@@ -9,11 +9,16 @@
 #include "proto/records.h"
 
 enum {
-    BATCH_FORMAT_VERSION = 1,
-    BATCH_ROWS_MAX = 65536, /* an interval with more rows is written in parts */
+    BATCH_FORMAT_VERSION = 2, /* the latest; a batch has the oldest that can hold it */
+    BATCH_ROWS_MAX = 65536,   /* an interval with more rows is written in parts */
 };
 
-enum source_kind { SOURCE_PROBE = 1, SOURCE_AGENT, SOURCE_POLLER };
+enum source_kind {
+    SOURCE_PROBE = 1,
+    SOURCE_AGENT,
+    SOURCE_POLLER,
+    SOURCE_RECORDS, /* made from text: no heartbeat, and its times only hold its rows */
+};
 
 /* What the source knows that it missed. */
 struct loss {
@@ -82,4 +87,5 @@ struct batch_rows {
     size_t usage_count;
     const struct counter_record *counters;
     size_t counter_count;
+    const struct record_detail *details; /* SOURCE_RECORDS: of each socket, then each counter */
 };

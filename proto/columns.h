@@ -49,7 +49,7 @@ struct row_layout {
 };
 
 extern const struct row_layout path_layout, tally_layout, socket_layout, usage_layout,
-    counter_layout;
+    counter_layout, detail_layout;
 
 /* What the rows of a batch being written share. */
 struct encoder {

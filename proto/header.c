@@ -11,8 +11,10 @@ static bool is_time(int64_t time_ns)
 
 int header_check(const struct batch_header *header, struct error *err)
 {
-    if (header->kind < SOURCE_PROBE || header->kind > SOURCE_POLLER)
+    if (header->kind < SOURCE_PROBE || header->kind > SOURCE_RECORDS)
         return error_set(err, "its kind of source is unknown");
+    if (header->kind == SOURCE_RECORDS && (header->parts != 1 || header->source))
+        return error_set(err, "it is made from text records, yet has parts or a source");
     if (header->part >= header->parts || header->parts > BATCH_PARTS_MAX)
         return error_set(err, "it is part %u of %u", header->part, header->parts);
     if (!is_time(header->start_ns) || !is_time(header->end_ns) ||
@@ -64,7 +66,7 @@ pb_header *header_encode(const struct batch_header *header, const struct names *
     pb_header *message = arena_message(arena, PB_DESCRIPTOR(header));
     struct address_set addresses = address_set_new(arena, header->address_count, header->run);
 
-    message->version = BATCH_FORMAT_VERSION;
+    message->version = header->kind == SOURCE_RECORDS ? 2 : 1;
     message->kind = header->kind;
     message->source = text_of(names, header->source);
     message->run = header->run;
@@ -91,6 +93,8 @@ pb_header *header_encode(const struct batch_header *header, const struct names *
         message->copied_frames = header->mirror.copied_frames;
         message->stray_frames = header->mirror.stray_frames;
     }
+    if (header->kind == SOURCE_RECORDS)
+        return message;
     for (size_t i = 0; i < header->address_count; i++)
         address_set_add(&addresses, &header->addresses[i]);
     message->addresses = address_set_encode(&addresses, arena);
@@ -143,6 +147,9 @@ int header_decode(pb_header *message, struct names *names, struct arena *arena,
     };
     if (header_check(header, err) < 0 || check_counts(message->counts, err) < 0)
         return -1;
+    if (header->kind == SOURCE_RECORDS &&
+        (message->addresses || message->counts->flows || message->counts->tallies))
+        return error_set(err, "it is made from text records, yet has addresses, flows or tallies");
     return addresses_decode(message->addresses, arena, &header->addresses, &header->address_count,
                             err);
 }

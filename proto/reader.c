@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
+#include "common/timestamp.h"
 #include "proto/flow_columns.h"
 #include "proto/frames.h"
 #include "proto/header.h"
@@ -40,6 +41,11 @@ void batch_reader_free(struct batch_reader *reader)
     arena_release(&reader->scan_arena);
     arena_release(&reader->arena);
     free(reader);
+}
+
+struct names *batch_reader_names(const struct batch_reader *reader)
+{
+    return reader->names;
 }
 
 static struct bytes bytes_from(struct bytes file, size_t offset)
@@ -126,8 +132,8 @@ static int visit_repacked(struct batch_reader *reader, struct bytes frame, struc
 }
 
 /* Sets *size once the frame's end can be trusted. */
-static int scan_frame(struct batch_reader *reader, struct bytes file, size_t offset, size_t *size,
-                      const struct batch_visitor *visitor, struct error *err)
+static int scan_frame(struct batch_reader *reader, struct bytes file, size_t offset, uint64_t base,
+                      size_t *size, const struct batch_visitor *visitor, struct error *err)
 {
     struct bytes frame = bytes_from(file, offset), header = {0};
 
@@ -147,7 +153,7 @@ static int scan_frame(struct batch_reader *reader, struct bytes file, size_t off
         (suspect && !frame_open(reader->frames, frame, err)))
         return -1;
 
-    const struct batch_place place = {.offset = offset, .size = (uint32_t)frame.size};
+    const struct batch_place place = {.offset = base + offset, .size = (uint32_t)frame.size};
     *size = frame.size;
     return content == FRAME_ONE_BATCH ? visit_header(reader, header, place, visitor, err)
                                       : visit_repacked(reader, frame, place, visitor, err);
@@ -156,14 +162,20 @@ static int scan_frame(struct batch_reader *reader, struct bytes file, size_t off
 void batch_reader_scan(struct batch_reader *reader, const void *data, size_t size,
                        const struct batch_visitor *visitor)
 {
+    batch_reader_scan_at(reader, data, size, 0, visitor);
+}
+
+void batch_reader_scan_at(struct batch_reader *reader, const void *data, size_t size, uint64_t base,
+                          const struct batch_visitor *visitor)
+{
     const struct bytes file = {data, size};
 
     for (size_t offset = 0; offset < size;) {
         size_t frame_size = 0;
         struct error err;
 
-        if (scan_frame(reader, file, offset, &frame_size, visitor, &err) < 0) {
-            error_prepend(&err, "offset %zu", offset);
+        if (scan_frame(reader, file, offset, base, &frame_size, visitor, &err) < 0) {
+            error_prepend(&err, "offset %zu", (size_t)base + offset);
             visitor->damaged(visitor->context, err.message);
         }
         offset = frame_size ? offset + frame_size : frame_find(file, offset + 1);
@@ -213,6 +225,10 @@ static int load_batch(struct batch_reader *reader, struct bytes packed, struct e
     if (!loaded->paths || !loaded->tallies || !loaded->usage || !loaded->counters ||
         !reader->flows || !reader->sockets)
         return -1;
+    if (loaded->header.kind == SOURCE_RECORDS &&
+        !(loaded->details = load_rows(reader, &detail_layout, batch->details,
+                                      (size_t)counts->sockets + counts->counters, err)))
+        return -1;
     loaded->path_count = counts->paths;
     loaded->counts = counts_of(counts);
     return 0;
@@ -259,6 +275,13 @@ size_t batch_reader_sockets(struct batch_reader *reader, struct socket_record *s
 
     rows_decode(&socket_layout, reader->sockets, reader->sockets_given, count, &reader->dictionary,
                 sockets);
+    for (size_t i = 0; reader->loaded.details && i < count; i++) {
+        const struct record_detail *detail = &reader->loaded.details[reader->sockets_given + i];
+        struct socket_record *socket = &sockets[i];
+
+        socket->start_ns = MIN_OF(socket->start_ns + detail->start_after_ns, TIME_MAX);
+        socket->end_ns = MAX_OF(socket->end_ns - detail->end_before_ns, socket->start_ns);
+    }
     reader->sockets_given += count;
     return count;
 }

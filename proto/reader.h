@@ -33,6 +33,7 @@ struct batch_reader;
 
 struct batch_reader *batch_reader_new(struct names *names);
 void batch_reader_free(struct batch_reader *reader);
+struct names *batch_reader_names(const struct batch_reader *reader);
 
 /* Whether a file that starts so is a batch file rather than, say, a compressed capture. */
 bool batch_file_recognise(const void *data, size_t size);
@@ -44,6 +45,10 @@ bool batch_reader_recognise(struct batch_reader *reader, const void *data, size_
 void batch_reader_scan(struct batch_reader *reader, const void *data, size_t size,
                        const struct batch_visitor *visitor);
 
+/* The same for a piece of a file that starts at the offset `base`, which places then count in. */
+void batch_reader_scan_at(struct batch_reader *reader, const void *data, size_t size, uint64_t base,
+                          const struct batch_visitor *visitor);
+
 /* The loaded batch, valid until the next load. Flows and sockets come through the calls below. */
 struct loaded_batch {
     struct batch_header header;
@@ -53,6 +58,7 @@ struct loaded_batch {
     const struct tally *tallies;
     const struct usage_record *usage;
     const struct counter_record *counters;
+    const struct record_detail *details; /* as in batch_rows; NULL unless SOURCE_RECORDS */
 };
 
 /* Decompresses and verifies the batch at `place`, whose frame starts at `frame`. */

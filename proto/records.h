@@ -128,6 +128,13 @@ struct counter_record {
     uint8_t flags; /* enum counter_flag */
 };
 
+/* What a text record says that a socket's or counter's row has no room for. */
+struct record_detail {
+    uint64_t id;
+    uint32_t start_after_ns, end_before_ns; /* a socket's times, against whole milliseconds */
+    bool has_id;
+};
+
 enum tally_kind { TALLY_LOCAL, TALLY_NON_IP, TALLY_MALFORMED, TALLY_DUPLICATE, TALLY_OVERFLOW };
 
 /* Frames that are in no flow. A probe's flows and tallies together hold every frame it counted. */

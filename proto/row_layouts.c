@@ -16,6 +16,7 @@
 #define SOCKET(column, field, ...) COLUMN(Sockets, column, socket_record, field, __VA_ARGS__)
 #define USAGE(column, field, ...) COLUMN(Usage, column, usage_record, field, __VA_ARGS__)
 #define COUNTER(column, field, ...) COLUMN(Counters, column, counter_record, field, __VA_ARGS__)
+#define DETAIL(field, ...) COLUMN(RecordDetails, field, record_detail, field, __VA_ARGS__)
 
 static const struct column path_columns[] = {
     PATH(site_a, site[0], COLUMN_NAME),
@@ -81,6 +82,13 @@ static const struct column counter_columns[] = {
     COUNTER(speed_bps, speed_bps, COLUMN_NUMBER),
 };
 
+static const struct column detail_columns[] = {
+    DETAIL(has_id, COLUMN_NUMBER, .limit = 2),
+    DETAIL(id, COLUMN_NUMBER),
+    DETAIL(start_after_ns, COLUMN_NUMBER, .limit = NS_PER_MS),
+    DETAIL(end_before_ns, COLUMN_NUMBER, .limit = NS_PER_MS),
+};
+
 #define LAYOUT(message, row, columns)                                          \
     {                                                                          \
         PB_DESCRIPTOR(message), sizeof(struct row), columns, COUNT_OF(columns) \
@@ -91,3 +99,4 @@ const struct row_layout tally_layout = LAYOUT(tallies, tally, tally_columns);
 const struct row_layout socket_layout = LAYOUT(sockets, socket_record, socket_columns);
 const struct row_layout usage_layout = LAYOUT(usage, usage_record, usage_columns);
 const struct row_layout counter_layout = LAYOUT(counters, counter_record, counter_columns);
+const struct row_layout detail_layout = LAYOUT(record_details, record_detail, detail_columns);

@@ -380,6 +380,7 @@ enum text_status text_fields_parse(const struct text_fields *fields, struct name
     reading.err = err;
     record_specs[record->type].read(&reading, record);
 
+    record->content_hash = reading.hash;
     record->has_id = has(&reading, KEY_ID);
     record->id = record->has_id ? hash_id(&fields->values[KEY_ID], record->type) : reading.hash;
     if (record->type == RECORD_USAGE)

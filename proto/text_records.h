@@ -16,6 +16,7 @@ struct text_record {
     enum record_type type;
     bool has_id;
     uint64_t id; /* a hash of the "id" key if it has one, else of the parsed content */
+    uint64_t content_hash;
     union {
         struct socket_record socket; /* still open: end_ns is TIME_MAX */
         struct usage_record usage;

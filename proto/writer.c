@@ -134,6 +134,7 @@ static int encode_rows(struct encoder *encoder, const struct batch_rows *rows, u
 {
     const size_t ends =
         rows->flow_count + MIN_OF(rows->path_count, rows->flow_count) + rows->socket_count;
+    const size_t detail_count = rows->details ? rows->socket_count + rows->counter_count : 0;
     pb_counts *counts = batch->header->counts;
     struct flow_draft draft;
 
@@ -153,6 +154,7 @@ static int encode_rows(struct encoder *encoder, const struct batch_rows *rows, u
     batch->sockets = rows_encode(&socket_layout, rows->sockets, counts->sockets, encoder);
     batch->usage = rows_encode(&usage_layout, rows->usage, counts->usage, encoder);
     batch->counters = rows_encode(&counter_layout, rows->counters, counts->counters, encoder);
+    batch->details = rows_encode(&detail_layout, rows->details, detail_count, encoder);
 
     name_set_encode(&encoder->names, &encoder->arena, batch);
     batch->addresses = address_set_encode(&encoder->addresses, &encoder->arena);
@@ -163,6 +165,7 @@ static int encode_rows(struct encoder *encoder, const struct batch_rows *rows, u
     rows_finish(&socket_layout, batch->sockets, counts->sockets, encoder);
     rows_finish(&usage_layout, batch->usage, counts->usage, encoder);
     rows_finish(&counter_layout, batch->counters, counts->counters, encoder);
+    rows_finish(&detail_layout, batch->details, detail_count, encoder);
     return 0;
 }
 
@@ -240,8 +243,10 @@ int batch_writer_write(struct batch_writer *writer, const struct names *names,
 {
     struct batch_header first = *header;
 
-    first.run = writer->run;
-    first.sequence = writer->sequence;
+    if (header->kind != SOURCE_RECORDS) {
+        first.run = writer->run;
+        first.sequence = writer->sequence;
+    }
     first.part = 0;
     first.loss.batches += writer->lost_batches;
 

@@ -19,9 +19,9 @@ struct batch_writer *batch_writer_new(struct batch_sink sink);
 void batch_writer_free(struct batch_writer *writer);
 
 /*
- * Encodes one interval and gives it to the sink. Sets `run`, `sequence`, `part` and `parts` itself.
- * If the sink fails, the sequence numbers are spent, so readers see a gap, and the next interval's
- * loss counts the batches.
+ * Encodes one interval and gives it to the sink. Sets `part` and `parts` itself, and except for
+ * SOURCE_RECORDS `run` and `sequence`. If the sink fails, the sequence numbers are spent, so
+ * readers see a gap, and the next interval's loss counts the batches.
  */
 int batch_writer_write(struct batch_writer *writer, const struct names *names,
                        const struct batch_header *header, const struct batch_rows *rows,

@@ -12,7 +12,6 @@
 #define ARCHIVE_BATCHES "batches"
 #define ARCHIVE_REJECTED "rejected"
 #define ARCHIVE_ACCEPTED ".accepted" /* verified uploads that wait to be filed */
-#define BATCH_SUFFIX ".pb.zst"
 
 struct archive {
     char *folder;

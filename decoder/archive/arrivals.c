@@ -177,16 +177,16 @@ void arrivals_note_records(struct arrivals *arrivals, struct catalog *records,
                            struct archived_file *file)
 {
     roster_visit(&records->roster, on_claim, arrivals);
-    for (size_t i = 0; i < records->sockets.bundle_count; i++) {
-        mark_around(arrivals, records->sockets.bundles[i].span);
-        mark_usage_around(arrivals, records->sockets.bundles[i].span);
-        file->span = span_hull(file->span, records->sockets.bundles[i].span);
+    for (size_t i = 0; i < records->sockets.count; i++) {
+        mark_around(arrivals, records->sockets.entries[i].span);
+        mark_usage_around(arrivals, records->sockets.entries[i].span);
+        file->span = span_hull(file->span, records->sockets.entries[i].span);
     }
-    for (size_t i = 0; i < records->usage.bundle_count; i++) {
-        const struct bundle *bundle = &records->usage.bundles[i];
-        const struct usage_record *usage = catalog_read_usage(records, bundle);
+    for (size_t i = 0; i < records->usage.count; i++) {
+        const struct indexed_rows *rows = &records->usage.entries[i];
+        const struct usage_record *usage = catalog_read_usage(records, rows);
 
-        for (size_t k = 0; usage && k < bundle->count; k++)
+        for (size_t k = 0; usage && k < rows->count; k++)
             note_usage(arrivals, &usage[k], file);
     }
     for (size_t i = 0; i < records->counter_count; i++)

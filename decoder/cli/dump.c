@@ -93,11 +93,11 @@ static void dump_sockets(void *context, const struct socket_record *sockets, siz
             answer_write(socket_record_json(socket, dump->catalog->names), stdout);
 }
 
-static void dump_usage(const struct dump *dump, const struct bundle *bundle)
+static void dump_usage(const struct dump *dump, const struct indexed_rows *rows)
 {
-    const struct usage_record *records = catalog_read_usage(dump->catalog, bundle);
+    const struct usage_record *records = catalog_read_usage(dump->catalog, rows);
 
-    for (size_t i = 0; records && i < bundle->count; i++) {
+    for (size_t i = 0; records && i < rows->count; i++) {
         const struct usage_record *usage = &records[i];
         struct share share = share_of_interval(NAME_NONE, usage->start_ns);
 
@@ -125,7 +125,7 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     const struct dump_options *options = invocation->options;
     struct catalog *catalog = invocation->catalog;
     const struct span range = invocation->query.range;
-    const struct bundle *bundle;
+    const struct indexed_rows *rows;
 
     if (invocation->format == FORMAT_CSV) {
         error_format(err, "dump prints JSON Lines only; for flows as CSV use "
@@ -138,10 +138,10 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     for (size_t i = 0; i < catalog->batch_count; i++)
         if (span_holds(range, batch_interval_start_ns(&catalog->batches[i].header)))
             dump_batch(&dump, &catalog->batches[i], options->batches);
-    for (size_t cursor = 0; (bundle = shelf_next(&catalog->sockets, &cursor, range));)
-        catalog_read_sockets(catalog, bundle, dump_sockets, &dump);
-    for (size_t cursor = 0; (bundle = shelf_next(&catalog->usage, &cursor, range));)
-        dump_usage(&dump, bundle);
+    for (size_t cursor = 0; (rows = row_index_next(&catalog->sockets, &cursor, range));)
+        catalog_read_sockets(catalog, rows, dump_sockets, &dump);
+    for (size_t cursor = 0; (rows = row_index_next(&catalog->usage, &cursor, range));)
+        dump_usage(&dump, rows);
     for (size_t i = 0; i < catalog->counter_count; i++)
         dump_counter(&dump, &catalog->counters[i]);
     free(dump.placer.site_names);

@@ -226,8 +226,7 @@ static int scan_batches(struct view *view, const struct scan *scan, struct span 
     facts_visit(catalog, span_round_out(range, MAX_OF(catalog->slot_ns, 1)),
                 &(struct facts_visitor){.coverage = on_coverage, .context = facts});
     for (size_t i = 0; i < catalog->counter_count; i++)
-        catalog_add_record(
-            facts, &(struct text_record){.type = RECORD_COUNTER, .counter = catalog->counters[i]});
+        catalog_add_counter(facts, &catalog->counters[i]);
     catalog_free(catalog);
     return result;
 }

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/files.h"
+#include "decoder/input/settle_rows.h"
+
 struct catalog *catalog_new(const struct config *config, struct names *names,
                             struct warnings *warnings)
 {
@@ -13,11 +16,10 @@ struct catalog *catalog_new(const struct config *config, struct names *names,
         .config = config,
         .names = names,
         .warnings = warnings,
-        .sockets = {.scratch = &catalog->scratch, .record_size = sizeof(struct socket_record)},
-        .usage = {.scratch = &catalog->scratch, .record_size = sizeof(struct usage_record)},
         .links = MAP_OF(struct catalog_link, name),
         .feeds = MAP_OF(struct feed, key),
-        .record_ids = SET_OF(uint64_t),
+        .open_fd = -1,
+        .record_ids = MAP_OF(struct id_owner, record_key),
         .reader = batch_reader_new(names),
     };
     roster_init(&catalog->roster);
@@ -45,11 +47,14 @@ void catalog_free(struct catalog *catalog)
     for (size_t i = 0; i < catalog->file_count; i++)
         free(catalog->files[i].path);
     free(catalog->files);
+    if (catalog->open_fd >= 0)
+        close(catalog->open_fd);
     free(catalog->batches);
+    free(catalog->record_batches);
     free(catalog->counters);
     free(catalog->buffer);
-    shelf_release(&catalog->sockets);
-    shelf_release(&catalog->usage);
+    row_index_release(&catalog->sockets);
+    row_index_release(&catalog->usage);
     map_release(&catalog->links);
     map_release(&catalog->feeds);
     map_release(&catalog->record_ids);
@@ -76,19 +81,19 @@ struct feed *catalog_obtain_feed(struct catalog *catalog, const struct feed_key 
     return feed;
 }
 
-static void on_batch(void *context, const struct batch_header *header,
-                     const struct batch_counts *counts, struct batch_place place)
+/* One input on its way in. */
+struct addition {
+    struct catalog *catalog;
+    uint64_t frame_offset; /* of the latest frame */
+    record_visitor *record;
+    void *context;
+};
+
+static void add_to_feed(struct catalog *catalog, struct stored_batch batch)
 {
-    struct catalog *catalog = context;
+    const struct batch_header *header = &batch.header;
     const struct feed_key key = feed_key_of(header);
     struct feed *feed = catalog_obtain_feed(catalog, &key, header->site);
-    struct stored_batch batch = {
-        .header = *header,
-        .counts = *counts,
-        .place = place,
-        .file = (uint32_t)catalog->file_count - 1,
-        .feed = (uint32_t)map_index(&catalog->feeds, feed),
-    };
 
     for (size_t i = 0; i < header->address_count; i++)
         roster_add(&catalog->roster, &header->addresses[i], header->source,
@@ -97,6 +102,7 @@ static void on_batch(void *context, const struct batch_header *header,
         span_set_add(&feed->discarded, batch_span(&batch));
         return;
     }
+    batch.feed = (uint32_t)map_index(&catalog->feeds, feed);
     batch.header.addresses = NULL;
     batch.header.address_count = 0;
     catalog->batches = memory_reserve(catalog->batches, &catalog->batch_capacity,
@@ -104,71 +110,81 @@ static void on_batch(void *context, const struct batch_header *header,
     catalog->batches[catalog->batch_count++] = batch;
 }
 
+static void on_batch(void *context, const struct input_batch *found)
+{
+    struct addition *addition = context;
+    struct catalog *catalog = addition->catalog;
+
+    if (!catalog->files[catalog->file_count - 1].in_scratch)
+        addition->frame_offset = found->place.offset;
+    else if (found->first_in_frame)
+        addition->frame_offset = scratch_append(&catalog->scratch, found->frame, found->place.size);
+
+    const struct stored_batch batch = {
+        .header = *found->header,
+        .counts = *found->counts,
+        .place = found->place,
+        .frame_offset = addition->frame_offset,
+        .file = (uint32_t)catalog->file_count - 1,
+    };
+    if (batch.header.kind != SOURCE_RECORDS) {
+        add_to_feed(catalog, batch);
+        return;
+    }
+    catalog->record_batches =
+        memory_reserve(catalog->record_batches, &catalog->record_batch_capacity,
+                       catalog->record_batch_count + 1, sizeof batch);
+    catalog->record_batches[catalog->record_batch_count++] = batch;
+}
+
 static void on_damage(void *context, const char *message)
 {
-    struct catalog *catalog = context;
+    const struct catalog *catalog = ((struct addition *)context)->catalog;
 
     warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s: %s",
                  catalog->files[catalog->file_count - 1].path, message);
 }
 
-static void add_file(struct catalog *catalog, struct catalog_file file, const void *data,
-                     size_t size)
+static void on_record(void *context, const struct text_record *record)
 {
-    catalog->files = memory_reserve(catalog->files, &catalog->file_capacity,
-                                    catalog->file_count + 1, sizeof file);
-    catalog->files[catalog->file_count++] = file;
-    batch_reader_scan(catalog->reader, data, size,
-                      &(struct batch_visitor){on_batch, on_damage, catalog});
+    const struct addition *addition = context;
+
+    if (addition->record)
+        addition->record(addition->context, record);
 }
 
-void catalog_add_batch_file(struct catalog *catalog, const char *path, const void *data,
-                            size_t size)
+void catalog_add_input(struct catalog *catalog, struct input *input, bool lasting,
+                       record_visitor *record, void *context)
 {
-    add_file(catalog, (struct catalog_file){.path = memory_strdup(path)}, data, size);
+    struct addition addition = {catalog, 0, record, context};
+
+    catalog->files = memory_reserve(catalog->files, &catalog->file_capacity,
+                                    catalog->file_count + 1, sizeof *catalog->files);
+    catalog->files[catalog->file_count++] =
+        (struct catalog_file){memory_strdup(input->name), !lasting || input->kind == INPUT_RECORDS};
+    input_read(input, catalog->reader,
+               &(struct input_visitor){on_batch, on_damage, on_record, &addition});
 }
 
 void catalog_add_batch_bytes(struct catalog *catalog, const char *name, const void *data,
                              size_t size)
 {
-    const uint64_t offset = scratch_append(&catalog->scratch, data, size);
+    struct input input = input_of_batches(name, (struct bytes){data, size});
 
-    add_file(catalog, (struct catalog_file){memory_strdup(name), true, offset}, data, size);
+    catalog_add_input(catalog, &input, false, NULL, NULL);
 }
 
-/*
- * Copies with equal content have equal times, so they meet in the join's window and are dropped
- * there. Only ids that a record states, which may come back with other times, are kept for ever.
- */
-static bool id_seen_before(struct catalog *catalog, const struct text_record *record)
+void catalog_add_counter(struct catalog *catalog, const struct counter_record *counter)
 {
-    return !map_add(&catalog->record_ids, &(uint64_t){record->id + record->type});
+    catalog->counters = memory_reserve(catalog->counters, &catalog->counter_capacity,
+                                       catalog->counter_count + 1, sizeof *counter);
+    catalog->counters[catalog->counter_count++] = *counter;
 }
 
-void catalog_add_record(struct catalog *catalog, const struct text_record *record)
+void catalog_assign_id(struct catalog *catalog, uint64_t record_key, uint64_t batch_key)
 {
-    if (record->has_id && id_seen_before(catalog, record))
-        return;
-
-    switch (record->type) {
-    case RECORD_SOCKET: {
-        const struct socket_record *socket = &record->socket;
-        const struct span span = span_of_record(socket->start_ns, socket->end_ns);
-
-        roster_add(&catalog->roster, &socket->local, socket->host, span);
-        shelf_add_record(&catalog->sockets, socket, span);
-        break;
-    }
-    case RECORD_USAGE:
-        shelf_add_record(&catalog->usage, &record->usage,
-                         span_of_record(record->usage.start_ns, record->usage.end_ns));
-        break;
-    case RECORD_COUNTER:
-        catalog->counters = memory_reserve(catalog->counters, &catalog->counter_capacity,
-                                           catalog->counter_count + 1, sizeof record->counter);
-        catalog->counters[catalog->counter_count++] = record->counter;
-        break;
-    }
+    *(struct id_owner *)map_obtain(&catalog->record_ids, &record_key) =
+        (struct id_owner){record_key, batch_key, false};
 }
 
 /* Reading */
@@ -178,27 +194,30 @@ static void *reserve_buffer(struct catalog *catalog, size_t size)
     return catalog->buffer = memory_reserve(catalog->buffer, &catalog->buffer_size, size, 1);
 }
 
-static int read_frame(struct catalog *catalog, const struct catalog_file *file,
-                      struct batch_place place, struct error *err)
+/* A fleet's batches of one time lie in few files, so the latest stays open. */
+static int open_file(struct catalog *catalog, uint32_t file)
 {
-    void *frame = reserve_buffer(catalog, place.size);
+    if (catalog->open_fd >= 0 && catalog->open_file == file)
+        return catalog->open_fd;
+    if (catalog->open_fd >= 0)
+        close(catalog->open_fd);
+    catalog->open_file = file;
+    return catalog->open_fd = open(catalog->files[file].path, O_RDONLY | O_CLOEXEC);
+}
 
-    if (file->in_scratch) {
-        scratch_read(&catalog->scratch, file->scratch_offset + place.offset, frame, place.size);
+static int read_frame(struct catalog *catalog, const struct stored_batch *batch, struct error *err)
+{
+    void *frame = reserve_buffer(catalog, batch->place.size);
+
+    if (catalog->files[batch->file].in_scratch) {
+        scratch_read(&catalog->scratch, batch->frame_offset, frame, batch->place.size);
         return scratch_check(&catalog->scratch, err);
     }
 
-    const int fd = open(file->path, O_RDONLY | O_CLOEXEC);
+    const int fd = open_file(catalog, batch->file);
     if (fd < 0)
         return error_set(err, "cannot be opened again: %m");
-
-    const ssize_t got = pread(fd, frame, place.size, (off_t)place.offset);
-    if (got < 0)
-        error_format(err, "cannot be read: %m");
-    else if (got < (ssize_t)place.size)
-        error_format(err, "became shorter while it was being read");
-    close(fd);
-    return got == (ssize_t)place.size ? 0 : -1;
+    return file_read_at(fd, batch->frame_offset, frame, batch->place.size, err);
 }
 
 const struct loaded_batch *catalog_load(struct catalog *catalog, struct stored_batch *batch)
@@ -209,46 +228,47 @@ const struct loaded_batch *catalog_load(struct catalog *catalog, struct stored_b
 
     if (batch->damaged)
         return NULL;
-    if (read_frame(catalog, file, batch->place, &err) == 0)
+    if (read_frame(catalog, batch, &err) == 0)
         loaded = batch_reader_load(catalog->reader, catalog->buffer, batch->place, &err);
+    if (loaded && memcmp(&loaded->counts, &batch->counts, sizeof batch->counts) != 0) {
+        error_format(&err, "it changed while it was being read");
+        loaded = NULL;
+    }
     if (!loaded) {
         batch->damaged = true;
         warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s: %s", file->path, err.message);
-        if (!batch->superseded)
+        if (!batch->superseded && batch->header.kind != SOURCE_RECORDS)
             span_set_add(&catalog_feed(catalog, batch)->gaps, batch_span(batch));
     }
     return loaded;
 }
 
-static const void *read_bundle(struct catalog *catalog, const struct shelf *shelf,
-                               const struct bundle *bundle)
-{
-    const size_t size = bundle->count * shelf->record_size;
-    void *records = reserve_buffer(catalog, size);
-
-    return scratch_read(shelf->scratch, bundle->offset, records, size) ? records : NULL;
-}
-
-void catalog_read_sockets(struct catalog *catalog, const struct bundle *bundle,
+void catalog_read_sockets(struct catalog *catalog, const struct indexed_rows *rows,
                           socket_visitor *visit, void *context)
 {
-    if (!bundle->batch) {
-        const struct socket_record *sockets = read_bundle(catalog, &catalog->sockets, bundle);
+    struct socket_record sockets[128];
+    size_t count;
 
-        if (sockets)
-            visit(context, sockets, bundle->count);
-    } else if (catalog_load(catalog, bundle->batch)) {
-        struct socket_record sockets[128];
-        size_t count;
-
-        while ((count = batch_reader_sockets(catalog->reader, sockets, COUNT_OF(sockets))))
-            visit(context, sockets, count);
-    }
+    if (!catalog_load(catalog, rows->batch))
+        return;
+    for (size_t first = 0;
+         (count = batch_reader_sockets(catalog->reader, sockets, COUNT_OF(sockets)));
+         first += count)
+        visit(context, sockets, indexed_rows_keep(rows, first, sockets, count, sizeof *sockets));
 }
 
-const struct usage_record *catalog_read_usage(struct catalog *catalog, const struct bundle *bundle)
+const struct usage_record *catalog_read_usage(struct catalog *catalog,
+                                              const struct indexed_rows *rows)
 {
-    return read_bundle(catalog, &catalog->usage, bundle);
+    const struct loaded_batch *loaded = catalog_load(catalog, rows->batch);
+
+    if (!loaded)
+        return NULL;
+
+    const size_t size = loaded->counts.usage * sizeof *loaded->usage;
+    struct usage_record *usage = memcpy(reserve_buffer(catalog, size), loaded->usage, size);
+    indexed_rows_keep(rows, 0, usage, loaded->counts.usage, sizeof *usage);
+    return usage;
 }
 
 size_t catalog_seek(const struct catalog *catalog, int64_t time_ns)

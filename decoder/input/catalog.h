@@ -1,31 +1,31 @@
 /*
  * Everything that the decoder was given, indexed by time. Whatever form the input had, the join
- * finds it here as batches and bundles that it loads when their time comes. Rows stay on disk.
+ * finds it here as batches that it loads when their time comes. Rows stay on disk.
  *
- * Add batches and records, call catalog_settle once, then read.
+ * Add inputs, call catalog_settle once, then read.
  */
 #pragma once
 
 #include "common/config.h"
+#include "decoder/input/input.h"
 #include "decoder/input/roster.h"
-#include "decoder/input/shelf.h"
+#include "decoder/input/row_index.h"
+#include "decoder/input/scratch.h"
 #include "decoder/input/warnings.h"
-#include "proto/reader.h"
-#include "proto/text_records.h"
 
 struct catalog_file {
     char *path;
     bool in_scratch; /* the path is only its name in messages */
-    uint64_t scratch_offset;
 };
 
 struct stored_batch {
     struct batch_header header; /* without its addresses, which are in the roster */
     struct batch_counts counts;
     struct batch_place place;
-    uint32_t file, feed; /* indexes into the catalog's */
-    bool damaged;        /* found so by a load */
-    bool superseded;     /* by a copy, or by another run over the same time */
+    uint64_t frame_offset; /* in its file, or in the scratch file */
+    uint32_t file, feed;   /* indexes into the catalog's; SOURCE_RECORDS has no feed */
+    bool damaged;          /* found so by a load */
+    bool superseded;       /* by a copy, or by another run over the same time */
 };
 
 struct feed_key {
@@ -67,7 +67,9 @@ struct catalog {
 
     struct stored_batch *batches; /* once settled, in the order of their starts */
     size_t batch_count, batch_capacity;
-    struct shelf sockets, usage;
+    struct stored_batch *record_batches; /* those of SOURCE_RECORDS, which are not in `batches` */
+    size_t record_batch_count, record_batch_capacity;
+    struct row_index sockets, usage; /* of both */
     struct counter_record *counters; /* once settled, by link and time */
     size_t counter_count, counter_capacity;
 
@@ -78,6 +80,8 @@ struct catalog {
 
     struct catalog_file *files;
     size_t file_count, file_capacity;
+    int open_fd; /* of the file that was last loaded from, or -1 */
+    uint32_t open_file;
     struct scratch scratch;
     struct map record_ids;
     struct batch_reader *reader;
@@ -90,15 +94,24 @@ struct catalog *catalog_new(const struct config *config, struct names *names,
                             struct warnings *warnings);
 void catalog_free(struct catalog *catalog);
 
-/* Indexes the batches of the file at `path`, whose bytes are `data`. */
-void catalog_add_batch_file(struct catalog *catalog, const char *path, const void *data,
-                            size_t size);
+/*
+ * Indexes the input's batches. `lasting`: its name is a path by which it can be opened again. Of
+ * any other, and of text, the catalog keeps a copy. `record` may be NULL; it sees each text record.
+ */
+void catalog_add_input(struct catalog *catalog, struct input *input, bool lasting,
+                       record_visitor *record, void *context);
 
-/* The same for bytes that are in no file: it keeps a copy. */
+/* For bytes that are known to be batches. */
 void catalog_add_batch_bytes(struct catalog *catalog, const char *name, const void *data,
                              size_t size);
 
-void catalog_add_record(struct catalog *catalog, const struct text_record *record);
+void catalog_add_counter(struct catalog *catalog, const struct counter_record *counter);
+
+/*
+ * Of records with one id, the first that was added counts. This gives the id to a batch beforehand,
+ * which need not be in the catalog. See record_key and batch_key.
+ */
+void catalog_assign_id(struct catalog *catalog, uint64_t record_key, uint64_t batch_key);
 
 /* Also for a source that is known of but has no batch here. `site` is a probe's. */
 struct feed *catalog_obtain_feed(struct catalog *catalog, const struct feed_key *key, name_id site);
@@ -113,15 +126,26 @@ int catalog_settle(struct catalog *catalog, struct error *err);
 const struct loaded_batch *catalog_load(struct catalog *catalog, struct stored_batch *batch);
 
 typedef void socket_visitor(void *context, const struct socket_record *sockets, size_t count);
-void catalog_read_sockets(struct catalog *catalog, const struct bundle *bundle,
+void catalog_read_sockets(struct catalog *catalog, const struct indexed_rows *rows,
                           socket_visitor *visit, void *context);
 
-/* Valid until the next read or load; NULL if the scratch file failed. May hold copies. */
-const struct usage_record *catalog_read_usage(struct catalog *catalog, const struct bundle *bundle);
+/* Valid until the next read or load; NULL if the batch is damaged. */
+const struct usage_record *catalog_read_usage(struct catalog *catalog,
+                                              const struct indexed_rows *rows);
 
 static inline struct span batch_span(const struct stored_batch *batch)
 {
     return (struct span){batch->header.start_ns, batch->header.end_ns};
+}
+
+/* The order in which they were added. */
+static inline int stored_batch_compare_places(const struct stored_batch *a,
+                                              const struct stored_batch *b)
+{
+    if (a->file != b->file)
+        return COMPARE(a->file, b->file);
+    return a->place.offset != b->place.offset ? COMPARE(a->place.offset, b->place.offset)
+                                              : COMPARE(a->place.index, b->place.index);
 }
 
 static inline struct feed *catalog_feed(const struct catalog *catalog,

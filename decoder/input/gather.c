@@ -5,16 +5,13 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "decoder/input/compressed_text.h"
 #include "decoder/input/folder.h"
 #include "probe/file/replay.h"
 
 enum { PIPE_BYTES = 1 << 20 }; /* room for REPLAY_RECOGNISE_BYTES, even from small writes */
-enum { SMALL_FILE_BYTES = 32 << 10 };
 
 /* The captures of one link are metered together, as `probe-capture --read` would. */
 struct link_captures {
@@ -58,28 +55,6 @@ static void on_record(void *context, const struct text_record *record)
 
     gatherer->content.records++;
     gatherer->content.record_span = span_hull(gatherer->content.record_span, stated_span(record));
-    catalog_add_record(gatherer->catalog, record);
-}
-
-/* Says whether the bytes, which `fd` also gives, are text records. */
-static bool gather_text(struct gatherer *gatherer, int fd, const void *data, size_t size)
-{
-    const struct text_visitor visitor = {on_record, warn_of_damage, gatherer};
-
-    if (compressed_text_read(data, size, gatherer->catalog->names, &visitor))
-        return true;
-    if (!text_records_recognise(data, size))
-        return false;
-
-    FILE *in = fdopen(dup(fd), "r");
-    if (!in) {
-        warn_of_damage(gatherer, strerror(errno));
-        return true;
-    }
-    rewind(in);
-    text_records_read(in, gatherer->catalog->names, &visitor);
-    fclose(in);
-    return true;
 }
 
 static void note_capture(struct gatherer *gatherer, const char *path)
@@ -92,61 +67,28 @@ static void note_capture(struct gatherer *gatherer, const char *path)
     captures->paths[captures->count++] = memory_strdup(path);
 }
 
-static bool is_named_as_batches(const char *path)
-{
-    const char *suffix = strstr(path, ".pb.zst");
-
-    return suffix && !suffix[strlen(".pb.zst")];
-}
-
-/* `lasting` is a path by which the same bytes can be opened again, or NULL. */
-static void gather_bytes(struct gatherer *gatherer, int fd, const char *lasting, const void *data,
-                         size_t size)
+/* `path` opens the same bytes again, or is "-" for a standard input that is a file, or NULL. */
+static int gather_regular(struct gatherer *gatherer, int fd, const char *path, uint64_t size,
+                          struct error *err)
 {
     struct catalog *catalog = gatherer->catalog;
-    const bool batches = batch_reader_recognise(catalog->reader, data, size);
+    struct input input;
 
-    gatherer->content.kind = batches ? INPUT_BATCHES : INPUT_UNKNOWN;
-    if (!batches && lasting && replay_recognise(data, size))
-        note_capture(gatherer, lasting);
-    else if (!batches && gather_text(gatherer, fd, data, size))
-        gatherer->content.kind = INPUT_RECORDS;
-    else if ((batches || is_named_as_batches(gatherer->path)) && lasting &&
-             strcmp(lasting, "-") != 0)
-        catalog_add_batch_file(catalog, lasting, data, size);
-    else if (batches)
-        catalog_add_batch_bytes(catalog, gatherer->path, data, size);
+    if (input_open(&input, gatherer->path, fd, size, catalog->reader, err) < 0)
+        return -1;
+    gatherer->content.kind = input.kind;
+    if (input.kind == INPUT_CAPTURE && path)
+        note_capture(gatherer, path);
+    else if (input_has_batches(&input))
+        catalog_add_input(catalog, &input, path && strcmp(path, "-") != 0, on_record, gatherer);
+    else if (!size)
+        warnings_add(catalog->warnings, WARNING_IGNORED_FILE, "%s: the file is empty", input.name);
     else
         warnings_add(catalog->warnings,
                      gatherer->in_folder ? WARNING_IGNORED_FILE : WARNING_DAMAGED_INPUT,
                      "%s: offset 0: not a batch file, a pcap or pcapng capture, or text records",
-                     gatherer->path);
-}
-
-static int gather_regular(struct gatherer *gatherer, int fd, const char *lasting, size_t size,
-                          struct error *err)
-{
-    if (!size) {
-        if (is_named_as_batches(gatherer->path))
-            warn_of_damage(gatherer, "offset 0: the file is empty");
-        else
-            warnings_add(gatherer->catalog->warnings, WARNING_IGNORED_FILE, "%s: the file is empty",
-                         gatherer->path);
-        return 0;
-    }
-
-    /* A fleet's agents write many small files, and a mapping costs more than a copy. */
-    char small[SMALL_FILE_BYTES];
-    if (size <= sizeof small && pread(fd, small, size, 0) == (ssize_t)size) {
-        gather_bytes(gatherer, fd, lasting, small, size);
-        return 0;
-    }
-
-    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (data == MAP_FAILED)
-        return error_set(err, "cannot be read: %m");
-    gather_bytes(gatherer, fd, lasting, data, size);
-    munmap(data, size);
+                     input.name);
+    input_release(&input);
     return 0;
 }
 
@@ -172,11 +114,12 @@ static size_t peek(int fd, char *start, size_t wanted)
  * A capture in a pipe may be endless, so it is looked at without being taken out. A compressed one
  * shows only after its first block, which is waited for until the writer ends or stalls.
  */
-static bool pipe_holds_capture(int fd)
+static bool pipe_holds_capture(int fd, struct batch_reader *reader)
 {
     enum { LOOK_EVERY_MS = 10, STALLED_LOOKS = 500 };
     char *start = memory_alloc(REPLAY_RECOGNISE_BYTES, 1);
-    bool capture = false, ended = false;
+    enum input_kind kind = INPUT_UNKNOWN;
+    bool ended = false;
     size_t size = 0;
 
     fcntl(fd, F_SETPIPE_SZ, PIPE_BYTES);
@@ -184,17 +127,14 @@ static bool pipe_holds_capture(int fd)
         const size_t before = size;
 
         size = peek(fd, start, REPLAY_RECOGNISE_BYTES);
-        if (!size || batch_file_recognise(start, size))
-            break;
-        capture = replay_recognise(start, size);
-        if (capture || ended || size == REPLAY_RECOGNISE_BYTES ||
-            text_records_recognise(start, size))
+        kind = input_of_bytes("", (struct bytes){(uint8_t *)start, size}, reader).kind;
+        if (kind != INPUT_UNKNOWN || ended || !size || size == REPLAY_RECOGNISE_BYTES)
             break;
         ended = poll(&(struct pollfd){.fd = fd}, 1, LOOK_EVERY_MS) > 0;
         idle_looks = size == before ? idle_looks + 1 : 0;
     }
     free(start);
-    return capture;
+    return kind == INPUT_CAPTURE;
 }
 
 static int gather_stream(struct gatherer *gatherer, int fd, struct error *err)
@@ -224,8 +164,8 @@ static int gather_file(struct gatherer *gatherer, const char *path, struct error
     if (fd < 0 || fstat(fd, &status) < 0)
         result = error_set(err, "cannot be opened: %m");
     else if (S_ISREG(status.st_mode))
-        result = gather_regular(gatherer, fd, path, (size_t)status.st_size, err);
-    else if (pipe_holds_capture(fd)) {
+        result = gather_regular(gatherer, fd, path, (uint64_t)status.st_size, err);
+    else if (pipe_holds_capture(fd, gatherer->catalog->reader)) {
         note_capture(gatherer, path);
         return 0; /* closing a named pipe's only reader would throw away what is in it */
     } else
@@ -240,7 +180,7 @@ static bool is_too_old(const struct gatherer *gatherer, const char *path)
     const time_t since = gatherer->inputs->written_since_ns / NS_PER_SECOND;
     struct stat status;
 
-    return since && is_named_as_batches(path) && stat(path, &status) == 0 &&
+    return since && input_is_named_as_batches(path) && stat(path, &status) == 0 &&
            status.st_mtime < since;
 }
 

@@ -1,9 +1,7 @@
-/* INPUT operands into a catalog: each file is told apart by its content. */
+/* INPUT operands into a catalog: files, folders, pipes and captures. */
 #pragma once
 
 #include "decoder/input/catalog.h"
-
-enum input_kind { INPUT_UNKNOWN, INPUT_BATCHES, INPUT_CAPTURE, INPUT_RECORDS };
 
 /* What the files held that the catalog does not tell. */
 struct input_content {

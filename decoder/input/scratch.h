@@ -1,6 +1,7 @@
 /*
- * A nameless temporary file. Input that cannot be read by time as it stands (a capture, unsorted
- * text, a pipe) waits here, not in memory. The first failure sticks, so writers need not check.
+ * A nameless temporary file. Input that cannot be read by time as it stands (a capture, text,
+ * a pipe) waits here as batches, not in memory. The first failure sticks, so writers need not
+ * check.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 
 #include "decoder/input/catalog.h"
 #include "decoder/input/overlaps.h"
+#include "decoder/input/settle_rows.h"
 
 typedef int comparison(const void *left, const void *right);
 
@@ -171,25 +172,7 @@ static void measure_probes(struct catalog *catalog)
     }
 }
 
-/* Records */
-
-static void shelve_rows(struct catalog *catalog, struct stored_batch *batch)
-{
-    if (batch->counts.sockets)
-        shelf_add_bundle(&catalog->sockets,
-                         (struct bundle){batch_span(batch), batch, 0, batch->counts.sockets});
-    if (!batch->counts.usage && !batch->counts.counters)
-        return;
-
-    /* A service may log long after the transfer, so these are filed by their own times. */
-    const struct loaded_batch *loaded = catalog_load(catalog, batch);
-    for (size_t i = 0; loaded && i < loaded->counts.usage; i++)
-        catalog_add_record(catalog,
-                           &(struct text_record){.type = RECORD_USAGE, .usage = loaded->usage[i]});
-    for (size_t i = 0; loaded && i < loaded->counts.counters; i++)
-        catalog_add_record(
-            catalog, &(struct text_record){.type = RECORD_COUNTER, .counter = loaded->counters[i]});
-}
+/* Counters */
 
 static int compare_counters(const void *left, const void *right)
 {
@@ -223,11 +206,7 @@ int catalog_settle(struct catalog *catalog, struct error *err)
     remove_superseded(catalog);
     sort_batches(catalog, compare_start);
 
-    for (size_t i = 0; i < catalog->batch_count; i++)
-        shelve_rows(catalog, &catalog->batches[i]);
-    shelf_close(&catalog->sockets);
-    shelf_close(&catalog->usage);
+    settle_rows(catalog);
     catalog_order_counters(catalog);
-    map_release(&catalog->record_ids);
     return scratch_check(&catalog->scratch, err);
 }

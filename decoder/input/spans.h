@@ -61,6 +61,17 @@ static inline struct span span_of_record(int64_t start_ns, int64_t end_ns)
     return (struct span){start_ns, MAX_OF(end_ns, start_ns + NS_PER_MS)};
 }
 
+/*
+ * Spans of like length have one class, from 0. Only those of one class are stored together, or a
+ * long one would make its short neighbours be read for all of its time.
+ */
+static inline int span_length_class(struct span span)
+{
+    const int64_t length_ns = span_length(span);
+
+    return (length_ns > 2 * NS_PER_MINUTE) + (length_ns > NS_PER_HOUR) + (length_ns > NS_PER_DAY);
+}
+
 /* The shortest that is a multiple of both. */
 int64_t common_interval_ns(int64_t a, int64_t b);
 

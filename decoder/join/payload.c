@@ -115,10 +115,10 @@ void payload_add_sockets(struct payload *payload, struct catalog *catalog,
                          struct span span)
 {
     struct socket_scan scan = {payload, catalog, accounts, placer, SET_OF(uint64_t)};
-    const struct bundle *bundle;
+    const struct indexed_rows *rows;
 
-    for (size_t cursor = 0; (bundle = shelf_next(&catalog->sockets, &cursor, span));)
-        catalog_read_sockets(catalog, bundle, add_sockets, &scan);
+    for (size_t cursor = 0; (rows = row_index_next(&catalog->sockets, &cursor, span));)
+        catalog_read_sockets(catalog, rows, add_sockets, &scan);
     map_release(&scan.seen);
 }
 

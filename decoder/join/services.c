@@ -55,10 +55,10 @@ void services_release(struct services *services)
 struct span services_usage_span(const struct catalog *catalog, struct span range)
 {
     struct span span = {0};
-    const struct bundle *bundle;
+    const struct indexed_rows *rows;
 
-    for (size_t cursor = 0; (bundle = shelf_next(&catalog->usage, &cursor, range));)
-        span = span_hull(span, bundle->span);
+    for (size_t cursor = 0; (rows = row_index_next(&catalog->usage, &cursor, range));)
+        span = span_hull(span, rows->span);
     return span;
 }
 
@@ -91,11 +91,11 @@ static void warn_if_unknown(const struct catalog *catalog, const struct usage_re
     }
 }
 
-static void activate(struct services *services, const struct bundle *bundle, struct span slot)
+static void activate(struct services *services, const struct indexed_rows *rows, struct span slot)
 {
-    const struct usage_record *records = catalog_read_usage(services->catalog, bundle);
+    const struct usage_record *records = catalog_read_usage(services->catalog, rows);
 
-    for (size_t i = 0; records && i < bundle->count; i++) {
+    for (size_t i = 0; records && i < rows->count; i++) {
         const struct usage_record *record = &records[i];
         const double payload =
             payload_within(&services->payload, route_of(record), usage_span(record));
@@ -205,11 +205,11 @@ static void merge_portions(struct services *services)
 
 void services_enter_slot(struct services *services, struct span slot)
 {
-    const struct bundle *bundle;
+    const struct indexed_rows *rows;
 
     retire(services, slot);
-    while ((bundle = shelf_next(&services->catalog->usage, &services->cursor, slot)))
-        activate(services, bundle, slot);
+    while ((rows = row_index_next(&services->catalog->usage, &services->cursor, slot)))
+        activate(services, rows, slot);
     list_portions(services, slot);
     merge_portions(services);
 }

@@ -14,7 +14,7 @@ struct services {
     struct share_stream *out;
     struct payload payload; /* the caller fills and finishes it */
 
-    size_t cursor;     /* on the catalog's shelf */
+    size_t cursor;     /* on the catalog's row index */
     struct map active; /* usage records that have not ended, by id */
 
     /* The current slot */

@@ -90,15 +90,15 @@ void socket_index_advance(struct socket_index *index, struct span window)
 {
     /* A stale record matches nothing, so purges can wait until they pay for themselves. */
     const bool purging = index->count > index->count_after_purge + index->count_after_purge / 4;
-    const struct bundle *bundle;
+    const struct indexed_rows *rows;
 
     index->window = window;
     if (purging)
         purge(index);
 
     size_t linked = index->count;
-    while ((bundle = shelf_next(&index->catalog->sockets, &index->cursor, window)))
-        catalog_read_sockets(index->catalog, bundle, append, index);
+    while ((rows = row_index_next(&index->catalog->sockets, &index->cursor, window)))
+        catalog_read_sockets(index->catalog, rows, append, index);
     if (purging || index->count > index->chain_count) {
         empty_chains(index);
         linked = 0;

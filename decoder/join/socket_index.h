@@ -17,7 +17,7 @@ struct indexed_socket {
 
 struct socket_index {
     struct catalog *catalog;
-    size_t cursor; /* on the catalog's shelf */
+    size_t cursor; /* on the catalog's row index */
     struct span window;
 
     struct indexed_socket *sockets;

@@ -155,7 +155,7 @@ static struct map collect_samples(const struct clocks *clocks, struct catalog *c
 {
     struct map samples = MAP_OF(struct sample, tuple);
     struct span reach = {0};
-    const struct bundle *bundle;
+    const struct indexed_rows *rows;
 
     for (size_t i = 0; i < clocks->addresses.count; i++) {
         const struct watched_address *address = map_item(&clocks->addresses, i);
@@ -168,8 +168,8 @@ static struct map collect_samples(const struct clocks *clocks, struct catalog *c
                                                    sample->handshake_ns + ROSTER_HORIZON_NS});
         }
     }
-    for (size_t at = 0; samples.count && (bundle = shelf_next(&catalog->sockets, &at, reach));)
-        catalog_read_sockets(catalog, bundle, match_sockets, &samples);
+    for (size_t at = 0; samples.count && (rows = row_index_next(&catalog->sockets, &at, reach));)
+        catalog_read_sockets(catalog, rows, match_sockets, &samples);
     return samples;
 }
 

@@ -14,9 +14,6 @@ enum { SILENT_INTERVALS = 3 };
 #define CLOCK_WINDOW_NS (5 * NS_PER_MINUTE)
 enum { CLOCK_FLOWS_MAX = 500000 };
 
-/* A host that is known only from text records, which have no heartbeat. */
-enum { SOURCE_RECORDS = SOURCE_POLLER + 1 };
-
 static const char *const kinds[] = {
     [SOURCE_PROBE] = "probe",
     [SOURCE_AGENT] = "agent",

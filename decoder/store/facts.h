@@ -22,7 +22,7 @@ struct facts_visitor {
 void facts_visit(const struct catalog *catalog, struct span period,
                  const struct facts_visitor *visitor);
 
-/* Putting them back. Counters go through catalog_add_record, and then catalog_order_counters. */
+/* Putting them back. Counters go through catalog_add_counter, and then catalog_order_counters. */
 void facts_add_coverage(struct catalog *catalog, const struct coverage_fact *coverage);
 
 /* A warning that was stored `times` times in the scan's range; `message` is the first. `link` may

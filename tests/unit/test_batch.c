@@ -276,7 +276,7 @@ TEST(changed_bytes_are_refused_or_give_checked_rows)
 TEST(absurd_and_newer_batches_are_refused_by_name)
 {
     static const char *const cases[][2] = {
-        {"\x0a\x08\x0a\x06\x08\x02\x10\x01\x38\x01", "format version 2"},
+        {"\x0a\x08\x0a\x06\x08\x03\x10\x01\x38\x01", "format version 3"},
         {"\x0a\xff\xff\xff\xff\x7f\x0a\x02\x08\x01", "the limit is 64 MiB"},
         {"\x0a\x10\x0a\x0e\x08\x01\x10\x01\x38\x01\x58\x01\x62\x04\x10\xff\xff\x7f",
          "the limit is 65536"},

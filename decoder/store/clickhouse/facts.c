@@ -175,8 +175,7 @@ static int read_counters(struct client *client, struct request request, struct s
                    PERIODS_OF(span_round_out(span_intersect(span, ALL_TIME), NS_PER_MINUTE))) < 0)
         return -1;
     while (response_has_more(response)) {
-        struct text_record record = {.type = RECORD_COUNTER};
-        struct counter_record *counter = &record.counter;
+        struct counter_record *counter = &(struct counter_record){0};
 
         counter->time_ns = response_time(response);
         counter->link = response_name(response, catalog->names);
@@ -186,7 +185,7 @@ static int read_counters(struct client *client, struct request request, struct s
         counter->out_discards = response_number(response);
         counter->speed_bps = response_number(response);
         counter->flags = (uint8_t)response_number(response);
-        catalog_add_record(catalog, &record);
+        catalog_add_counter(catalog, counter);
     }
     return client_check_response(client, err);
 }

@@ -95,21 +95,16 @@ static void read_counters(struct database *db, struct span span, struct catalog 
         database_query(db, "SELECT * FROM counters WHERE time_ns >= ? AND time_ns < ?", "s", span);
 
     while (database_next(db, row))
-        catalog_add_record(catalog,
-                           &(struct text_record){
-                               .type = RECORD_COUNTER,
-                               .counter =
-                                   {
-                                       .time_ns = sqlite3_column_int64(row, 0),
-                                       .link = names_add(catalog->names, column_text(row, 1)),
-                                       .in_octets = (uint64_t)sqlite3_column_int64(row, 2),
-                                       .out_octets = (uint64_t)sqlite3_column_int64(row, 3),
-                                       .in_discards = (uint64_t)sqlite3_column_int64(row, 4),
-                                       .out_discards = (uint64_t)sqlite3_column_int64(row, 5),
-                                       .speed_bps = (uint64_t)sqlite3_column_int64(row, 6),
-                                       .flags = (uint8_t)sqlite3_column_int(row, 7),
-                                   },
-                           });
+        catalog_add_counter(catalog, &(struct counter_record){
+                                         .time_ns = sqlite3_column_int64(row, 0),
+                                         .link = names_add(catalog->names, column_text(row, 1)),
+                                         .in_octets = (uint64_t)sqlite3_column_int64(row, 2),
+                                         .out_octets = (uint64_t)sqlite3_column_int64(row, 3),
+                                         .in_discards = (uint64_t)sqlite3_column_int64(row, 4),
+                                         .out_discards = (uint64_t)sqlite3_column_int64(row, 5),
+                                         .speed_bps = (uint64_t)sqlite3_column_int64(row, 6),
+                                         .flags = (uint8_t)sqlite3_column_int(row, 7),
+                                     });
 }
 
 void sqlite_read_facts(struct database *db, const struct scan *scan, struct catalog *catalog)
