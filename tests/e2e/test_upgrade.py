@@ -11,7 +11,7 @@ from support.random_scene import RandomScene
 from support.released import SHARD_COUNTS, Sample
 from support.store_questions import as_options, essence
 
-every_store = pytest.mark.parametrize("kind", SHARD_COUNTS)
+every_store = pytest.mark.parametrize("kind", [*SHARD_COUNTS, "current-engine"])
 
 
 @pytest.fixture(scope="module")
@@ -20,9 +20,18 @@ def servers(tmp_path_factory):
         yield started
 
 
+@pytest.fixture(scope="module")
+def current_server(tmp_path_factory):
+    with clickhouse.current_server(tmp_path_factory.mktemp("chdb")) as started:
+        yield started
+
+
 @pytest.fixture
 def sample(tmp_path, kind, request):
-    sample = Sample(tmp_path, kind, request.getfixturevalue("servers") if SHARD_COUNTS[kind] else ())
+    if kind == "current-engine":
+        sample = Sample(tmp_path, "one-server", [request.getfixturevalue("current_server")])
+    else:
+        sample = Sample(tmp_path, kind, request.getfixturevalue("servers") if SHARD_COUNTS[kind] else ())
     yield sample
     if sample.store:
         sample.store.drop()

@@ -4,12 +4,13 @@ import http.client
 import json
 import socket
 import subprocess
+import sys
 import urllib.error
 import urllib.parse
 import urllib.request
 import uuid
 
-from lab.process import wait_until
+from lab.process import ROOT, wait_until
 
 CLUSTER, USER, PASSWORD = "wan", "collector", "s3cret-of-the-test"
 
@@ -53,10 +54,13 @@ class Server:
         (self.folder / "config.xml").write_text(CONFIG.format(cluster=CLUSTER, shards=shards, **vars(self)))
         (self.folder / "users.xml").write_text(USERS)
 
+    def command(self):
+        return ["/usr/sbin/clickhouse-server", f"--config-file={self.folder}/config.xml"]
+
     def launch(self):
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(
-                ["/usr/sbin/clickhouse-server", f"--config-file={self.folder}/config.xml"],
+                self.command(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -81,10 +85,10 @@ class Server:
             self.launch()
             self.wait()
 
-    def ask(self, request, database):
+    def ask(self, request, database, **more):
         options = {"database": database, "default_format": "JSONCompact", "output_format_json_quote_64bit_integers": 0}
         try:
-            url = f"http://{self.address}/?{urllib.parse.urlencode(options)}"
+            url = f"http://{self.address}/?{urllib.parse.urlencode(options | more)}"
             with urllib.request.urlopen(url, request, timeout=3600) as answer:
                 return answer.read()
         except urllib.error.HTTPError as refusal:
@@ -94,6 +98,14 @@ class Server:
         """The rows, as lists."""
         body = self.ask(query.encode(), database)
         return json.loads(body)["data"] if body else []
+
+
+class CurrentServer(Server):
+    """A current engine behind chdb_server.py. It cannot be a shard."""
+
+    def command(self):
+        library = subprocess.check_output(ROOT / "scripts/install-chdb", text=True).strip()
+        return [sys.executable, ROOT / "tests/support/chdb_server.py", library, self.folder, str(self.http_port)]
 
 
 def hold_port(held):
@@ -116,6 +128,17 @@ def servers(folder, count):
         for server in started:
             server.wait()
         yield started
+
+
+@contextlib.contextmanager
+def current_server(folder):
+    with contextlib.ExitStack() as held:
+        server = CurrentServer(folder, held)
+        held.callback(server.kill)
+        server.launch()
+        server.wait()
+        assert int(server.sql("SELECT version()")[0][0].split(".")[0]) >= 26
+        yield server
 
 
 class Store:

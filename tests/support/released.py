@@ -39,7 +39,7 @@ def load_database(store, folder):
         for statement in (source / "schema.sql").read_text().splitlines():
             shard.sql(statement.replace(DATABASE, store.database), store.database)
         for rows in source.glob("*.tsv"):
-            shard.ask(f"INSERT INTO {rows.stem} FORMAT TSV\n".encode() + rows.read_bytes(), store.database)
+            shard.ask(rows.read_bytes(), store.database, query=f"INSERT INTO {rows.stem} FORMAT TSV")
 
 
 class Sample:
