@@ -1,12 +1,11 @@
 """Net-SNMP's agent as a switch's, and the poller that reads it."""
 import secrets
-import time
 from pathlib import Path
 
 from .meters import start_daemon
 from .network import SITES, Lab
 from .node import Node
-from .process import Process
+from .process import Process, wait_until
 
 # nsCacheTimeout of ifTable, in seconds. Left alone, snmpd's counters are up to 3 s old.
 IF_TABLE_CACHE = ".1.3.6.1.4.1.8072.1.5.3.1.2.1.3.6.1.2.1.2.2"
@@ -49,6 +48,13 @@ def start_poller(lab: Lab, spool: Path, site: str = "ny", interval_s: int = 1) -
     )
 
 
-def await_reading(interval_s: int = 1) -> None:
-    """Sleeps until the poller has taken a reading that is later than now."""
-    time.sleep(interval_s * 1.5 - time.time() % interval_s)
+def await_reading(spool: Path) -> None:
+    """Waits until the poller has written a reading that is later than now. Its next file may hold an earlier one."""
+    earlier = set(spool.glob("counters-*"))
+    later: set[Path] = set()
+
+    def is_written() -> bool:
+        later.update(set(spool.glob("counters-*")) - earlier)  # a shipper may take them away
+        return len(later) >= 2
+
+    wait_until(is_written, "the poller's next reading")

@@ -61,9 +61,9 @@ def play(folder: Path) -> list[Path]:
         with metering(lab, spool, agents=[lab.hosts[name] for name in ("ny-1", "chi-1", "chi-2", "chi-4")]) as wire:
             print("probe-capture reads its mirror through DPDK, and probe-decode polls the router by SNMP v3.")
             print("probe-agent runs on the hosts, but not on ny-3 and chi-3.")
-            await_reading()
+            await_reading(spool)
             tell_story(lab)
-            await_reading()
+            await_reading(spool)
         for daemon in daemons:
             daemon.finish()
         print(f"For comparison, tcpdump counted {wire.bytes('tcp'):,} bytes of TCP on the mirror.")

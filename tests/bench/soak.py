@@ -106,7 +106,7 @@ def soak(folder, seconds):
             with programs.daemon("probe-ship", spool, running.url) as shipper:
                 daemons = {**sources, "shipper": shipper, "collector": running.daemon}
                 samples = {name: [] for name in daemons}
-                await_reading()
+                await_reading(spool)
                 traffic = start_traffic(lab, seconds)
                 while any(client.process.poll() is None for client in traffic):
                     for name, daemon in daemons.items():
@@ -116,7 +116,7 @@ def soak(folder, seconds):
                 for client in traffic:
                     client.wait()
                 lab.settle()
-                await_reading()
+                await_reading(spool)
                 for daemon in reversed(sources.values()):
                     daemon.finish()
                 running.wait(lambda: not any(spool.glob("*.pb.zst")) and running.is_idle())

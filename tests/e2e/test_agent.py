@@ -65,7 +65,7 @@ def test_bytes_that_wait_in_the_buffer_stay_their_senders(scene):
     with scene.agent(), scene.captured():
         client = scene.start("queued", QUANT1, QUANT2, stdin=subprocess.PIPE)
         client.wait_for("waiting")
-        time.sleep(0.5)
+        scene.await_batches(3)
         client.process.stdin.close()
         client.wait_for("queued")
         server.process.stdin.close()
@@ -133,19 +133,21 @@ def test_servers_that_share_a_port(scene):
     assert_owners(scene.report("user"), {user: scene.wire(" or ".join(own)) for user, own in ports.items()})
 
 
-@pytest.mark.parametrize("pause_s", [0, 0.5], ids=["same-interval", "later-interval"])
-def test_a_tuple_reused_by_another_user(scene, pause_s):
+@pytest.mark.parametrize("intervals_between", [0, 3], ids=["same-interval", "later-interval"])
+def test_a_tuple_reused_by_another_user(scene, intervals_between):
     scene.serve("source")
-    scene.interval = "200ms" if pause_s else ONE_INTERVAL
+    scene.interval = "200ms" if intervals_between else ONE_INTERVAL
     with scene.agent(), scene.captured():
         scene.run("download", 30000, user="quant1")
-        time.sleep(pause_s)
+        scene.await_batches(intervals_between)
         scene.run("download", 30000, user="quant2")
     listing = tcpdump(scene.capture.path, f"port {scene.port}", "-nnet")
     second = listing.rindex("\n", 0, listing.rindex("Flags [S],"))
     expected = {("quant1",): sum_lengths(listing[:second]), ("quant2",): sum_lengths(listing[second:])}
-    # Within an interval the two share by payload, and their counts of ACKs differ.
-    assert scene.report("user") == pytest.approx(expected, rel=0 if pause_s else 0.03)
+    if not intervals_between:
+        # Within an interval the two share by payload, whatever ACKs and repeats each had.
+        expected = dict.fromkeys(expected, sum(expected.values()) / 2)
+    assert scene.report("user") == pytest.approx(expected, abs=0 if intervals_between else 2)
 
 
 def test_processes_that_live_a_millisecond(scene):
@@ -167,13 +169,15 @@ def test_sendmmsg(scene):
 
 
 def test_a_send_that_has_not_returned_is_named(scene):
-    scene.serve("sink", 600)
+    scene.serve("gated_sink", stdin=subprocess.PIPE)
     with scene.agent():
         sender = scene.start("blocked", QUANT1)
         sender.wait_while_running(
             lambda: any(scene.spool.glob("*.pb.zst")) and scene.payload("user").get(("quant1",)), "block"
         )
-        time.sleep(0.2)
+        timers = "ss", "-Htno", f"dport = :{scene.port}"
+        programs.wait_until(lambda: "persist" in scene.client.run(*timers), "the window to close")
+        scene.lab.settle(0.1)
         # Only probes of the closed window cross now.
         with scene.captured():
             before = scene.lab.routers["ny"].counters("wan")
@@ -202,7 +206,7 @@ def test_a_connection_older_than_the_agent(scene, move, sent):
 
 @pytest.mark.parametrize("ipv6", [False, True])
 def test_a_closed_connection_is_owned_until_the_peer_closes(scene, ipv6):
-    scene.serve("sink", 600)
+    scene.serve("gated_sink", stdin=subprocess.PIPE)
     with scene.agent():
         scene.run("hang_up", address=scene.server.ipv6 if ipv6 else None, user="quant1")
         programs.wait_until(lambda: len(scene.records()) >= 5, "records of later intervals")
@@ -290,7 +294,8 @@ def test_a_stalled_agent_still_writes_each_interval(scene):
     with scene.agent() as agent:
         agent.process.send_signal(signal.SIGSTOP)
         scene.run("older", "send", user="quant1")
-        time.sleep(1)
+        fifth_end = (time.time() // 0.2 + 5) * 0.2
+        programs.wait_until(lambda: time.time() > fifth_end, "five intervals to end")
         agent.process.send_signal(signal.SIGCONT)
     assert len(list(scene.spool.glob("*.pb.zst"))) >= 5
     assert scene.payload("user") == {("quant1",): (SIZE + 777, 0)}

@@ -13,12 +13,6 @@ from support.agent_wire import assert_owners
 pytestmark = pytest.mark.root("makes network namespaces and cgroups, and loads eBPF programs")
 
 
-def await_batches(scene, count=2):
-    """Until all the time so far is in a batch."""
-    wanted = len(list(scene.spool.glob("*.pb.zst"))) + count
-    programs.wait_until(lambda: len(list(scene.spool.glob("*.pb.zst"))) >= wanted, "the agent's batches")
-
-
 def test_a_host_without_an_agent(scene):
     scene.serve("sink")
     with scene.agent(), scene.captured():
@@ -38,7 +32,7 @@ def test_a_socket_that_a_running_agent_does_not_see(scene):
 def test_records_that_are_late_are_pending_until_they_come(scene):
     scene.serve("sink")
     with scene.agent() as agent:
-        await_batches(scene)
+        scene.await_batches()
         agent.process.send_signal(signal.SIGSTOP)
         with scene.captured():
             scene.run("upload", user="quant1")
@@ -53,7 +47,7 @@ def test_a_restart_leaves_a_gap_and_no_wrong_owner(scene, ending):
     with scene.captured():
         with scene.agent(status=None) as agent:
             scene.run("download", 30001, user="quant1")
-            await_batches(scene)
+            scene.await_batches()
             agent.stop(ending)
         scene.run("download", 30002, user="quant2")
         scene.lab.settle(0.1)
@@ -72,7 +66,8 @@ def test_a_tuple_reused_while_the_agent_is_down_is_not_the_last_users(scene):
     scene.serve("source")
     with scene.agent():
         scene.run("download", 30004, user="quant1")
-    time.sleep(2.2)
+    tolerated_until = scene.written_until() + 2
+    programs.wait_until(lambda: time.time() > tolerated_until + 0.2, "the tolerance and one more interval to end")
     with scene.captured():
         scene.run("download", 30004, user="quant2")
     assert scene.report("user,reason") == {(None, "agent-gap"): scene.wire()}

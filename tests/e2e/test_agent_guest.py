@@ -15,6 +15,7 @@ from support.guest import Guest
 USERS = {"quant1": 60601, "quant2": 60602, "quant3": 60603}
 FAR = "10.1.0.1"
 PEERS = f"/usr/bin/python3 -S {agent_peers.__file__}"
+UNUSED = "10.1.0.99"
 IN_NY = "nsenter --net=/run/netns/ny"
 NETWORK = f"""
     echo 'passwd: files' >/etc/nsswitch.conf
@@ -55,13 +56,16 @@ class Site:
     @contextlib.contextmanager
     def capture(self, name):
         self.guest.run(f"""
-            tcpdump -i wan -s 128 -B 32768 --immediate-mode -Z root -w /run/{name} 2>/run/{name}.log &
+            tcpdump -i wan -s 128 -B 32768 --immediate-mode -U -Z root -w /run/{name} 2>/run/{name}.log &
             echo $! >/run/tcpdump.pid
             until grep -qs listening /run/{name}.log; do sleep 0.1; done
         """)
         yield
         self.guest.run(f"""
-            sleep 0.5
+            # Once an ARP request of our own is in the file, so is all that came before it.
+            until [[ $(tcpdump -r /run/{name} -n -Z root arp host {UNUSED} 2>/dev/null) ]]; do
+                echo >/dev/udp/{UNUSED}/9
+            done
             kill $(</run/tcpdump.pid)
             until grep -q 'dropped by kernel' /run/{name}.log; do sleep 0.1; done
             grep '^0 packets dropped by kernel' /run/{name}.log
@@ -137,13 +141,13 @@ def use_mount(name):
         mount -t nfs -o {options} {server}:{"/" if "vers=4" in options else "/srv/export"} /mnt/{name}
         cd /mnt/{name}
     """
-    # quant1 does not wait, so it is a kernel worker that writes those pages back.
+    # quant1 does not sync, so it is a kernel worker that writes those pages back.
     for user, size in MIB.items():
         script += f"""
             {as_user(user)} sh -ec '
                 exec 3>{name}-{user}
                 dd if=/dev/zero bs=1M count={size} {"" if user == "quant1" else "oflag=direct"} >&3
-                {"sleep 1" if user == "quant1" else ""}
+                until [ $(stat -c %s /srv/export/{name}-{user}) = {size << 20} ]; do sleep 0.1; done
                 dd if={name}-{user} of=/dev/null bs=1M iflag=direct' &
         """
     return script + "for job in $(jobs -p); do wait $job; done"

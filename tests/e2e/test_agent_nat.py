@@ -1,9 +1,8 @@
 """Containers behind NAT: the report names their users, by the tuple that the WAN sees."""
-import time
-
 import pytest
 
 from lab import connect
+from support import programs
 from support.agent_scene import lab, scene  # noqa: F401 (fixtures)
 from support.agent_wire import assert_owners
 
@@ -103,7 +102,12 @@ def test_a_connection_that_the_tracker_forgets_within_the_interval(scene, contai
     with scene.agent():
         with scene.captured():
             scene.run("download", host=containers["chi-1"], user="quant1")
-        time.sleep(8.5)
+
+        def is_tracked():
+            return f"dport={scene.port} " in scene.client.run("cat", "/proc/net/nf_conntrack")
+
+        assert is_tracked()
+        programs.wait_until(lambda: not is_tracked(), "the tracker to forget the connection")
     scene.assert_all_goes_to(user="quant1")
 
 

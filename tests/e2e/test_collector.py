@@ -1,7 +1,7 @@
 """The data folder: whatever arrives, in any order and however often, its rollups equal a join of the batches."""
+import os
 import shutil
 import subprocess
-import time
 
 import pytest
 
@@ -215,7 +215,9 @@ def test_a_copy_that_pauses_is_taken_when_it_ends(scene, data):
         (data / "incoming").mkdir()
         with open(data / "incoming/slow.pb.zst", "wb", buffering=0) as copy:
             copy.write(first.read_bytes())
-            time.sleep(3)
+            # A file that comes later is taken, so this one has rested long enough too.
+            later = shutil.copy(scene.records([socket(CLIENT, SERVER, "quant1")]), data / "incoming")
+            running.wait(lambda: not os.path.exists(later))
             copy.write(second.read_bytes())
         running.wait()
         assert from_api(running, "link") == {("ny-wan",): 20_000}

@@ -147,7 +147,8 @@ def test_a_lasting_fault_does_not_flood_the_log_and_fails_the_stop(fleet):
         for name, node in fleet.nodes.items():
             remount(node, fleet.folder / name, "ro")
         fleet.wait_for(r"(?s)(warning: [^\n]*Read-only.*){10}")
-        time.sleep(0.3)
+        third_end = (time.time() // 0.1 + 3) * 0.1
+        programs.wait_until(lambda: time.time() > third_end, "three more intervals to end, which log nothing")
     for log in fleet.logs.values():
         assert len(re.findall("warning: .*Read-only", log)) == 10 and ": error: " in log, log
 

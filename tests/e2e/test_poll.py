@@ -1,7 +1,6 @@
 """probe-decode poll against Net-SNMP's agent: on loopback with made-up ports, and on the lab's router."""
 import contextlib
 import socket
-import time
 from datetime import datetime
 
 import pytest
@@ -186,7 +185,9 @@ def test_renumbering_clearing_and_restarts_are_marked(switch):
         switch.await_readings(lambda readings: resets(readings) == 1)
         switch.set_ports(index=9, discontinuity=500)
         switch.await_readings(lambda readings: resets(readings) == 2)
-        time.sleep(2)
+        # A restart shows only if the uptime falls by more than the poller's slack of two seconds.
+        count = len(switch.readings())
+        switch.await_readings(lambda readings: len(readings) >= count + 3)
         switch.snmpd.stop()
         switch.start()
         switch.await_readings(lambda readings: resets(readings) == 3 and not readings[-1].get("reset"))
@@ -202,11 +203,11 @@ def test_the_ledger_closes_against_the_routers_counters(tmp_path, mirror_mbps):
             lab.limit_mirror("ny", mirror_mbps)
         poller = start_poller(lab, tmp_path)
         with metering(lab, tmp_path) as wire:
-            await_reading()
+            await_reading(tmp_path)
             before = lab.routers["ny"].counters("wan")
             lab.hosts["chi-1"].run(*curl(url), user="quant1")
             lab.settle()
-            await_reading()
+            await_reading(tmp_path)
         poller.finish()
         after = lab.routers["ny"].counters("wan")
         crossed = sum(after[key] - before[key] for key in ("rx_bytes", "tx_bytes"))

@@ -128,7 +128,7 @@ def test_a_file_that_grew_during_its_upload_goes_again(tmp_path):
 
 def test_fresh_files_overtake_a_backlog_without_starving_it(tmp_path):
     def reply(body):
-        """Fresh data comes faster than it goes."""
+        """Fresh data comes faster than it goes: this server takes longer than the shipper between two scans."""
         if len(server.bodies) <= 4:
             for number in range(2):
                 put(

@@ -30,7 +30,6 @@ class Headquarters:
         return start_daemon(node, "probe-ship", spool, self.url, *self.keys.ship, *options)
 
     def report(self, query):
-        time.sleep(0.3)
         return json.loads(self.host.run(*self.keys.curl, f"{self.url}/api/v1/report?{query}"))
 
 
@@ -71,6 +70,7 @@ def test_a_cut_network_loses_nothing_and_counts_nothing_twice(tmp_path):
     frames, _ = make_frames(scene, 600, flows=40)
     right = scene.decode("report", fill(tmp_path / "copy", frames))["totals"]
     spool = fill(tmp_path / "spool", frames[:100])
+    before = scene.decode("report", spool)["totals"]["bytes"]
     with Lab(hosts_per_site=1) as lab:
         centre, router = Headquarters(lab, tmp_path), lab.routers["chi"]
 
@@ -84,8 +84,7 @@ def test_a_cut_network_loses_nothing_and_counts_nothing_twice(tmp_path):
 
         drop("counter")
         shipper = centre.start_shipper(lab.hosts["chi-1"], spool, "--rate-limit", "2M")
-        wait_until(lambda: not waiting(spool) and total()["bytes"], "the first files to arrive")
-        before = centre.report("since=0")["totals"]["bytes"]
+        wait_until(lambda: not waiting(spool) and total()["bytes"] == before, "the first files to arrive")
 
         # The worst cut: the collector stores an upload, but its receipt is lost and the connection dies.
         drop("tcp sport 8750 ip length > 100 drop")
@@ -101,7 +100,12 @@ def test_a_cut_network_loses_nothing_and_counts_nothing_twice(tmp_path):
         drop("counter")
         wait_until(lambda: len(waiting(spool)) < 400, "the backlog to move")
         lab.carrier.run("ip", "link", "set", "chi", "down")
-        time.sleep(1)
+        refusals = shipper.log.count("cannot send")
+        wait_until(
+            lambda: "backoff" in lab.hosts["chi-1"].run("ss", "-ti", "dport = :8750")
+            or shipper.log.count("cannot send") > refusals,
+            "the shipper to meet the cut",
+        )
         lab.carrier.run("ip", "link", "set", "chi", "up")
         wait_until(lambda: not waiting(spool), "the spool to empty", timeout=120)
         wait_until(lambda: total() == right, "the totals to agree")

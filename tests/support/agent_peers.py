@@ -10,7 +10,6 @@ import socket
 import struct
 import sys
 import tempfile
-import time
 
 SIZE = 1_000_000
 SO_SNDBUFFORCE = 32
@@ -67,11 +66,10 @@ def await_go():
     sys.stdin.readline()
 
 
-def sink(port, delay_s=0):
+def sink(port):
     server = listener(port)
     while True:
         with server.accept()[0] as connection:
-            time.sleep(float(delay_s))
             read_all(connection)
 
 

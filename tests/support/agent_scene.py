@@ -3,6 +3,7 @@ import collections
 import contextlib
 import itertools
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,16 @@ class Scene:
             self.lab.settle(quiet_s)
         finally:
             self.capture.finish()
+
+    def await_batches(self, count=2):
+        """By default, until all the time so far is in a batch."""
+        wanted = len(list(self.spool.glob("*.pb.zst"))) + count
+        programs.wait_until(lambda: len(list(self.spool.glob("*.pb.zst"))) >= wanted, "the agent's batches")
+
+    def written_until(self):
+        """The end of the latest batch, in Unix seconds."""
+        files = programs.decode("check", self.spool)["files"]
+        return max(datetime.fromisoformat(file["end"]).timestamp() for file in files)
 
     def records(self):
         return [
