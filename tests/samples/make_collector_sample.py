@@ -84,7 +84,7 @@ def fill(folder, scenes, store):
             running.wait(lambda: store or not run("SELECT 1 FROM periods WHERE stale"))
         if tier != "batches":
             with keep(batches="1s", **({"minutes": "1s"} if tier == "hours" else {})) as running:
-                running.wait(lambda: not any(path.is_file() for path in (data / "batches").rglob("*")))
+                running.wait(running.has_no_batches)
                 running.wait(lambda: tier != "hours" or not total("minutes", scene))
     with keep() as running:
         recorded = {

@@ -1,6 +1,7 @@
 """A running `probe-decode serve` on loopback, and what tests do with one."""
 import contextlib
 import json
+import os
 import re
 import shutil
 import sqlite3
@@ -44,6 +45,9 @@ class Collector:
             path for name in (".accepted", "incoming") for path in (self.folder / name).rglob("*") if path.is_file()
         ]
         return not inbox and not self.sql("index.sqlite", "SELECT 1 FROM times WHERE list = 'pending'")
+
+    def has_no_batches(self):
+        return not any(files for _, _, files in os.walk(self.folder / "batches"))
 
     def wait(self, condition=None, seconds=90):
         """Until the condition holds; by default, until everything that arrived is joined."""
