@@ -61,8 +61,9 @@ struct config {
 
     /* [collector]: how long each tier is kept, from its arrival */
     int64_t keep_batches_ns, keep_minutes_ns, keep_hours_ns;
-    struct store_url store; /* without servers: SQLite, in the data folder */
-    char *store_netrc;      /* a path; may be NULL */
+    uint64_t max_size_bytes; /* of the data folder; 0: no limit */
+    struct store_url store;  /* without servers: SQLite, in the data folder */
+    char *store_netrc;       /* a path; may be NULL */
 };
 
 /* A NULL path gives the defaults. */

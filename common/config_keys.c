@@ -13,7 +13,7 @@
 #include "common/timestamp.h"
 #include "common/units.h"
 
-enum { PREFIXES_MAX = 100000 };
+enum { PREFIXES_MAX = 100000, MAX_SIZE_MIN = 1000000 };
 
 const struct claim *loader_claim(struct loader *loader, const char *kind, const char *thing)
 {
@@ -124,6 +124,18 @@ static int set_retention(struct loader *loader, const char *text, struct error *
     return 0;
 }
 
+/* "500" meant as gigabytes would delete everything. */
+static int parse_max_size(const char *text, void *field, struct error *err)
+{
+    uint64_t *bytes = field;
+
+    if (size_parse(text, bytes, err) < 0)
+        return -1;
+    if (*bytes < MAX_SIZE_MIN || *bytes > INT64_MAX / 4)
+        return error_set(err, "'%.80s' must be a size of at least 1M, such as 500G", text);
+    return 0;
+}
+
 static int parse_boolean(const char *text, void *field, struct error *err)
 {
     return boolean_parse(text, field, err);
@@ -223,6 +235,7 @@ static const struct key_spec collector_keys[] = {
     {"keep_batches", .apply = set_retention, .offset = offsetof(struct config, keep_batches_ns)},
     {"keep_minutes", .apply = set_retention, .offset = offsetof(struct config, keep_minutes_ns)},
     {"keep_hours", .apply = set_retention, .offset = offsetof(struct config, keep_hours_ns)},
+    {"max_size", .parse = parse_max_size, .offset = offsetof(struct config, max_size_bytes)},
     {"store", .parse = store_url_parse, .offset = offsetof(struct config, store)},
     {"store_netrc", .parse = parse_text, .offset = offsetof(struct config, store_netrc)},
     {0},

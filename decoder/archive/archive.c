@@ -13,6 +13,17 @@
 /* How long a silent agent stays on the list of sources. */
 #define AGENT_MEMORY_NS (30 * NS_PER_DAY)
 
+/*
+ * A batch that is dated over ten minutes ahead is kept and joined, but says nothing of how recently
+ * its source spoke: that would hide a silence, and open the console, until that time came.
+ */
+#define REFUSE_THE_FUTURE(table)                                     \
+    "DELETE FROM " table " WHERE start_ns > arrived_ns + 600e9;"     \
+    "UPDATE " table " SET end_ns = max(start_ns + 1, arrived_ns)"    \
+    "  WHERE end_ns > arrived_ns + 600e9;"                           \
+    "CREATE TRIGGER " table "_of_the_future BEFORE INSERT ON " table \
+    "  WHEN new.end_ns > new.arrived_ns + 600e9 BEGIN SELECT RAISE(IGNORE); END;"
+
 /* Times are nanoseconds. An absent name is '', so that it can be part of a key. */
 static const char *const upgrades[] = {
     "CREATE TABLE files (path TEXT PRIMARY KEY, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
@@ -33,10 +44,19 @@ static const char *const upgrades[] = {
     "  PRIMARY KEY (end_ns, start_ns)) WITHOUT ROWID;"
     "CREATE TABLE times (list TEXT, start_ns INTEGER, end_ns INTEGER NOT NULL,"
     "  PRIMARY KEY (list, start_ns)) WITHOUT ROWID;",
+
+    /* The wall clock when the collector last ran. */
+    "CREATE TABLE clock (id INTEGER PRIMARY KEY, seen_ns INTEGER NOT NULL);"
+    /* For each hour, the joins that started in it, and the rollups' generation after the last. */
+    "CREATE TABLE joins (hour INTEGER PRIMARY KEY, start_ns INTEGER NOT NULL,"
+    "  end_ns INTEGER NOT NULL, generation INTEGER NOT NULL);" REFUSE_THE_FUTURE("feeds")
+        REFUSE_THE_FUTURE("claims"),
 };
 
-static const char *const time_lists[] = {
-    [TIME_PENDING] = "pending", [TIME_EXPIRED] = "expired", [TIME_OUTDATED] = "outdated"};
+static const char *const time_lists[] = {[TIME_PENDING] = "pending",
+                                         [TIME_EXPIRED] = "expired",
+                                         [TIME_OUTDATED] = "outdated",
+                                         [TIME_SKIPPED] = "skipped"};
 
 char *archive_path(const struct archive *archive, const char *relative)
 {
@@ -54,8 +74,9 @@ int archive_open(struct archive *archive, const char *folder, const struct confi
     if (archive->lock < 0 || (!writes && flock(archive->lock, LOCK_SH) < 0))
         error_format(err, "cannot open %s: %m", batches);
     else
-        archive->index =
-            database_open(index, &(struct schema){upgrades, COUNT_OF(upgrades)}, writes, err);
+        archive->index = database_open(
+            index, &(struct schema){upgrades, COUNT_OF(upgrades), .oldest_readable = 1}, writes,
+            err);
     free(batches);
     free(index);
     if (archive->index)
@@ -69,6 +90,7 @@ void archive_close(struct archive *archive)
     database_close(archive->index);
     if (archive->folder && archive->lock >= 0)
         close(archive->lock);
+    span_set_release(&archive->lost);
     free(archive->folder);
     *archive = (struct archive){0};
 }
@@ -123,12 +145,71 @@ void archive_read_times(struct archive *archive, enum time_list list, struct spa
                            set);
 }
 
+void archive_note_join(struct archive *archive, struct span span, int64_t generation)
+{
+    database_run(archive->index,
+                 "INSERT INTO joins VALUES (?1, ?2, ?3, ?4) ON CONFLICT (hour) DO UPDATE SET "
+                 "start_ns = min(start_ns, ?2), end_ns = max(end_ns, ?3), "
+                 "generation = max(generation, ?4)",
+                 "isi", span.start_ns / NS_PER_HOUR, span, generation);
+}
+
+/* Takes `before` apart. */
+static void note_joins(struct archive *archive, struct span_set *before,
+                       const struct span_set *after)
+{
+    struct span_set expired = {0};
+
+    for (size_t i = 0; i < after->count; i++)
+        span_set_remove(before, after->spans[i]);
+    if (before->count)
+        archive_read_times(archive, TIME_EXPIRED, &expired);
+    for (size_t i = 0; i < expired.count; i++)
+        span_set_remove(before, expired.spans[i]);
+    for (size_t i = 0; i < before->count; i++)
+        archive_note_join(archive, before->spans[i], database_rollups_generation());
+    span_set_release(&expired);
+}
+
+/* What is unchanged is not written, so that a full disk fails as little as it can. */
 void archive_write_times(struct archive *archive, enum time_list list, const struct span_set *set)
 {
-    database_run(archive->index, "DELETE FROM times WHERE list = ?", "t", time_lists[list]);
-    for (size_t i = 0; i < set->count; i++)
-        database_run(archive->index, "INSERT INTO times VALUES (?, ?, ?)", "ts", time_lists[list],
-                     set->spans[i]);
+    struct span_set old = {0};
+
+    archive_read_times(archive, list, &old);
+    if (old.count != set->count ||
+        (old.count && memcmp(old.spans, set->spans, old.count * sizeof *old.spans) != 0)) {
+        database_run(archive->index, "DELETE FROM times WHERE list = ?", "t", time_lists[list]);
+        for (size_t i = 0; i < set->count; i++)
+            database_run(archive->index, "INSERT INTO times VALUES (?, ?, ?)", "ts",
+                         time_lists[list], set->spans[i]);
+        if (list == TIME_PENDING)
+            note_joins(archive, &old, set);
+    }
+    span_set_release(&old);
+}
+
+void archive_split_by_expiry(struct archive *archive, const struct span_set *time,
+                             struct span_set *joinable, struct span_set *expired)
+{
+    if (!time->count)
+        return;
+
+    struct span_set gone = {0}, kept = {0};
+    span_set_add(&kept, span_round_out(database_span(archive->index,
+                                                     "SELECT min(start_ns), max(end_ns) FROM files "
+                                                     "WHERE NOT retired",
+                                                     ""),
+                                       NS_PER_MINUTE));
+    archive_read_times(archive, TIME_EXPIRED, &gone);
+    for (size_t i = 0; i < gone.count; i++)
+        span_set_remove(&kept, gone.spans[i]);
+    for (size_t i = 0; i < time->count; i++) {
+        span_set_add_common(joinable, &kept, time->spans[i]);
+        span_set_add_common(expired, &gone, time->spans[i]);
+    }
+    span_set_release(&gone);
+    span_set_release(&kept);
 }
 
 int64_t archive_margin_ns(struct archive *archive)
@@ -141,11 +222,18 @@ int64_t archive_margin_ns(struct archive *archive)
     return interval_ns + MAX_OF(interval_ns, archive->config->clock_skew_ns);
 }
 
+/* An index that was made again knows of the sources of expired time only that there were some. */
 struct span archive_extent(struct archive *archive)
 {
-    return database_span(archive->index,
-                         "SELECT min(start_ns), max(end_ns) FROM feeds WHERE kind = ?", "i",
-                         (int64_t)SOURCE_PROBE);
+    const struct span heard =
+        database_span(archive->index, "SELECT min(start_ns), max(end_ns) FROM feeds WHERE kind = ?",
+                      "i", (int64_t)SOURCE_PROBE);
+    const struct span expired = database_span(
+        archive->index,
+        "SELECT min(start_ns), max(end_ns) FROM times WHERE list = 'expired' AND end_ns <= ?", "i",
+        span_length(heard) ? heard.start_ns : time_now());
+
+    return span_hull(heard, expired);
 }
 
 uint64_t archive_bytes_within(struct archive *archive, struct span span)

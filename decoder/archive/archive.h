@@ -7,7 +7,6 @@
 #include "decoder/archive/database.h"
 #include "decoder/input/catalog.h"
 
-#define ARCHIVE_INDEX "index.sqlite"
 #define ARCHIVE_CONFIG "collector.conf"
 #define ARCHIVE_BATCHES "batches"
 #define ARCHIVE_REJECTED "rejected"
@@ -17,7 +16,9 @@ struct archive {
     char *folder;
     const struct config *config;
     struct database *index;
-    int lock; /* readers share it; files are removed only while nobody does */
+    int lock;                    /* readers share it; files are removed only while nobody does */
+    int64_t recorded_generation; /* a writer's: the one in the expiry record */
+    struct span_set lost;        /* a reader's: see generation_review */
 };
 
 /* No file that a reader finds in the index is removed before it closes. */
@@ -48,10 +49,21 @@ enum time_list {
     TIME_PENDING,  /* waits to be joined */
     TIME_EXPIRED,  /* its batches are gone */
     TIME_OUTDATED, /* was joined with an earlier configuration */
+    TIME_SKIPPED,  /* passed on the wall clock while the collector did not see it pass */
 };
 
 void archive_read_times(struct archive *archive, enum time_list list, struct span_set *set);
+
+/* Time that leaves TIME_PENDING counts as joined, so commit its rollups first. */
 void archive_write_times(struct archive *archive, enum time_list list, const struct span_set *set);
+
+/* Rollups of an earlier generation lack that time, or have it wrong. */
+void archive_note_join(struct archive *archive, struct span span, int64_t generation);
+
+/* Adds each part of `time` to `joinable` if it may have batches, or to `expired` if they are gone.
+ */
+void archive_split_by_expiry(struct archive *archive, const struct span_set *time,
+                             struct span_set *joinable, struct span_set *expired);
 
 /* How far from an interval the records and batches lie that decide its owners. */
 int64_t archive_margin_ns(struct archive *archive);

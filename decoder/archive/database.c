@@ -2,36 +2,61 @@
 
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/addr.h"
 #include "common/files.h"
+#include "decoder/archive/page_checksums.h"
 
-enum { BUSY_WAIT_MS = 10000 };
+enum { CHECKPOINT_PAGES = 1000 }; /* SQLite's default */
+
+/* What the connections of all threads share. A process writes to one data folder at most. */
+static struct progress {
+    _Atomic int64_t committed, checkpointed; /* generations */
+} index_progress, rollups_progress;
+static atomic_bool damage_met;
 
 struct database {
     sqlite3 *handle;
     char *path;
     bool writes;
     bool failed;
+    int failure_code;
     struct error failure;
+
+    struct progress *own, *other;
+    int64_t generation; /* the latest that this connection knows */
+    int changes_at_begin;
 
     struct names *texts;       /* of the statements */
     sqlite3_stmt **statements; /* by their text's id */
     size_t statement_capacity;
 };
 
+static bool is_damage(int code)
+{
+    return code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+}
+
 static bool succeeded(struct database *db, int code)
 {
     if (code != SQLITE_OK && code != SQLITE_ROW && code != SQLITE_DONE && !db->failed) {
         db->failed = true;
-        error_format(&db->failure, "%s: %s", db->path, sqlite3_errmsg(db->handle));
+        db->failure_code = code;
+        if (is_damage(code)) {
+            damage_met = true;
+            error_format(&db->failure, "%s is damaged; the folder's collector repairs it",
+                         db->path);
+        } else {
+            error_format(&db->failure, "%s: %s", db->path, sqlite3_errmsg(db->handle));
+        }
     }
     return !db->failed;
 }
 
-static void execute(struct database *db, const char *script)
+void database_execute(struct database *db, const char *script)
 {
     if (!db->failed)
         succeeded(db, sqlite3_exec(db->handle, script, NULL, NULL, NULL));
@@ -47,7 +72,8 @@ static int upgrade(struct database *db, const struct schema *schema, struct erro
         return error_set(
             err, "%s has format version %lld, and this program knows only up to %d: upgrade it",
             db->path, (long long)found, schema->version);
-    if (found == schema->version)
+    if (found == schema->version ||
+        (!db->writes && schema->oldest_readable && found >= schema->oldest_readable))
         return 0;
     if (!db->writes)
         return error_set(
@@ -58,42 +84,139 @@ static int upgrade(struct database *db, const struct schema *schema, struct erro
     char *set_version = memory_printf("PRAGMA user_version = %d", schema->version);
     database_begin(db);
     for (int64_t step = found; step < schema->version; step++)
-        execute(db, schema->upgrades[step]);
-    execute(db, set_version);
+        database_execute(db, schema->upgrades[step]);
+    database_execute(db, set_version);
     free(set_version);
     return database_commit(db, err);
+}
+
+static void raise_to(_Atomic int64_t *shared, int64_t value)
+{
+    for (int64_t seen = *shared;
+         seen < value && !atomic_compare_exchange_weak(shared, &seen, value);)
+        continue;
+}
+
+static void checkpoint(struct database *db)
+{
+    int logged = 0, moved = 0;
+    const int code =
+        sqlite3_wal_checkpoint_v2(db->handle, "main", SQLITE_CHECKPOINT_PASSIVE, &logged, &moved);
+
+    if (is_damage(code))
+        damage_met = true;
+    if (code == SQLITE_OK && logged == moved)
+        raise_to(&db->own->checkpointed, db->generation);
+}
+
+static int on_logged(void *db, sqlite3 *handle, const char *name, int pages)
+{
+    (void)handle, (void)name;
+    if (pages >= CHECKPOINT_PAGES)
+        checkpoint(db);
+    return SQLITE_OK;
+}
+
+/* SQLite would make it readable by all. Closing an existing one here would drop its locks. */
+void database_create_file(const char *path)
+{
+    const int created = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
+
+    if (created >= 0)
+        close(created);
+}
+
+void database_choose_layout(struct database *db)
+{
+    _Static_assert(PAGE_BYTES == 4096, "the pragma below says so");
+    database_execute(db, "PRAGMA page_size = 4096");
+    sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_RESERVE_BYTES,
+                         &(int){PAGE_TRAILER_BYTES});
+    if (!database_number(db, 0, "PRAGMA auto_vacuum", ""))
+        database_execute(db, "PRAGMA auto_vacuum = INCREMENTAL");
+}
+
+static void prepare_to_write(struct database *db)
+{
+    /* A reader who may not write in the folder needs the log's files to be there. */
+    sqlite3_file_control(db->handle, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){1});
+    if (!database_number(db, 0, "PRAGMA page_count", ""))
+        database_choose_layout(db);
+
+    /* Without secure_delete, a free page may never be written, and so have no checksum. */
+    database_execute(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                         "PRAGMA cache_size = -32768; PRAGMA journal_size_limit = 67108864;"
+                         "PRAGMA secure_delete = ON");
+    sqlite3_wal_hook(db->handle, on_logged, db);
+    if (database_has_table(db, "generation")) {
+        db->generation = database_number(db, 0, "SELECT own FROM generation", "");
+        checkpoint(db);
+    }
+}
+
+static struct database *connect_to(const char *path, const char *address, int flags)
+{
+    struct database *db = memory_alloc(1, sizeof *db);
+    const bool is_index = strstr(basename(path), ARCHIVE_INDEX);
+
+    *db = (struct database){.path = memory_strdup(path),
+                            .writes = flags & SQLITE_OPEN_READWRITE,
+                            .own = is_index ? &index_progress : &rollups_progress,
+                            .other = is_index ? &rollups_progress : &index_progress,
+                            .texts = names_new()};
+    succeeded(db, sqlite3_open_v2(address, &db->handle, flags | SQLITE_OPEN_NOMUTEX,
+                                  page_checksums_vfs()));
+    sqlite3_busy_timeout(db->handle, DATABASE_BUSY_WAIT_MS);
+    return db;
+}
+
+static struct database *finish_opening(struct database *db, const struct schema *schema,
+                                       struct error *err)
+{
+    if ((schema ? upgrade(db, schema, err) : database_check(db, err)) == 0)
+        return db;
+    database_close(db);
+    return NULL;
 }
 
 struct database *database_open(const char *path, const struct schema *schema, bool writes,
                                struct error *err)
 {
-    struct database *db = memory_alloc(1, sizeof *db);
-    int keep_log = 1;
+    if (writes)
+        database_create_file(path);
 
-    *db = (struct database){.path = memory_strdup(path), .writes = writes, .texts = names_new()};
+    struct database *db =
+        connect_to(path, path, writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY);
+    if (writes && !db->failed)
+        prepare_to_write(db);
+    return finish_opening(db, schema, err);
+}
 
-    /* SQLite would make it readable by all. Closing an existing one here would drop its locks. */
-    const int created =
-        writes ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE) : -1;
-    if (created >= 0)
-        close(created);
+struct database *database_open_without_log(const char *path, struct error *err)
+{
+    char *uri;
+    size_t size;
+    FILE *out = memory_stream(&uri, &size);
 
-    succeeded(db, sqlite3_open_v2(path, &db->handle,
-                                  SQLITE_OPEN_NOMUTEX |
-                                      (writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY),
-                                  NULL));
-    sqlite3_busy_timeout(db->handle, BUSY_WAIT_MS);
-    if (writes && !db->failed) {
-        /* A reader who may not write in the folder needs the log's files to be there. */
-        sqlite3_file_control(db->handle, NULL, SQLITE_FCNTL_PERSIST_WAL, &keep_log);
-        execute(db,
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;"
-                "PRAGMA journal_size_limit = 67108864");
-    }
-    if (upgrade(db, schema, err) == 0)
-        return db;
-    database_close(db);
-    return NULL;
+    fputs("file:", out);
+    for (const char *at = path; *at; at++)
+        fprintf(out, "%%%02x", (unsigned char)*at);
+    fputs("?immutable=1", out);
+    fclose(out);
+
+    struct database *db = connect_to(path, uri, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
+    free(uri);
+    return finish_opening(db, NULL, err);
+}
+
+sqlite3 *database_handle(struct database *db)
+{
+    return db->handle;
+}
+
+bool database_has_table(struct database *db, const char *name)
+{
+    return database_number(db, 0, "SELECT 1 FROM sqlite_master WHERE name = ?", "t", name);
 }
 
 void database_close(struct database *db)
@@ -202,7 +325,8 @@ void database_collect_spans(struct database *db, sqlite3_stmt *statement, struct
 
 void database_begin(struct database *db)
 {
-    execute(db, db->writes ? "BEGIN IMMEDIATE" : "BEGIN");
+    database_execute(db, db->writes ? "BEGIN IMMEDIATE" : "BEGIN");
+    db->changes_at_begin = sqlite3_total_changes(db->handle);
 }
 
 void database_rollback(struct database *db)
@@ -214,9 +338,22 @@ void database_rollback(struct database *db)
 
 int database_commit(struct database *db, struct error *err)
 {
-    execute(db, "COMMIT");
+    const int64_t before = db->generation;
+
+    if (sqlite3_total_changes(db->handle) != db->changes_at_begin &&
+        database_has_table(db, "generation"))
+        db->generation =
+            database_number(db, 0,
+                            "UPDATE generation SET own = own + 1, other = max(other, ?),"
+                            "  checkpointed = max(checkpointed, ?) RETURNING own",
+                            "ii", (int64_t)db->other->committed, (int64_t)db->own->checkpointed);
+    database_execute(db, "COMMIT");
 
     const int result = database_check(db, err);
+    if (result < 0)
+        db->generation = before;
+    else
+        raise_to(&db->own->committed, db->generation);
     database_rollback(db);
 
     /* The cache serves one transaction. Kept, it would fill with pages that are never read again.
@@ -232,4 +369,25 @@ int database_check(struct database *db, struct error *err)
     *err = db->failure;
     db->failed = false;
     return -1;
+}
+
+int database_failure_code(const struct database *db)
+{
+    return db->failure_code;
+}
+
+bool database_take_damage(void)
+{
+    return atomic_exchange(&damage_met, false);
+}
+
+int64_t database_rollups_generation(void)
+{
+    return rollups_progress.committed;
+}
+
+void database_forget_generations(void)
+{
+    index_progress.committed = index_progress.checkpointed = 0;
+    rollups_progress.committed = rollups_progress.checkpointed = 0;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/files.h"
+#include "decoder/archive/expiry_record.h"
 
 enum {
     SMALL_BYTES = 8 << 20,   /* a file under this is merged */
@@ -80,7 +81,8 @@ static int merge_in(struct archive *archive, struct merger *merger, struct batch
     merger->file.arrived_ns = MAX_OF(merger->file.arrived_ns, sqlite3_column_int64(row, 5));
 
     /* A damaged file stays, and is called large so that it is not merged again. */
-    database_run(archive->index, "UPDATE files SET retired = ?, size = ? WHERE path = ?", "iit",
+    database_run(archive->index,
+                 "UPDATE files SET retired = ?1, size = iif(?1, size, ?2) WHERE path = ?3", "iit",
                  (int64_t)!merger->damaged, (int64_t)SMALL_BYTES, column_text(row, 0));
     return 0;
 }
@@ -127,58 +129,13 @@ static int merge_small_files(struct archive *archive, struct error *err)
     return result;
 }
 
-/*
- * Age counts from arrival, so that a back-fill is not deleted as it lands. A file stays while a
- * younger one shares an hour with it, so that late data meets everything else of its time.
- */
-static void expire_files(struct archive *archive)
+int upkeep_merge(struct archive *archive, struct error *err)
 {
-    struct database *db = archive->index;
-    const int64_t cutoff_ns = time_now() - archive->config->keep_batches_ns;
-    struct span_set wanted = {0}, expired = {0};
-    bool changed = false;
-
-    archive_read_times(archive, TIME_PENDING, &wanted);
-    archive_read_times(archive, TIME_EXPIRED, &expired);
-    database_collect_spans(db,
-                           database_query(db,
-                                          "SELECT start_ns, min(end_ns, start_ns + ?) FROM files "
-                                          "WHERE arrived_ns >= ? AND NOT retired ORDER BY start_ns",
-                                          "ii", NS_PER_DAY, cutoff_ns),
-                           &wanted);
-
-    sqlite3_stmt *row = database_query(
-        db,
-        "SELECT path, start_ns, min(end_ns, start_ns + ?), busy_start_ns, busy_end_ns FROM files "
-        "WHERE arrived_ns < ? AND NOT retired ORDER BY start_ns",
-        "ii", NS_PER_DAY, cutoff_ns);
-    while (database_next(db, row)) {
-        if (span_set_overlap(&wanted, span_round_out(column_span(row, 1), NS_PER_HOUR)))
-            continue;
-        database_run(db, "UPDATE files SET retired = 1 WHERE path = ?", "t", column_text(row, 0));
-        span_set_add(&expired, span_round_out(column_span(row, 3), NS_PER_MINUTE));
-        changed = true;
-    }
-    if (changed)
-        archive_write_times(archive, TIME_EXPIRED, &expired);
-    span_set_release(&wanted);
-    span_set_release(&expired);
-}
-
-static void expire_knowledge(struct archive *archive)
-{
-    static const char *const statements[] = {
-        "DELETE FROM runs WHERE arrived_ns < ?",
-        "DELETE FROM feeds WHERE arrived_ns < ?",
-        "DELETE FROM claims WHERE arrived_ns < ?",
-        "DELETE FROM usage_spans WHERE arrived_ns < ?",
-    };
-    const struct config *config = archive->config;
-    const int64_t kept_ns =
-        MAX_OF(config->keep_batches_ns, MAX_OF(config->keep_minutes_ns, config->keep_hours_ns));
-
-    for (size_t i = 0; i < COUNT_OF(statements); i++)
-        database_run(archive->index, statements[i], "i", time_now() - kept_ns - NS_PER_DAY);
+    database_begin(archive->index);
+    if (merge_small_files(archive, err) == 0)
+        return database_commit(archive->index, err);
+    database_rollback(archive->index);
+    return -1;
 }
 
 static void remove_with_empty_folders(const struct archive *archive, const char *relative)
@@ -193,31 +150,133 @@ static void remove_with_empty_folders(const struct archive *archive, const char 
 }
 
 /* A reader that began before a file was retired may still open it. */
-static void remove_retired(struct archive *archive)
+int upkeep_remove_retired(struct archive *archive, struct error *err)
 {
+    const int recorded = expiry_record_write(archive, err);
+
     if (flock(archive->lock, LOCK_EX | LOCK_NB) < 0)
-        return;
+        return recorded;
     flock(archive->lock, LOCK_UN);
 
     sqlite3_stmt *row = database_query(archive->index, "SELECT path FROM files WHERE retired", "");
     while (database_next(archive->index, row))
         remove_with_empty_folders(archive, column_text(row, 0));
     database_run(archive->index, "DELETE FROM files WHERE retired", "");
+    return database_check(archive->index, err) < 0 ? -1 : recorded;
 }
 
-int upkeep_run(struct archive *archive, struct error *err)
+struct due_files {
+    struct names *paths;
+    struct span_set expired; /* all expired time, with theirs */
+};
+
+/*
+ * Age counts from arrival, so that a back-fill is not deleted as it lands. A file stays while a
+ * younger one shares an hour with it, so that late data meets everything else of its time.
+ */
+static void find_due_files(struct archive *archive, struct expiry *expiry, struct due_files *due)
 {
-    database_begin(archive->index);
-    if (merge_small_files(archive, err) < 0) {
-        database_rollback(archive->index);
-        return -1;
+    struct database *db = archive->index;
+    struct span_set wanted = {0};
+
+    archive_read_times(archive, TIME_PENDING, &wanted);
+    archive_read_times(archive, TIME_EXPIRED, &due->expired);
+    span_set_add(&wanted, expiry->kept);
+    span_set_add(&wanted, (struct span){expiry->kept_from_ns, TIME_MAX});
+    database_collect_spans(db,
+                           database_query(db,
+                                          "SELECT start_ns, min(end_ns, start_ns + ?) FROM files "
+                                          "WHERE arrived_ns >= ? AND NOT retired ORDER BY start_ns",
+                                          "ii", NS_PER_DAY, expiry->arrived_before_ns),
+                           &wanted);
+
+    sqlite3_stmt *row = database_query(
+        db,
+        "SELECT path, start_ns, min(end_ns, start_ns + ?), busy_start_ns, busy_end_ns, size "
+        "FROM files WHERE arrived_ns < ? AND NOT retired ORDER BY start_ns",
+        "ii", NS_PER_DAY, expiry->arrived_before_ns);
+    while (database_next(db, row)) {
+        if (span_set_overlap(&wanted, span_round_out(column_span(row, 1), NS_PER_HOUR)))
+            continue;
+        names_add(due->paths, column_text(row, 0));
+        span_set_add(&due->expired, span_round_out(column_span(row, 3), NS_PER_MINUTE));
+        expiry->bytes += (uint64_t)sqlite3_column_int64(row, 5);
     }
-    expire_files(archive);
-    expire_knowledge(archive);
-    if (database_commit(archive->index, err) < 0)
+    span_set_release(&wanted);
+}
+
+/* Ends the transaction. */
+static int retire(struct archive *archive, const struct due_files *due, struct error *err)
+{
+    for (name_id id = 1; id < names_count(due->paths); id++)
+        database_run(archive->index, "UPDATE files SET retired = 1 WHERE path = ?", "t",
+                     names_text(due->paths, id));
+    archive_write_times(archive, TIME_EXPIRED, &due->expired);
+    return database_commit(archive->index, err);
+}
+
+/* Readers are kept out until the index knows. After a kill, the next start finds the files gone. */
+static int remove_then_retire(struct archive *archive, const struct due_files *due,
+                              struct error *err)
+{
+    if (flock(archive->lock, LOCK_EX | LOCK_NB) < 0)
         return -1;
-    remove_retired(archive);
-    return database_check(archive->index, err);
+    for (name_id id = 1; id < names_count(due->paths); id++)
+        remove_with_empty_folders(archive, names_text(due->paths, id));
+    database_begin(archive->index);
+
+    const int result = retire(archive, due, err);
+    flock(archive->lock, LOCK_UN);
+    return result;
+}
+
+int upkeep_expire(struct archive *archive, struct expiry *expiry, struct error *err)
+{
+    struct due_files due = {.paths = names_new()};
+
+    expiry->bytes = 0;
+    database_begin(archive->index);
+    find_due_files(archive, expiry, &due);
+
+    int result = database_check(archive->index, err);
+    if (result == 0 && retire(archive, &due, err) < 0) {
+        /* A quota, or a log's index that cannot grow, is an I/O error to SQLite. */
+        const int code = database_failure_code(archive->index);
+
+        result = code == SQLITE_FULL || code == SQLITE_IOERR
+                     ? remove_then_retire(archive, &due, err)
+                     : -1;
+    }
+    database_rollback(archive->index);
+    names_free(due.paths);
+    span_set_release(&due.expired);
+    return result == 0 && expiry->bytes ? upkeep_remove_retired(archive, err) : result;
+}
+
+int64_t upkeep_time_holding(struct archive *archive, uint64_t bytes)
+{
+    const int64_t end_ns = database_number(
+        archive->index, TIME_MAX,
+        "SELECT min(end_ns) FROM (SELECT end_ns, sum(size) OVER (ORDER BY end_ns) AS total "
+        "FROM files WHERE NOT retired) WHERE total >= ?",
+        "i", (int64_t)bytes);
+
+    return MIN_OF(time_ceil(end_ns, NS_PER_HOUR), TIME_MAX);
+}
+
+int upkeep_forget(struct archive *archive, int64_t before_ns, struct error *err)
+{
+    static const char *const statements[] = {
+        "DELETE FROM runs WHERE arrived_ns < ?",
+        "DELETE FROM feeds WHERE arrived_ns < ?",
+        "DELETE FROM claims WHERE arrived_ns < ?",
+        "DELETE FROM usage_spans WHERE arrived_ns < ?",
+    };
+
+    database_begin(archive->index);
+    for (size_t i = 0; i < COUNT_OF(statements); i++)
+        database_run(archive->index, statements[i], "i", before_ns);
+    return database_commit(archive->index, err);
 }
 
 void upkeep_held_time(struct archive *archive, struct span_set *held)

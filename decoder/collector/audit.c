@@ -3,42 +3,46 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "decoder/store/sqlite/sqlite_store.h"
-
-enum { BUSY_WAIT_MS = 10000 };
+#include "decoder/archive/database_file.h"
+#include "decoder/archive/expiry_record.h"
+#include "decoder/archive/generation.h"
 
 /* True if it is sound or absent. */
 static bool audit_database(const char *folder, const char *name, audit_visitor *report,
                            void *context)
 {
-    char *path = memory_printf("%s/%s", folder, name), *problem = NULL;
-    sqlite3_stmt *row = NULL;
-    sqlite3 *db = NULL;
+    char *path = memory_printf("%s/%s", folder, name);
+    struct error err;
+    const int condition = database_examine(path, INT64_MAX, &err);
+    const char *problem = NULL;
 
-    if (access(path, F_OK) == 0) {
-        const bool answered =
-            sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK &&
-            sqlite3_busy_timeout(db, BUSY_WAIT_MS) == SQLITE_OK &&
-            sqlite3_prepare_v2(db, "PRAGMA quick_check(1)", -1, &row, NULL) == SQLITE_OK &&
-            sqlite3_step(row) == SQLITE_ROW;
-
-        if (answered
-                ? strcmp(column_text(row, 0), "ok") != 0
-                : sqlite3_errcode(db) == SQLITE_CORRUPT || sqlite3_errcode(db) == SQLITE_NOTADB)
-            problem = memory_strdup("the database is corrupt; stop the collector and remove it, "
-                                    "and it is made again from the batches");
-        else if (!answered)
-            problem = memory_printf("cannot be read: %s", sqlite3_errmsg(db));
-    }
-
-    const bool sound = !problem;
+    if (condition < 0)
+        problem = err.message;
+    else if (condition == DATABASE_DAMAGED)
+        problem = "the database is corrupt; `serve --rebuild` sets it aside, saves what can be "
+                  "read, and makes the rest again from the batches";
+    else if (condition == DATABASE_ABSENT && access(path, F_OK) == 0)
+        problem =
+            "the database is empty; the collector makes it again from the batches at its start";
     if (problem)
         report(context, path, problem);
-    sqlite3_finalize(row);
-    sqlite3_close(db);
-    free(problem);
     free(path);
-    return sound;
+    return !problem;
+}
+
+static int audit_generations(struct archive *archive, bool rollups_are_sound, audit_visitor *report,
+                             void *context, struct error *err)
+{
+    char *rollups = archive_path(archive, ARCHIVE_ROLLUPS);
+    struct span_set stale = {0};
+    const int result = generation_review(archive, true, &stale, err);
+
+    if (rollups_are_sound && stale.count)
+        report(context, rollups,
+               "it is older than the index; at its start the collector joins again what it lacks");
+    span_set_release(&stale);
+    free(rollups);
+    return result;
 }
 
 static int audit_listed_files(struct archive *archive, audit_visitor *report, void *context,
@@ -63,9 +67,11 @@ void audit_data_folder(struct archive *archive, const char *folder, audit_visito
     struct error err;
 
     *archive = (struct archive){0};
-    audit_database(folder, SQLITE_STORE_FILE, report, context);
+
+    const bool rollups_are_sound = audit_database(folder, ARCHIVE_ROLLUPS, report, context);
     if (audit_database(folder, ARCHIVE_INDEX, report, context) &&
         (archive_open(archive, folder, NULL, false, &err) < 0 ||
+         audit_generations(archive, rollups_are_sound, report, context, &err) < 0 ||
          audit_listed_files(archive, report, context, &err) < 0))
         report(context, folder, err.message);
 }
@@ -73,7 +79,7 @@ void audit_data_folder(struct archive *archive, const char *folder, audit_visito
 bool audit_is_bookkeeping(const char *path)
 {
     /* SQLite's logs have their database's name and a suffix. */
-    static const char *const starts[] = {ARCHIVE_INDEX, SQLITE_STORE_FILE, ARCHIVE_CONFIG};
+    static const char *const starts[] = {ARCHIVE_INDEX, ARCHIVE_ROLLUPS, ARCHIVE_CONFIG};
     const char *name = basename(path);
 
     for (size_t i = 0; i < COUNT_OF(starts); i++)

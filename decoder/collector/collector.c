@@ -11,31 +11,36 @@
 
 #include "common/files.h"
 #include "common/log.h"
+#include "decoder/archive/expiry_record.h"
 #include "decoder/archive/outdated.h"
-#include "decoder/archive/upkeep.h"
 #include "decoder/collector/forward.h"
 #include "decoder/collector/intake.h"
+#include "decoder/collector/recovery.h"
 #include "decoder/collector/rejoin.h"
+#include "decoder/collector/retention.h"
 #include "decoder/collector/view.h"
 
 /* A fleet's batches come together, just after each interval; a short wait joins them in one go. */
 #define PAUSE_NS (NS_PER_SECOND / 2)
 #define PAUSE_MAX_NS (5 * NS_PER_SECOND)
-#define UPKEEP_EVERY_NS (5 * NS_PER_SECOND)
 
 enum { INTAKES_A_ROUND = 8 };
 
 struct collector {
+    const char *folder;
+    const struct config *config;
     struct archive archive;
-    struct store *store;
-    bool store_checked; /* for minutes that it lacks, since it last failed */
+    struct store *store; /* NULL after a repair that failed */
+    bool store_checked;  /* for minutes that it lacks, since it last failed */
     struct turn turn;
     struct argument_list forwards;
     char *accepted;
     int lock;
     bool running;
     pthread_t thread;
-    int64_t next_upkeep_ns;
+    struct retention retention;
+    struct damage_search damage_search;
+    struct folder_status folder_status;
     pthread_mutex_t round; /* held while the thread uses the archive and the store */
     atomic_bool round_wanted;
 
@@ -47,27 +52,7 @@ struct collector {
 
 /* The thread */
 
-static int keep_up(struct collector *collector, struct error *err)
-{
-    struct archive *archive = &collector->archive;
-    struct span_set pending = {0}, held = {0};
-
-    if (time_monotonic() < collector->next_upkeep_ns)
-        return 0;
-    collector->next_upkeep_ns = time_monotonic() + UPKEEP_EVERY_NS;
-    if (upkeep_run(archive, err) < 0)
-        return -1;
-    archive_read_times(archive, TIME_PENDING, &pending);
-    upkeep_held_time(archive, &held);
-
-    int result = database_check(archive->index, err);
-    if (result == 0)
-        result = collector->store->ops->upkeep(
-            collector->store, &(struct store_upkeep){archive->config, &pending, &held}, err);
-    span_set_release(&pending);
-    span_set_release(&held);
-    return result;
-}
+static int open_databases(struct collector *collector, bool thorough, struct error *err);
 
 /* The latest period first, for the person on call; then an old one, so that a back-fill moves. */
 static int join_some(struct collector *collector, struct collector_status *status,
@@ -98,13 +83,21 @@ static bool work_one_round(struct collector *collector, struct collector_status 
     struct error err;
     int filed = 1;
 
+    if (recovery_is_needed(&collector->damage_search, collector->folder) || !collector->store) {
+        status->failing = failed(open_databases(collector, true, &err), &err);
+        if (status->failing)
+            return false;
+    }
     for (int i = 0; i < INTAKES_A_ROUND && filed > 0; i++)
         filed = intake_run(&collector->archive, &collector->forwards, status, &err);
     status->failing = failed(filed, &err);
 
     const int joined = join_some(collector, status, &err);
     status->failing |= failed(joined, &err);
-    status->failing |= failed(keep_up(collector, &err), &err);
+    status->failing |= failed(retention_run(&collector->retention, &collector->archive,
+                                            collector->store, &collector->folder_status, &err),
+                              &err);
+    status->folder = collector->folder_status;
     collector->store_checked = !status->failing;
     return filed > 0 || joined > 0;
 }
@@ -130,7 +123,7 @@ static bool rest(struct collector *collector, const struct collector_status *sta
 static void *work(void *context)
 {
     struct collector *collector = context;
-    struct collector_status status = {0};
+    struct collector_status status = collector_status(collector);
     int64_t pause_ns = 0;
 
     while (rest(collector, &status, pause_ns)) {
@@ -173,16 +166,19 @@ static int take_folder(struct collector *collector, const char *folder, struct e
 }
 
 /* Readers of the folder then attribute as the collector does, without being told how. */
-static int save_config(const struct collector_settings *settings, struct error *err)
+static int save_config(struct archive *archive, const struct config *config, struct error *err)
 {
-    const struct config *config = settings->config;
+    const char *folder = archive->folder;
 
     for (size_t i = 0; i < config->ignored.count; i++)
         log_info("warning: %s: %s", config->path, config->ignored.words[i]);
-    if (archive_has_config(settings->folder, config))
+    if (archive_has_config(folder, config) ||
+        file_publish(folder, ARCHIVE_CONFIG, config->text, config->text_size, true, err) == 0)
         return 0;
-    return file_publish(settings->folder, ARCHIVE_CONFIG, config->text, config->text_size, true,
-                        err);
+
+    /* A shorter retention is what an operator tries when the disk is full. */
+    retention_make_room(archive, config);
+    return file_publish(folder, ARCHIVE_CONFIG, config->text, config->text_size, true, err);
 }
 
 static void log_config_change(void)
@@ -191,9 +187,8 @@ static void log_config_change(void)
              "--rebuild");
 }
 
-/* Joins everything into one that is new. */
 static struct store *open_store(struct collector *collector, const struct config *config,
-                                bool rebuild, struct error *err)
+                                struct error *err)
 {
     struct archive *archive = &collector->archive;
 
@@ -201,7 +196,7 @@ static struct store *open_store(struct collector *collector, const struct config
         error_format(err, "--turn needs a store to share: set store = URL in [collector]");
         return NULL;
     }
-    if ((rebuild || !store_exists(archive->folder, config)) && rejoin_everything(archive, err) < 0)
+    if (!store_exists(archive->folder, config) && rejoin_everything(archive, err) < 0)
         return NULL;
 
     struct store *store = store_open(archive->folder, config, true, err);
@@ -210,11 +205,28 @@ static struct store *open_store(struct collector *collector, const struct config
     return store;
 }
 
+/* At the start, and again whenever damage is found. */
+static int open_databases(struct collector *collector, bool thorough, struct error *err)
+{
+    store_close(collector->store);
+    collector->store = NULL;
+    collector->store_checked = false;
+    archive_close(&collector->archive);
+    if (recovery_open_archive(&collector->archive, collector->folder, collector->config, thorough,
+                              &collector->folder_status, err) < 0 ||
+        intake_reconcile(&collector->archive, err) < 0)
+        return -1;
+    collector->store = open_store(collector, collector->config, err);
+    return collector->store ? 0 : -1;
+}
+
 static int prepare(struct collector *collector, const struct collector_settings *settings,
                    struct error *err)
 {
     struct archive *archive = &collector->archive;
 
+    collector->folder = settings->folder;
+    collector->config = settings->config;
     collector->turn = settings->turn;
     collector->forwards = settings->forwards;
     if (take_folder(collector, settings->folder, err) < 0 ||
@@ -225,15 +237,13 @@ static int prepare(struct collector *collector, const struct collector_settings 
     if (old && !archive_has_config(settings->folder, settings->config) && !settings->rebuild)
         log_config_change();
 
-    const bool ready = save_config(settings, err) == 0 &&
-                       archive_open(archive, settings->folder, settings->config, true, err) == 0 &&
-                       intake_reconcile(archive, err) == 0 &&
-                       (!old || outdated_note_change(archive, old, err) == 0);
+    const bool ready = open_databases(collector, settings->rebuild, err) == 0 &&
+                       save_config(archive, settings->config, err) == 0 &&
+                       (!old || outdated_note_change(archive, old, err) == 0) &&
+                       (!settings->rebuild || rejoin_everything(archive, err) == 0);
     config_free(old);
-    if (!ready)
-        return -1;
-    collector->store = open_store(collector, settings->config, settings->rebuild, err);
-    return collector->store ? 0 : -1;
+    collector->status.folder = collector->folder_status;
+    return ready ? 0 : -1;
 }
 
 struct collector *collector_start(const struct collector_settings *settings, struct error *err)
@@ -265,16 +275,17 @@ struct collector *collector_start(const struct collector_settings *settings, str
 
 static int adopt_config(struct collector *collector, const struct config *config, struct error *err)
 {
-    const struct collector_settings settings = {.folder = collector->archive.folder,
-                                                .config = config};
-    const struct config *old = collector->archive.config;
-    const bool changed = !archive_has_config(settings.folder, config);
+    const struct config *old = collector->config;
+    const bool changed = !archive_has_config(collector->folder, config);
+
+    if (!collector->store && open_databases(collector, true, err) < 0)
+        return -1;
 
     /* SQLite stays open: on a disk that is read-only for now, it would open read-only for good. */
     const bool reopens = old->store.server_count || config->store.server_count;
-    struct store *store = reopens ? open_store(collector, config, false, err) : NULL;
+    struct store *store = reopens ? open_store(collector, config, err) : NULL;
 
-    if ((reopens && !store) || save_config(&settings, err) < 0) {
+    if ((reopens && !store) || save_config(&collector->archive, config, err) < 0) {
         store_close(store);
         return -1;
     }
@@ -285,7 +296,7 @@ static int adopt_config(struct collector *collector, const struct config *config
         collector->store = store;
     }
     collector->store_checked = false;
-    collector->archive.config = config;
+    collector->config = collector->archive.config = config;
     if (outdated_note_change(&collector->archive, old, err) < 0)
         log_warning("answers will not say that their rollups are older: %s", err->message);
     return 0;
@@ -315,8 +326,11 @@ void collector_stop(struct collector *collector)
     if (collector->running)
         pthread_join(collector->thread, NULL);
 
+    if (collector->store)
+        expiry_record_write(&collector->archive, &(struct error){0});
     store_close(collector->store);
     archive_close(&collector->archive);
+    retention_release(&collector->retention);
     if (collector->lock >= 0)
         close(collector->lock);
     pthread_cond_destroy(&collector->wake);

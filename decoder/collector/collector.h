@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/config.h"
+#include "decoder/collector/folder_status.h"
 #include "decoder/facts/share.h"
 #include "decoder/store/turn.h"
 #include "proto/writer.h"
@@ -23,6 +24,7 @@ struct collector_status {
     uint64_t flows_joined;
     int64_t pending_ns; /* how much time waits to be joined */
     bool failing;       /* the disk or the store failed last time; the log says why */
+    struct folder_status folder;
 };
 
 struct collector;

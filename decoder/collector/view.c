@@ -6,6 +6,7 @@
 #include "common/files.h"
 #include "common/units.h"
 #include "decoder/archive/archive.h"
+#include "decoder/archive/generation.h"
 #include "decoder/archive/inbox.h"
 #include "decoder/archive/outdated.h"
 #include "decoder/join/losses.h"
@@ -124,7 +125,8 @@ struct view *view_open(const struct view_request *request, struct error *err)
     struct view *view = memory_alloc(1, sizeof *view);
 
     view->request = *request;
-    if (archive_open(&view->archive, request->folder, request->config, false, err) == 0) {
+    if (archive_open(&view->archive, request->folder, request->config, false, err) == 0 &&
+        generation_review(&view->archive, request->up_to_the_minute, &view->pending, err) == 0) {
         add_inbox_to_pending(view);
         archive_read_times(&view->archive, TIME_PENDING, &view->pending);
         archive_read_times(&view->archive, TIME_EXPIRED, &view->expired);
@@ -263,8 +265,10 @@ static int scan_store(struct view *view, const struct scan *scan, struct span st
         warnings_add(
             view->request.warnings, WARNING_NOT_JOINED_YET,
             "the collector has data for this time that it has yet to join: ask again in a moment");
-    if (!scan->request.quiet)
+    if (!scan->request.quiet) {
         outdated_warn(&view->archive, stored, view->request.warnings);
+        generation_warn_of_loss(&view->archive, stored, view->request.warnings);
+    }
     part.request.range = stored;
 
     const int result =

@@ -45,6 +45,13 @@ void span_set_add(struct span_set *set, struct span span)
     set->count = first + 1 + (set->count - after);
 }
 
+void span_set_add_common(struct span_set *set, const struct span_set *other, struct span span)
+{
+    for (size_t i = span_set_seek(other, span.start_ns);
+         i < other->count && other->spans[i].start_ns < span.end_ns; i++)
+        span_set_add(set, span_intersect(other->spans[i], span));
+}
+
 void span_set_remove(struct span_set *set, struct span span)
 {
     if (!span_set_overlap(set, span))

@@ -83,6 +83,9 @@ struct span_set {
 
 void span_set_add(struct span_set *set, struct span span);
 void span_set_remove(struct span_set *set, struct span span);
+
+/* Adds the part of `other` that lies within `span`. */
+void span_set_add_common(struct span_set *set, const struct span_set *other, struct span span);
 void span_set_release(struct span_set *set);
 
 /* The index of the first span that ends after that time; `count` if there is none. */

@@ -37,6 +37,7 @@ static const struct {
     [WARNING_CLOCK_OFFSET] = {"clock-offset", false},
     [WARNING_UNKNOWN_NAME] = {"unknown-name", false},
     [WARNING_OLD_CONFIGURATION] = {"old-configuration", false},
+    [WARNING_LOST_ROLLUPS] = {"lost-rollups", true},
 };
 
 /* Takes the message. */

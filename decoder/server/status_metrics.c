@@ -22,6 +22,7 @@ static void write_refusals(const struct server_status *status, FILE *out)
 void status_metrics_write(const struct server_status *status, FILE *out)
 {
     const struct collector_status *collector = &status->collector;
+    const struct folder_status *folder = &collector->folder;
     const struct {
         const char *name;
         enum metric_type type;
@@ -42,6 +43,20 @@ void status_metrics_write(const struct server_status *status, FILE *out)
          (double)collector->pending_ns / NS_PER_SECOND},
         {NAMED("failing"), METRIC_GAUGE, "1 if the disk or the store failed last time.",
          collector->failing},
+        {NAMED("folder_bytes"), METRIC_GAUGE, "The size of the data folder.",
+         (double)folder->bytes},
+        {NAMED("folder_max_bytes"), METRIC_GAUGE, "Its limit, max_size; 0 without one.",
+         (double)folder->max_bytes},
+        {NAMED("disk_free_bytes"), METRIC_GAUGE, "Free space on its disk.",
+         folder->bytes ? (double)folder->disk_free_bytes : NAN},
+        {NAMED("trimmed_batch_bytes_total"), METRIC_COUNTER, "Batches deleted early, for max_size.",
+         (double)folder->batch_bytes_trimmed},
+        {NAMED("trimmed_rollup_bytes_total"), METRIC_COUNTER,
+         "Rollups deleted early, for max_size.", (double)folder->rollup_bytes_trimmed},
+        {NAMED("repaired_databases_total"), METRIC_COUNTER, "Databases found damaged or old.",
+         (double)folder->databases_repaired},
+        {NAMED("lost_seconds"), METRIC_GAUGE, "Time whose rollups could not be made again.",
+         (double)folder->lost_ns / NS_PER_SECOND},
         {NAMED("reload_failed"), METRIC_GAUGE, "1 if the last reload was refused.",
          status->reload_failed},
         {NAMED("connections"), METRIC_GAUGE, "Open connections.", (double)status->connections},

@@ -13,6 +13,7 @@ struct store_upkeep {
     const struct config *config;    /* how long to keep what, counted from when it was written */
     const struct span_set *pending; /* will be written again soon */
     const struct span_set *held;    /* may be written again: there still are batches */
+    int64_t now_ns;                 /* to count ages from: the wall clock may step at any moment */
 };
 
 struct store {

@@ -111,6 +111,7 @@ TEST(every_key_keeps_its_meaning)
     assert_int_equal(config->keep_batches_ns, 3 * NS_PER_DAY);
     assert_int_equal(config->keep_minutes_ns, 30 * NS_PER_DAY);
     assert_int_equal(config->keep_hours_ns, 365 * NS_PER_DAY);
+    assert_int_equal(config->max_size_bytes, UINT64_C(500) << 30);
     config_free(config);
 }
 

@@ -178,7 +178,7 @@ static int expire_hour(struct client *client, int64_t start_ns, enum commit_stat
 }
 
 /* An hour's minutes go together, and not while they may be joined again. */
-static int expire(struct clickhouse_store *store, const struct span_set *held, int64_t keep_ns,
+static int expire(struct clickhouse_store *store, const struct span_set *held, int64_t before_ns,
                   enum commit_state state, struct error *err)
 {
     const int64_t deadline_ns = time_monotonic() + BUDGET_NS;
@@ -186,7 +186,7 @@ static int expire(struct clickhouse_store *store, const struct span_set *held, i
     char due[128];
 
     snprintf(due, sizeof due, "maxIf(v, unit = 0) < %" PRId64 " AND minIf(s, unit = 0) < %d",
-             time_now() - keep_ns, state);
+             before_ns, state);
 
     int result = find_hours(&store->client, ALL_TIME, due, &hours, err);
     while (result == 0 && response_has_more(&hours) && time_monotonic() < deadline_ns) {
@@ -294,9 +294,11 @@ int clickhouse_upkeep(struct clickhouse_store *store, const struct store_upkeep 
     if (time_monotonic() < store->next_sweep_ns)
         return 0;
     if (sweep(store, time_now() - every_ns, err) < 0 ||
-        expire(store, upkeep->held, config->keep_minutes_ns, COMMIT_FACTS_ONLY, err) < 0 ||
-        expire(store, upkeep->held, MAX_OF(config->keep_hours_ns, config->keep_minutes_ns),
-               COMMIT_GONE, err) < 0)
+        expire(store, upkeep->held, upkeep->now_ns - config->keep_minutes_ns, COMMIT_FACTS_ONLY,
+               err) < 0 ||
+        expire(store, upkeep->held,
+               upkeep->now_ns - MAX_OF(config->keep_hours_ns, config->keep_minutes_ns), COMMIT_GONE,
+               err) < 0)
         return -1;
     store->next_sweep_ns = time_monotonic() + every_ns;
     return 0;

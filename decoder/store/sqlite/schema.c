@@ -54,4 +54,4 @@ static const char *const upgrades[] = {
 };
 /* clang-format on */
 
-const struct schema sqlite_schema = {upgrades, COUNT_OF(upgrades)};
+const struct schema sqlite_schema = {.upgrades = upgrades, .version = COUNT_OF(upgrades)};

@@ -188,7 +188,7 @@ static int expire(struct database *db, const struct store_upkeep *upkeep, int64_
                   struct error *err)
 {
     const struct config *config = upkeep->config;
-    const int64_t now_ns = time_now();
+    const int64_t now_ns = upkeep->now_ns;
 
     database_begin(db);
 
