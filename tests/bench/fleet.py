@@ -1,109 +1,58 @@
 #!/usr/bin/python3
-"""Measure the collector: a large fleet in real time on one core, then questions over 30 days.
+"""Measure the collector under made-up fleets. Each figure is printed beside its target; exits 1 if one is missed.
 
-usage: tests/bench/fleet.py [live] [month]      after scripts/build
+Build first, with scripts/build -Dtests=enabled. A part's size can be changed, but its targets are for the usual one.
 """
-import collections
-import http.client
-import json
-import os
-import statistics
+import argparse
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "scripts")]
 
-from support import programs  # noqa: E402
-from support.collector import collector  # noqa: E402
-from support.packets import EPOCH  # noqa: E402
-from support.scene import CHI_LINK, NY_LINK, SITES  # noqa: E402
+from bench import fleet_intake, fleet_questions  # noqa: E402
+from bench.fleet_data import Figures  # noqa: E402
 
-AGENTS, USERS, FLOWS_A_SECOND, INTERVAL_S, LIVE_S = 2000, 500, 100_000, 10, 130
-
-
-def make_fleet(folder, *options):
-    (folder / "wanprobe.conf").write_text(SITES + NY_LINK + CHI_LINK)
-    done = programs.run("mkfleet", "--out", folder / "fleet", "--users", USERS, *options, timeout=900)
-    return json.loads(done.stdout)
-
-
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def peak_mib(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
-
-
-def upload(connection, path):
-    connection.request("POST", "/api/v1/batches", path.read_bytes())
-    answer = connection.getresponse()
-    assert answer.read() and answer.status == 200, answer.status
+SITE = {"agents": 1000, "flows": 20_000, "users": 500}
+PARTS = {
+    "site": (fleet_intake.site, SITE | {"minutes": 5}),
+    "live": (fleet_intake.live, SITE | {"agents": 2000, "flows": 100_000, "minutes": 15}),
+    "backfill": (fleet_intake.backfill, SITE | {"minutes": 30}),
+    "month": (fleet_questions.month, SITE | {"minutes": 12, "days": 30}),
+    "chargeback": (fleet_questions.chargeback, {"links": 100, "users": 500, "minutes": 10}),
+    "memory": (fleet_questions.memory, SITE | {"minutes": 20}),
+}
+SIZES = {
+    "agents": "hosts",
+    "flows": "flows a second",
+    "users": "accounts",
+    "minutes": "of batches",
+    "days": "of stored facts",
+    "links": "to bill",
+}
 
 
-def live(folder):
-    """Every source uploads each interval as it ends, in a request of its own."""
-    truth = make_fleet(
-        folder, "--agents", AGENTS, "--flows", FLOWS_A_SECOND * INTERVAL_S, "--duration", LIVE_S, "--live"
+def main():
+    parts = "".join(f"\n  {name:12}{part.__doc__.splitlines()[0]}" for name, (part, _) in PARTS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=f"parts:{parts}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    by_interval = collections.defaultdict(list)
-    for path in (folder / "fleet").glob("*/*"):
-        by_interval[path.name.split("-")[-3]].append(path)
+    parser.add_argument("parts", nargs="*", metavar="PART", help="by default, all")
+    for name, meaning in SIZES.items():
+        parser.add_argument(f"--{name}", type=int, metavar="N", help=meaning)
+    given, figures = parser.parse_args(), Figures()
+    for name in set(given.parts) - set(PARTS):
+        parser.error(f"there is no part {name}; choose from {', '.join(PARTS)}")
 
-    with collector(
-        folder / "data", "--config", folder / "wanprobe.conf", prefix=["taskset", "--cpu-list", "0"]
-    ) as running:
-        pid, began = running.daemon.process.pid, time.monotonic()
-        for index, (_, paths) in enumerate(sorted(by_interval.items())):
-            time.sleep(max(began + index * INTERVAL_S - time.monotonic(), 0))
-            connection = http.client.HTTPConnection(running.url.removeprefix("http://"))
-            for path in paths:
-                upload(connection, path)
-            connection.close()
-        due = began + LIVE_S - INTERVAL_S
-        uploaded = time.monotonic() - due
-        running.wait(seconds=600)
-        lag, cpu = time.monotonic() - due, cpu_seconds(pid)
-        answer = running.get("report")
-        assert (answer["totals"]["bytes"], answer["reasons"]) == (truth["bytes"], {}), answer
-        print(
-            f"{AGENTS} agents, {truth['flows'] // LIVE_S} flows a second for {LIVE_S} s: "
-            f"{cpu / LIVE_S:.0%} of one core, {peak_mib(pid)} MiB at most, "
-            f"and the last interval was uploaded {uploaded:.1f} s and joined {lag:.1f} s after it was due"
-        )
+    for name in given.parts or PARTS:
+        part, usual = PARTS[name]
+        size = {key: getattr(given, key) or value for key, value in usual.items()}
+        print(f"{name}: {', '.join(f'{value:,} {key}' for key, value in size.items())}", flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            part(Path(scratch), argparse.Namespace(**size), figures)
+    return 1 if figures.missed else 0
 
 
-def month(folder):
-    """Hourly intervals make as many hour and day rows as short ones would, from a 360th of the flows."""
-    truth = make_fleet(folder, "--agents", 2 * USERS, "--flows", 10_000, "--interval", "1h", "--duration", "30d")
-    with collector(folder / "data", "--config", folder / "wanprobe.conf") as running:
-        running.drop(folder / "fleet")
-        running.wait(seconds=1800)
-        running.wait(lambda: not running.sql("rollups.sqlite", "SELECT 1 FROM periods WHERE stale"), seconds=1800)
-        print("rows:", dict(running.sql("rollups.sqlite", "SELECT tier, sum(rows) FROM periods GROUP BY 1")))
-        period = {"since": EPOCH, "until": EPOCH + 30 * 86400}
-        assert running.get("report", **period)["totals"]["bytes"] == truth["bytes"]
-        for question in (
-            {"by": "user,program"},
-            {"by": "time,user", "step": "6h"},
-            {"by": "host,peer_host", "where": "user=quant7"},
-        ):
-            times = []
-            for _ in range(5):
-                began = time.monotonic()
-                running.get("report", **period, **question)
-                times.append(time.monotonic() - began)
-            print(f"30 days, {question}: {statistics.median(times):.2f} s")
-
-
-PARTS = {"live": live, "month": month}
-
-if set(sys.argv[1:]) - set(PARTS):
-    sys.exit(__doc__)
-for name in sys.argv[1:] or PARTS:
-    with tempfile.TemporaryDirectory() as scratch:
-        PARTS[name](Path(scratch))
+if __name__ == "__main__":
+    sys.exit(main())
