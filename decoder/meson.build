@@ -40,6 +40,7 @@ decoder_lib = static_library('decoder',
 
     'archive/archive.c',
     'archive/arrivals.c',
+    'archive/backup.c',
     'archive/database.c',
     'archive/database_file.c',
     'archive/database_salvage.c',
@@ -100,9 +101,11 @@ decoder_lib = static_library('decoder',
     'poll/snmp.c',
 
     'collector/audit.c',
+    'collector/audit_totals.c',
     'collector/collector.c',
     'collector/forward.c',
     'collector/intake.c',
+    'collector/rebuild.c',
     'collector/recovery.c',
     'collector/rejoin.c',
     'collector/retention.c',
@@ -132,6 +135,7 @@ decoder_dep = declare_dependency(link_with: decoder_lib, dependencies: decoder_d
 
 probe_decode = executable('probe-decode',
   files(
+    'cli/backup.c',
     'cli/chargeback.c',
     'cli/check.c',
     'cli/csv.c',

@@ -79,6 +79,22 @@ static int sync_path(const char *path, struct error *err)
     return result;
 }
 
+/* Moves all of the log into the file, so that the log can go. */
+static int empty_log(const char *path, struct error *err)
+{
+    struct database *db = database_open(path, NULL, true, err);
+
+    if (!db)
+        return -1;
+
+    const bool busy = database_number(db, 0, "PRAGMA wal_checkpoint(TRUNCATE)", "");
+    int result = database_check(db, err);
+    if (result == 0 && busy)
+        result = error_set(err, "another program is using %s", path);
+    database_close(db);
+    return result;
+}
+
 int database_copy(const char *from, const char *to, struct error *err)
 {
     struct database *db = database_open(from, NULL, false, err);
@@ -96,6 +112,29 @@ int database_copy(const char *from, const char *to, struct error *err)
     if (result < 0)
         database_remove(to);
     return result;
+}
+
+int database_copy_pages(struct database *db, const char *to, struct error *err)
+{
+    sqlite3 *copy = NULL;
+
+    /* Not through our VFS: the pages have their checksums, or no room for any. */
+    database_create_file(to);
+
+    int code = sqlite3_open_v2(to, &copy, SQLITE_OPEN_READWRITE, NULL);
+    sqlite3_backup *backup =
+        code == SQLITE_OK ? sqlite3_backup_init(copy, "main", database_handle(db), "main") : NULL;
+    code = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
+    sqlite3_backup_finish(backup);
+    sqlite3_close(copy);
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return error_set(err, "%s is damaged; `serve --rebuild` on its folder repairs it",
+                         sqlite3_db_filename(database_handle(db), "main"));
+    if (code != SQLITE_DONE)
+        return error_set(err, "cannot write %s: %s", to, sqlite3_errstr(code));
+
+    /* This leaves the log's files, which a reader who may not write in the folder needs. */
+    return empty_log(to, err);
 }
 
 void database_remove_logs(const char *path)
@@ -127,22 +166,6 @@ static int keep_aside(const char *path, const char *aside, struct error *err)
         rename(log, log_aside);
     free(log);
     free(log_aside);
-    return result;
-}
-
-/* Moves all of the log into the file, so that the log can go. */
-static int empty_log(const char *path, struct error *err)
-{
-    struct database *db = database_open(path, NULL, true, err);
-
-    if (!db)
-        return -1;
-
-    const bool busy = database_number(db, 0, "PRAGMA wal_checkpoint(TRUNCATE)", "");
-    int result = database_check(db, err);
-    if (result == 0 && busy)
-        result = error_set(err, "another program is using %s", path);
-    database_close(db);
     return result;
 }
 

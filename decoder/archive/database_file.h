@@ -24,6 +24,9 @@ void database_roll_back_journal(const char *path);
  */
 bool database_verify_part(const char *path, int64_t *page, int64_t bytes);
 
+/* The pages of the reader's open transaction, verified and as they are. `to` must not exist. */
+int database_copy_pages(struct database *db, const char *to, struct error *err);
+
 /* One moment of it, compact, with checksums, and synced. Others may write meanwhile. */
 int database_copy(const char *from, const char *to, struct error *err);
 

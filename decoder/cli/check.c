@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "decoder/archive/backup.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/csv.h"
 #include "decoder/cli/prose.h"
@@ -281,20 +282,33 @@ static void on_damage(void *checkup, const char *path, const char *problem)
     checkup_add_damage(checkup, path, problem);
 }
 
+static void add_lost_time(struct checkup *checkup, const struct span_set *lost)
+{
+    for (size_t i = 0; i < lost->count; i++) {
+        checkup->gaps = memory_reserve(checkup->gaps, &checkup->gap_capacity,
+                                       checkup->gap_count + 1, sizeof *checkup->gaps);
+        checkup->gaps[checkup->gap_count++] = (struct checked_gap){ARCHIVE_ROLLUPS, lost->spans[i]};
+    }
+}
+
 static int check_operands(struct checkup *checkup, const struct argument_list *operands,
                           struct error *err)
 {
     struct archive *archives = memory_alloc(operands->count, sizeof *archives);
 
     for (size_t i = 0; i < operands->count; i++) {
-        if (view_recognise(operands->items[i]))
+        if (backup_check_finished(operands->items[i], err) < 0)
+            checkup_add_damage(checkup, operands->items[i], err->message);
+        else if (view_recognise(operands->items[i]))
             audit_data_folder(&archives[i], operands->items[i], on_damage, checkup);
         checkup_add_operand(checkup, operands->items[i]);
     }
 
     const int result = checkup_find_gaps(checkup, err);
-    for (size_t i = 0; i < operands->count; i++)
+    for (size_t i = 0; i < operands->count; i++) {
+        add_lost_time(checkup, &archives[i].lost);
         archive_close(&archives[i]);
+    }
     free(archives);
     return result;
 }
@@ -344,7 +358,8 @@ const struct command check_command = {
             .summary =
                 "Validates the configuration and points out likely mistakes. Reads every byte of\n"
                 "each INPUT (a folder, batch file, capture or file of records), and lists damage\n"
-                "and gaps. Exits with 1 for damage or an invalid configuration.",
+                "and gaps. In a data folder it also compares the batches, the index and the\n"
+                "rollups. Exits with 1 for damage or an invalid configuration.",
             .examples = "probe-decode check --config wanprobe.conf\n"
                         "probe-decode check /var/spool/wanprobe sockets.jsonl.gz",
         },

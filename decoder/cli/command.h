@@ -54,7 +54,8 @@ struct command {
 };
 
 extern const struct command report_command, ledger_command, why_command, top_command,
-    chargeback_command, dump_command, poll_command, check_command, export_command, serve_command;
+    chargeback_command, dump_command, poll_command, check_command, export_command, serve_command,
+    backup_command, restore_command;
 
 enum options_result invocation_parse(struct invocation *invocation, const struct command *command,
                                      int argc, char **argv, struct error *err);

@@ -4,11 +4,6 @@
 #include "decoder/input/spans.h"
 #include "decoder/input/warnings.h"
 
-enum { SPAN_TEXT_SIZE = 3 * TIME_TEXT_SIZE + 8 };
-
-/* "2026-03-02T14:00:00Z to 2026-03-02T14:05:00Z (5m)", to the millisecond. */
-const char *span_format(struct span span, char text[SPAN_TEXT_SIZE]);
-
 /* One line, made printable: it may hold users' text. */
 void print_line(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -6,7 +6,8 @@
 typedef void audit_visitor(void *context, const char *path, const char *problem);
 
 /*
- * Reports each database that is corrupt, and each file that the index lists and the folder lacks.
+ * Reports a database that is corrupt or old, each file that only the index or only the folder has,
+ * and each hour whose rollups differ from its batches. Leaves the archive's `lost` time.
  * Until the archive is closed, a running collector removes no file from it.
  */
 void audit_data_folder(struct archive *archive, const char *folder, audit_visitor *report,

@@ -15,6 +15,7 @@
 #include "decoder/archive/outdated.h"
 #include "decoder/collector/forward.h"
 #include "decoder/collector/intake.h"
+#include "decoder/collector/rebuild.h"
 #include "decoder/collector/recovery.h"
 #include "decoder/collector/rejoin.h"
 #include "decoder/collector/retention.h"
@@ -240,7 +241,7 @@ static int prepare(struct collector *collector, const struct collector_settings 
     const bool ready = open_databases(collector, settings->rebuild, err) == 0 &&
                        save_config(archive, settings->config, err) == 0 &&
                        (!old || outdated_note_change(archive, old, err) == 0) &&
-                       (!settings->rebuild || rejoin_everything(archive, err) == 0);
+                       (!settings->rebuild || rebuild_begin(archive, err) == 0);
     config_free(old);
     collector->status.folder = collector->folder_status;
     return ready ? 0 : -1;

@@ -8,6 +8,7 @@
 
 #include "common/files.h"
 #include "common/log.h"
+#include "decoder/archive/backup.h"
 #include "decoder/archive/database_file.h"
 #include "decoder/archive/expiry_record.h"
 #include "decoder/archive/generation.h"
@@ -329,11 +330,11 @@ int recovery_open_archive(struct archive *archive, const char *folder, const str
 
     database_forget_generations();
 
-    const bool done = repair_index(&recovery, err) == 0 &&
-                      archive_open(archive, folder, config, true, err) == 0 &&
-                      review_index(&recovery, err) == 0 &&
-                      retire_missing_files(&recovery, err) == 0 &&
-                      (config->store.server_count || repair_rollups(&recovery, err) == 0);
+    const bool done =
+        backup_check_finished(folder, err) == 0 && repair_index(&recovery, err) == 0 &&
+        archive_open(archive, folder, config, true, err) == 0 &&
+        review_index(&recovery, err) == 0 && retire_missing_files(&recovery, err) == 0 &&
+        (config->store.server_count || repair_rollups(&recovery, err) == 0);
     span_set_release(&recovery.unjoined);
     if (!done) {
         archive_close(archive);

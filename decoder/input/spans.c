@@ -29,6 +29,17 @@ size_t span_set_seek(const struct span_set *set, int64_t time_ns)
     return low;
 }
 
+const char *span_format(struct span span, char text[SPAN_TEXT_SIZE])
+{
+    const int64_t start_ns = time_floor(span.start_ns, NS_PER_MS);
+    const int64_t end_ns = time_floor(span.end_ns, NS_PER_MS);
+    char start[TIME_TEXT_SIZE], end[TIME_TEXT_SIZE], length[TIME_TEXT_SIZE];
+
+    snprintf(text, SPAN_TEXT_SIZE, "%s to %s (%s)", time_format(start_ns, start),
+             time_format(end_ns, end), duration_format(end_ns - start_ns, length));
+    return text;
+}
+
 void span_set_add(struct span_set *set, struct span span)
 {
     if (!span_length(span))

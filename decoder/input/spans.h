@@ -72,6 +72,11 @@ static inline int span_length_class(struct span span)
     return (length_ns > 2 * NS_PER_MINUTE) + (length_ns > NS_PER_HOUR) + (length_ns > NS_PER_DAY);
 }
 
+enum { SPAN_TEXT_SIZE = 3 * TIME_TEXT_SIZE + 8 };
+
+/* "2026-03-02T14:00:00Z to 2026-03-02T14:05:00Z (5m)", to the millisecond. */
+const char *span_format(struct span span, char text[SPAN_TEXT_SIZE]);
+
 /* The shortest that is a multiple of both. */
 int64_t common_interval_ns(int64_t a, int64_t b);
 

@@ -196,6 +196,7 @@ def test_without_batches_a_flipped_bit_is_mended_and_a_lost_page_is_told(scene, 
             assert "lost-rollups" in codes(answer) and not answer["complete"]
             assert 12_000_000 < answer["totals"]["bytes"] < 24_000_000
             server.wait(lambda: server.metrics()["wanprobe_collector_lost_seconds"] == 120)
+    assert [gap["source"] for gap in programs.decode("check", data)["gaps"]] == ["rollups.sqlite"]
 
 
 @pytest.mark.parametrize("names", [DATABASES[:1], DATABASES[1:], DATABASES], ids="+".join)
@@ -302,3 +303,44 @@ def test_released_files_get_checksums_whenever_a_kill_comes(tmp_path, data, call
         if survived:
             break
     assert survived and count > 1
+
+
+@pytest.mark.parametrize("harm", ["a flipped bit", "its last batch cut off"])
+def test_a_rebuild_keeps_the_rollups_of_a_damaged_batch(scene, data, harm):
+    def teams(start):
+        answer = server.get("report", by="team", since=EPOCH + start, until=EPOCH + start + 120)
+        return [(row["team"], row["bytes"]) for row in answer["rows"]]
+
+    with serving(scene.folder, *scene.config) as server:
+        server.post(scene.spool(stream(0, 120, CLIENT, SERVER, 120)))
+        send(server, scene, 2 * HOUR)
+    path = stored(data)[0]
+    last = path.read_bytes().rindex(bytes.fromhex("28b52ffd"))
+    flip(path, 8 * path.stat().st_size - 80) if harm == "a flipped bit" else os.truncate(path, last)
+    assert path.name in programs.run("probe-decode", "check", data, status=1).stderr
+    scene.configure(SITES + NY_LINK + "[team research]\nusers = quant1\n")
+    with serving(scene.folder, *scene.config, "--rebuild") as server:
+        server.wait()
+        assert path.name in server.daemon.log and "stay as they are: send its batches again" in server.daemon.log
+        assert (teams(0), teams(2 * HOUR)) == ([(None, 120_000)], [("research", 120_000)])
+
+
+def test_check_compares_the_batches_with_the_index_and_the_rollups(scene, data):
+    def problems():
+        return [file["problem"] for file in programs.decode("check", data, status=1)["files"] if file["problem"]]
+
+    with serving(scene.folder, *scene.config) as server:
+        server.post(scene.spool(stream(0, 60, CLIENT, SERVER, 60)))
+        server.wait()
+        assert programs.decode("check", data)["ok"]
+    (path,) = stored(data)
+    unlisted = path.with_name("unlisted.pb.zst")
+    shutil.copy(path, unlisted)
+    os.utime(unlisted, (EPOCH, EPOCH))
+    assert [problem[:26] for problem in problems()] == ["the index does not list it"]
+    unlisted.unlink()
+
+    (longer,) = scene.spool(stream(0, 120, CLIENT, SERVER, 120)).iterdir()
+    shutil.copy(longer, path)
+    (problem,) = problems()
+    assert "the rollups have 60000 bytes" in problem and "the batches 120000" in problem

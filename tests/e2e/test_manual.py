@@ -15,8 +15,11 @@ from support.collector import collector
 PAGES = [programs.ROOT / "README.md", *sorted(programs.ROOT.glob("docs/*.md"))]
 PROGRAMS = ("probe-agent", "probe-capture", "probe-decode", "probe-ship")
 SUBCOMMANDS = ("report", "ledger", "why", "top", "chargeback", "dump", "check", "export", "poll", "serve")
+SUBCOMMANDS += ("backup", "restore")
 # These need a NIC, a peer or a terminal, or do not end. tests/install/boot.py runs the deployment's.
-NOT_RUN = re.compile(r"--interface|-a 0000|--ipfix |--clickhouse|probe-(agent|ship)|probe-decode (serve|poll|top)")
+NOT_RUN = re.compile(
+    r"--interface|-a 0000|--ipfix |--clickhouse|probe-(agent|ship)|probe-decode (serve|poll|top)|/backup/"
+)
 SYNOPSIS = re.compile(r"\b(INPUT|DIR|FILE)\b")
 
 
