@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
@@ -137,19 +136,22 @@ int file_map(const char *path, struct mapped_file *file, struct error *err)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
+    ssize_t got = fd < 0 || fstat(fd, &status) < 0 ? -1 : 1;
+    const size_t size = got < 0 ? 0 : (size_t)status.st_size;
+    char *data = memory_resize(NULL, size, 1);
+    size_t done = 0;
 
-    *file = (struct mapped_file){.data = MAP_FAILED};
-    if (fd >= 0 && fstat(fd, &status) == 0) {
-        file->size = (size_t)status.st_size;
-        file->data = file->size ? mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, fd, 0) : "";
-    }
+    while (got > 0 && done < size &&
+           (got = TEMP_FAILURE_RETRY(read(fd, data + done, size - done))) > 0)
+        done += (size_t)got;
 
     const int cause = errno;
     if (fd >= 0)
         close(fd);
-    if (file->data != MAP_FAILED)
+    *file = (struct mapped_file){data, done};
+    if (got >= 0)
         return 0;
-    *file = (struct mapped_file){0};
+    file_unmap(file);
     error_format(err, "%s: cannot be read: %s", path, strerror(cause));
     errno = cause;
     return -1;
@@ -157,8 +159,7 @@ int file_map(const char *path, struct mapped_file *file, struct error *err)
 
 void file_unmap(struct mapped_file *file)
 {
-    if (file->size)
-        munmap((void *)file->data, file->size);
+    free((void *)file->data);
     *file = (struct mapped_file){0};
 }
 

@@ -28,7 +28,7 @@ struct mapped_file {
     size_t size;
 };
 
-/* Leaves errno if it fails. The file must not shrink while it is mapped. */
+/* Leaves errno if it fails. A copy: a mapping would fault if someone truncated the file. */
 int file_map(const char *path, struct mapped_file *file, struct error *err);
 void file_unmap(struct mapped_file *file);
 

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/files.h"
 #include "decoder/archive/inbox.h"
+#include "decoder/archive/record_ids.h"
 #include "decoder/input/gather.h"
 
 /* How long a silent agent stays on the list of sources. */
@@ -51,6 +51,15 @@ static const char *const upgrades[] = {
     "CREATE TABLE joins (hour INTEGER PRIMARY KEY, start_ns INTEGER NOT NULL,"
     "  end_ns INTEGER NOT NULL, generation INTEGER NOT NULL);" REFUSE_THE_FUTURE("feeds")
         REFUSE_THE_FUTURE("claims"),
+
+    /* Which batch first had each id, with that record's span; and where ids came again. */
+    "CREATE TABLE record_ids (id INTEGER PRIMARY KEY, batch INTEGER NOT NULL,"
+    "  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, arrived_ns INTEGER NOT NULL);"
+    "CREATE INDEX record_ids_by_arrival ON record_ids (arrived_ns);"
+    "CREATE TABLE repeated_ids (end_ns INTEGER, start_ns INTEGER, id INTEGER,"
+    "  batch INTEGER NOT NULL, arrived_ns INTEGER NOT NULL, PRIMARY KEY (end_ns, start_ns, id))"
+    "  WITHOUT ROWID;"
+    "CREATE INDEX repeated_ids_by_arrival ON repeated_ids (arrived_ns);",
 };
 
 static const char *const time_lists[] = {[TIME_PENDING] = "pending",
@@ -115,23 +124,18 @@ void archive_list_file(struct archive *archive, const struct archived_file *file
                  file->arrived_ns);
 }
 
-int archive_write_batches(struct archive *archive, int64_t hour_ns, struct archived_file file,
+int archive_write_batches(struct archive *archive, const char *folder, struct archived_file file,
                           const void *data, struct error *err)
 {
-    const time_t seconds = hour_ns / NS_PER_SECOND;
-    char hour[sizeof ARCHIVE_BATCHES "/2026-03-02/14"];
-    struct tm tm;
-
-    strftime(hour, sizeof hour, ARCHIVE_BATCHES "/%Y-%m-%d/%H", gmtime_r(&seconds, &tm));
-
-    char *folder = archive_path(archive, hour);
-    char *path = memory_printf("%s/%08x%08x" BATCH_SUFFIX, hour, arc4random(), arc4random());
-    const int result = file_publish(folder, path + strlen(hour) + 1, data, file.size, true, err);
+    char *full_folder = archive_path(archive, folder);
+    char *path = memory_printf("%s/%08x%08x" BATCH_SUFFIX, folder, arc4random(), arc4random());
+    const int result =
+        file_publish(full_folder, path + strlen(folder) + 1, data, file.size, true, err);
 
     file.path = path;
     if (result == 0)
         archive_list_file(archive, &file);
-    free(folder);
+    free(full_folder);
     free(path);
     return result;
 }
@@ -289,21 +293,6 @@ static void add_stored_file(struct catalog *catalog, const char *path)
         warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s", cause.message);
 }
 
-/* The collector may file it at any moment. Then the index, which is read later, has it. */
-static void add_inbox_file(void *catalog, const struct inbox_file *file)
-{
-    struct mapped_file mapped;
-    struct error cause;
-
-    if (file_map(file->path, &mapped, &cause) < 0)
-        return;
-    if (batch_file_recognise(mapped.data, mapped.size))
-        catalog_add_batch_bytes(catalog, file->path, mapped.data, mapped.size);
-    else if (text_records_recognise(mapped.data, mapped.size))
-        gather_inputs(catalog, &(struct inputs){.operands = &file->path, .count = 1}, &cause);
-    file_unmap(&mapped);
-}
-
 /* A usage record is weighed against all the service's sockets of its span, which may be long. */
 static struct span find_window(struct archive *archive, struct span range)
 {
@@ -318,11 +307,12 @@ int archive_add_to_catalog(struct archive *archive, struct catalog *catalog, str
                            bool with_inbox, struct error *err)
 {
     if (with_inbox)
-        inbox_visit(archive->folder, add_inbox_file, catalog);
+        inbox_add_to_catalog(archive->folder, span_widen(range, ROSTER_HORIZON_NS), catalog);
 
     const struct span window = find_window(archive, range);
     add_feeds(archive, catalog, window);
     add_claims(archive, catalog, window);
+    record_ids_assign(archive, window, catalog);
 
     sqlite3_stmt *row = database_query(archive->index,
                                        "SELECT path FROM files WHERE end_ns > ? AND start_ns < ? "

@@ -32,6 +32,16 @@ bool archive_has_config(const char *folder, const struct config *config);
 /* FOLDER/relative. Free it. */
 char *archive_path(const struct archive *archive, const char *relative);
 
+/* Equal for copies of a batch, within one table of names. */
+struct batch_identity {
+    uint64_t run, sequence, source;
+};
+
+static inline struct batch_identity batch_identity_of(const struct batch_header *header)
+{
+    return (struct batch_identity){header->run, header->sequence, header->source};
+}
+
 struct archived_file {
     const char *path; /* within the folder */
     struct span span; /* of everything in it */
@@ -40,8 +50,8 @@ struct archived_file {
     int64_t arrived_ns;
 };
 
-/* Writes a new file of batches in the folder of that hour, and lists it. Ignores `file.path`. */
-int archive_write_batches(struct archive *archive, int64_t hour_ns, struct archived_file file,
+/* Writes a new file of batches in that folder of the archive, and lists it. Ignores `file.path`. */
+int archive_write_batches(struct archive *archive, const char *folder, struct archived_file file,
                           const void *data, struct error *err);
 void archive_list_file(struct archive *archive, const struct archived_file *file);
 

@@ -148,7 +148,8 @@ void arrivals_note_batch(struct arrivals *arrivals, const struct batch_header *h
     const struct span span = span_of_record(header->start_ns, header->end_ns);
 
     file->span = span_hull(file->span, span);
-    note_feed(arrivals, header);
+    if (header->kind != SOURCE_RECORDS)
+        note_feed(arrivals, header);
     if (header->kind == SOURCE_PROBE) {
         arrivals->margin_ns = MAX_OF(arrivals->margin_ns, 2 * header->interval_ns);
         if (counts->flows || counts->tallies)
@@ -156,7 +157,7 @@ void arrivals_note_batch(struct arrivals *arrivals, const struct batch_header *h
                 span_hull(file->busy, span_round_out(span_of_record(span.start_ns, span.start_ns),
                                                      header->interval_ns));
     }
-    if (header->kind != SOURCE_POLLER)
+    if (header->kind == SOURCE_PROBE || header->kind == SOURCE_AGENT)
         mark_around(arrivals, span);
     if (counts->sockets && arrivals->archive->config->service_count)
         mark_usage_around(arrivals, span);
@@ -173,22 +174,13 @@ static void on_claim(void *context, const struct addr *addr, const struct addres
     note_claim(context, addr, claim->host, claim->span);
 }
 
-void arrivals_note_records(struct arrivals *arrivals, struct catalog *records,
-                           struct archived_file *file)
+void arrivals_note_sockets(struct arrivals *arrivals, struct span span, struct archived_file *file)
 {
-    roster_visit(&records->roster, on_claim, arrivals);
-    for (size_t i = 0; i < records->sockets.count; i++) {
-        mark_around(arrivals, records->sockets.entries[i].span);
-        mark_usage_around(arrivals, records->sockets.entries[i].span);
-        file->span = span_hull(file->span, records->sockets.entries[i].span);
-    }
-    for (size_t i = 0; i < records->usage.count; i++) {
-        const struct indexed_rows *rows = &records->usage.entries[i];
-        const struct usage_record *usage = catalog_read_usage(records, rows);
+    mark_around(arrivals, span);
+    file->span = span_hull(file->span, span);
+}
 
-        for (size_t k = 0; usage && k < rows->count; k++)
-            note_usage(arrivals, &usage[k], file);
-    }
-    for (size_t i = 0; i < records->counter_count; i++)
-        note_counter(arrivals, &records->counters[i], file);
+void arrivals_note_claims(struct arrivals *arrivals, const struct roster *roster)
+{
+    roster_visit(roster, on_claim, arrivals);
 }

@@ -25,5 +25,7 @@ bool arrivals_admit(struct arrivals *arrivals, const struct batch_header *header
 void arrivals_note_batch(struct arrivals *arrivals, const struct batch_header *header,
                          const struct batch_counts *counts, const struct loaded_batch *loaded,
                          struct archived_file *file);
-void arrivals_note_records(struct arrivals *arrivals, struct catalog *records,
-                           struct archived_file *file);
+
+/* For a batch of SOURCE_RECORDS, also: the span of its sockets, and their local addresses. */
+void arrivals_note_sockets(struct arrivals *arrivals, struct span span, struct archived_file *file);
+void arrivals_note_claims(struct arrivals *arrivals, const struct roster *roster);

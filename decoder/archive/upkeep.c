@@ -6,128 +6,8 @@
 
 #include "common/files.h"
 #include "decoder/archive/expiry_record.h"
-
-enum {
-    SMALL_BYTES = 8 << 20,   /* a file under this is merged */
-    MERGED_BYTES = 32 << 20, /* into one of about this size at most */
-    MERGE_AT_ONCE = 32, /* so many small files in an hour's folder do not wait for it to rest */
-    MERGE_FILES_MAX = 2000,
-    HOUR_FOLDER_LENGTH = sizeof ARCHIVE_BATCHES "/2026-03-02/14" - 1,
-};
-
-#define REST_NS NS_PER_MINUTE
-
-struct merger {
-    struct mapped_file source;
-    struct map seen;
-    char *frames;
-    size_t capacity;
-    uint64_t copied_upto;
-    struct archived_file file;
-    int64_t hour_ns;
-    bool damaged;
-};
-
-struct batch_identity {
-    uint64_t run, sequence, source;
-};
-
-/* A crash between a merge and its commit leaves copies, which the next merge drops. */
-static void on_batch(void *context, const struct batch_header *header,
-                     const struct batch_counts *counts, struct batch_place place)
-{
-    struct merger *merger = context;
-
-    (void)counts;
-    if (!map_add(&merger->seen,
-                 &(struct batch_identity){header->run, header->sequence, header->source}) ||
-        place.offset < merger->copied_upto)
-        return;
-    if (!merger->file.size)
-        merger->hour_ns = time_floor(header->start_ns, NS_PER_HOUR);
-    merger->frames =
-        memory_reserve(merger->frames, &merger->capacity, merger->file.size + place.size, 1);
-    memcpy(merger->frames + merger->file.size, (const char *)merger->source.data + place.offset,
-           place.size);
-    merger->file.size += place.size;
-    merger->copied_upto = place.offset + place.size;
-}
-
-/* Damage found this late is left for readers to report, with the bytes as they are. */
-static void on_damage(void *context, const char *message)
-{
-    struct merger *merger = context;
-
-    (void)message;
-    merger->damaged = true;
-}
-
-static int merge_in(struct archive *archive, struct merger *merger, struct batch_reader *reader,
-                    sqlite3_stmt *row, struct error *err)
-{
-    char *path = archive_path(archive, column_text(row, 0));
-    const int result = file_map(path, &merger->source, err);
-
-    free(path);
-    if (result < 0)
-        return -1;
-    merger->copied_upto = 0;
-    merger->damaged = false;
-    batch_reader_scan(reader, merger->source.data, merger->source.size,
-                      &(struct batch_visitor){on_batch, on_damage, merger});
-    file_unmap(&merger->source);
-    merger->file.span = span_hull(merger->file.span, column_span(row, 1));
-    merger->file.busy = span_hull(merger->file.busy, column_span(row, 3));
-    merger->file.arrived_ns = MAX_OF(merger->file.arrived_ns, sqlite3_column_int64(row, 5));
-
-    /* A damaged file stays, and is called large so that it is not merged again. */
-    database_run(archive->index,
-                 "UPDATE files SET retired = ?1, size = iif(?1, size, ?2) WHERE path = ?3", "iit",
-                 (int64_t)!merger->damaged, (int64_t)SMALL_BYTES, column_text(row, 0));
-    return 0;
-}
-
-static int merge_folder(struct archive *archive, const char *folder, struct error *err)
-{
-    sqlite3_stmt *row = database_query(
-        archive->index,
-        "SELECT path, start_ns, end_ns, busy_start_ns, busy_end_ns, arrived_ns FROM files "
-        "WHERE path > ?1 || '/' AND path < ?1 || '0' AND size < ?2 AND NOT retired ORDER BY "
-        "start_ns LIMIT ?3",
-        "tii", folder, (int64_t)SMALL_BYTES, (int64_t)MERGE_FILES_MAX);
-    struct names *names = names_new();
-    struct batch_reader *reader = batch_reader_new(names);
-    struct merger merger = {.seen = SET_OF(struct batch_identity)};
-    int result = 0;
-
-    while (database_next(archive->index, row))
-        if (result == 0 && merger.file.size < MERGED_BYTES)
-            result = merge_in(archive, &merger, reader, row, err);
-    if (result == 0 && merger.file.size)
-        result = archive_write_batches(archive, merger.hour_ns, merger.file, merger.frames, err);
-    free(merger.frames);
-    map_release(&merger.seen);
-    batch_reader_free(reader);
-    names_free(names);
-    return result;
-}
-
-static int merge_small_files(struct archive *archive, struct error *err)
-{
-    sqlite3_stmt *row = database_query(archive->index,
-                                       "SELECT substr(path, 1, ?) AS folder FROM files WHERE size "
-                                       "< ? AND NOT retired AND path GLOB '*" BATCH_SUFFIX "' "
-                                       "GROUP BY folder HAVING count(*) >= ? OR (count(*) > 1 AND "
-                                       "max(arrived_ns) < ?) ORDER BY count(*) DESC LIMIT 8",
-                                       "iiii", (int64_t)HOUR_FOLDER_LENGTH, (int64_t)SMALL_BYTES,
-                                       (int64_t)MERGE_AT_ONCE, time_now() - REST_NS);
-    int result = 0;
-
-    while (database_next(archive->index, row))
-        if (result == 0)
-            result = merge_folder(archive, column_text(row, 0), err);
-    return result;
-}
+#include "decoder/archive/merge.h"
+#include "decoder/archive/record_ids.h"
 
 int upkeep_merge(struct archive *archive, struct error *err)
 {
@@ -276,6 +156,7 @@ int upkeep_forget(struct archive *archive, int64_t before_ns, struct error *err)
     database_begin(archive->index);
     for (size_t i = 0; i < COUNT_OF(statements); i++)
         database_run(archive->index, statements[i], "i", before_ns);
+    record_ids_forget(archive);
     return database_commit(archive->index, err);
 }
 

@@ -16,6 +16,7 @@
 #include "decoder/collector/forward.h"
 #include "decoder/collector/intake.h"
 #include "decoder/collector/rebuild.h"
+#include "decoder/collector/reconcile.h"
 #include "decoder/collector/recovery.h"
 #include "decoder/collector/rejoin.h"
 #include "decoder/collector/retention.h"
@@ -35,7 +36,8 @@ struct collector {
     bool store_checked;  /* for minutes that it lacks, since it last failed */
     struct turn turn;
     struct argument_list forwards;
-    char *accepted;
+    struct upload_queue *uploads;
+    struct intake *intake;
     int lock;
     bool running;
     pthread_t thread;
@@ -90,7 +92,7 @@ static bool work_one_round(struct collector *collector, struct collector_status 
             return false;
     }
     for (int i = 0; i < INTAKES_A_ROUND && filed > 0; i++)
-        filed = intake_run(&collector->archive, &collector->forwards, status, &err);
+        filed = intake_run(collector->intake, status, &err);
     status->failing = failed(filed, &err);
 
     const int joined = join_some(collector, status, &err);
@@ -112,6 +114,7 @@ static bool rest(struct collector *collector, const struct collector_status *sta
 
     pthread_mutex_lock(&collector->mutex);
     collector->status = *status;
+    upload_queue_forget_filed(collector->uploads);
     while (!collector->stopping &&
            pthread_cond_timedwait(&collector->wake, &collector->mutex, &until) == 0)
         continue;
@@ -151,10 +154,11 @@ static void *work(void *context)
 static int take_folder(struct collector *collector, const char *folder, struct error *err)
 {
     char *batches = memory_printf("%s/" ARCHIVE_BATCHES, folder);
-    const int made =
-        folder_make(batches, err) < 0 || folder_make(collector->accepted, err) < 0 ? -1 : 0;
+    char *accepted = memory_printf("%s/" ARCHIVE_ACCEPTED, folder);
+    const int made = folder_make(batches, err) < 0 || folder_make(accepted, err) < 0 ? -1 : 0;
 
     free(batches);
+    free(accepted);
     if (made < 0)
         return -1;
     collector->lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -215,7 +219,7 @@ static int open_databases(struct collector *collector, bool thorough, struct err
     archive_close(&collector->archive);
     if (recovery_open_archive(&collector->archive, collector->folder, collector->config, thorough,
                               &collector->folder_status, err) < 0 ||
-        intake_reconcile(&collector->archive, err) < 0)
+        reconcile_archive(&collector->archive, err) < 0)
         return -1;
     collector->store = open_store(collector, collector->config, err);
     return collector->store ? 0 : -1;
@@ -233,6 +237,8 @@ static int prepare(struct collector *collector, const struct collector_settings 
     if (take_folder(collector, settings->folder, err) < 0 ||
         forward_check_folders(&settings->forwards, settings->folder, err) < 0)
         return -1;
+    collector->uploads = upload_queue_new(settings->folder);
+    collector->intake = intake_new(archive, collector->uploads, &collector->forwards);
 
     struct config *old = view_load_config(settings->folder, &(struct error){0});
     if (old && !archive_has_config(settings->folder, settings->config) && !settings->rebuild)
@@ -254,7 +260,6 @@ struct collector *collector_start(const struct collector_settings *settings, str
 
     mallopt(M_ARENA_MAX, 1); /* malloc_trim() does not shrink the arenas of other threads */
     collector->lock = -1;
-    collector->accepted = memory_printf("%s/" ARCHIVE_ACCEPTED, settings->folder);
     pthread_mutex_init(&collector->round, NULL);
     pthread_mutex_init(&collector->mutex, NULL);
     pthread_condattr_init(&monotonic);
@@ -337,25 +342,24 @@ void collector_stop(struct collector *collector)
     pthread_cond_destroy(&collector->wake);
     pthread_mutex_destroy(&collector->mutex);
     pthread_mutex_destroy(&collector->round);
-    free(collector->accepted);
+    intake_free(collector->intake);
+    upload_queue_free(collector->uploads);
     free(collector);
 }
 
 /* From other threads */
 
-int collector_put(struct collector *collector, const void *data, size_t size, struct error *err)
+int collector_put(struct collector *collector, struct bytes batches, struct span span,
+                  struct error *err)
 {
-    char name[sizeof "0123456789abcdef01234567"];
-
-    snprintf(name, sizeof name, "%08x%08x%08x", arc4random(), arc4random(), arc4random());
-    return file_publish(collector->accepted, name, data, size, true, err);
+    return upload_queue_put(collector->uploads, batches, span, err);
 }
 
 static int put_interval(void *collector, const struct batch_header *header, const void *frames,
                         size_t size, struct error *err)
 {
-    (void)header;
-    return collector_put(collector, frames, size, err);
+    return collector_put(collector, (struct bytes){frames, size},
+                         span_of_record(header->start_ns, header->end_ns), err);
 }
 
 struct batch_sink collector_sink(struct collector *collector)
@@ -366,7 +370,9 @@ struct batch_sink collector_sink(struct collector *collector)
 struct collector_status collector_status(struct collector *collector)
 {
     pthread_mutex_lock(&collector->mutex);
-    const struct collector_status status = collector->status;
+    struct collector_status status = collector->status;
+    status.uploads = upload_queue_waiting(collector->uploads);
     pthread_mutex_unlock(&collector->mutex);
+    status.pending_ns += status.uploads.time_ns;
     return status;
 }

@@ -7,6 +7,7 @@
 
 #include "common/config.h"
 #include "decoder/collector/folder_status.h"
+#include "decoder/collector/upload_queue.h"
 #include "decoder/facts/share.h"
 #include "decoder/store/turn.h"
 #include "proto/writer.h"
@@ -22,8 +23,10 @@ struct collector_settings {
 struct collector_status {
     uint64_t batches_stored, batches_repeated, bytes_stored, files_rejected; /* since the start */
     uint64_t flows_joined;
-    int64_t pending_ns; /* how much time waits to be joined */
-    bool failing;       /* the disk or the store failed last time; the log says why */
+    struct waiting_uploads uploads;
+    uint64_t waiting_files; /* dropped ones, when the collector last looked */
+    int64_t pending_ns;     /* how much time waits to be filed or joined */
+    bool failing;           /* the disk or the store failed last time; the log says why */
     struct folder_status folder;
 };
 
@@ -43,10 +46,11 @@ int collector_reconfigure(struct collector *collector, const struct config *conf
 void collector_stop(struct collector *collector);
 
 /*
- * From any thread: batches that the caller has verified, or text records. On return they are safely
- * on disk.
+ * From any thread: batches that the caller has verified, whose times lie within `span`. On return
+ * they are safely on disk.
  */
-int collector_put(struct collector *collector, const void *data, size_t size, struct error *err);
+int collector_put(struct collector *collector, struct bytes batches, struct span span,
+                  struct error *err);
 
 /* The same, for a source within this process. */
 struct batch_sink collector_sink(struct collector *collector);

@@ -35,24 +35,17 @@ int forward_check_folders(const struct argument_list *folders, const char *data_
     return 0;
 }
 
-static int publish(const struct forward *forward, const char *suffix, const void *data, size_t size,
-                   struct error *err)
-{
-    char *name = memory_printf("forward-%" PRId64 "-%08x%s", time_now(), arc4random(), suffix);
-    int result = 0;
-
-    for (size_t i = 0; result == 0 && i < forward->folders->count; i++)
-        result = file_publish(forward->folders->items[i], name, data, size, true, err);
-    free(name);
-    return result;
-}
-
 static int flush(struct forward *forward, struct error *err)
 {
-    const size_t size = forward->size;
+    char *name = memory_printf("forward-%" PRId64 "-%08x" BATCH_SUFFIX, time_now(), arc4random());
+    int result = 0;
 
+    for (size_t i = 0; result == 0 && forward->size && i < forward->folders->count; i++)
+        result = file_publish(forward->folders->items[i], name, forward->frames, forward->size,
+                              true, err);
     forward->size = 0;
-    return size ? publish(forward, BATCH_SUFFIX, forward->frames, size, err) : 0;
+    free(name);
+    return result;
 }
 
 int forward_add_frame(struct forward *forward, const void *frame, size_t size, struct error *err)
@@ -65,11 +58,6 @@ int forward_add_frame(struct forward *forward, const void *frame, size_t size, s
     memcpy(forward->frames + forward->size, frame, size);
     forward->size += size;
     return 0;
-}
-
-int forward_add_records(struct forward *forward, const void *text, size_t size, struct error *err)
-{
-    return publish(forward, ".jsonl", text, size, err);
 }
 
 int forward_finish(struct forward *forward, struct error *err)

@@ -18,7 +18,6 @@ int forward_check_folders(const struct argument_list *folders, const char *data_
 
 /* Frames gather into files of a size that suits an upload. */
 int forward_add_frame(struct forward *forward, const void *frame, size_t size, struct error *err);
-int forward_add_records(struct forward *forward, const void *text, size_t size, struct error *err);
 
 /* After this all that was added is on disk, unless it fails. It must end every use. */
 int forward_finish(struct forward *forward, struct error *err);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/files.h"
 #include "common/units.h"
 #include "decoder/archive/archive.h"
 #include "decoder/archive/generation.h"
@@ -62,64 +61,6 @@ struct config *view_load_config(const char *folder, struct error *err)
     return config;
 }
 
-/* What has yet to be filed */
-
-struct inbox_scan {
-    struct batch_reader *scanner, *loader;
-    const char *data;
-    int64_t earliest_ns;
-};
-
-static void on_inbox_batch(void *context, const struct batch_header *header,
-                           const struct batch_counts *counts, struct batch_place place)
-{
-    struct inbox_scan *scan = context;
-    struct error ignored; /* the join reports damage */
-    const struct loaded_batch *loaded =
-        counts->usage ? batch_reader_load(scan->loader, scan->data + place.offset, place, &ignored)
-                      : NULL;
-
-    scan->earliest_ns = MIN_OF(scan->earliest_ns, header->start_ns);
-    for (size_t i = 0; loaded && i < counts->usage; i++)
-        scan->earliest_ns = MIN_OF(scan->earliest_ns, loaded->usage[i].start_ns);
-}
-
-static void ignore_damage(void *context, const char *message)
-{
-    (void)context, (void)message;
-}
-
-static void on_inbox_file(void *context, const struct inbox_file *file)
-{
-    struct inbox_scan *scan = context;
-    struct mapped_file mapped;
-    struct error gone; /* then it is in the index, which is read later */
-
-    if (file_map(file->path, &mapped, &gone) < 0)
-        return;
-    scan->data = mapped.data;
-    if (batch_file_recognise(mapped.data, mapped.size))
-        batch_reader_scan(scan->scanner, mapped.data, mapped.size,
-                          &(struct batch_visitor){on_inbox_batch, ignore_damage, scan});
-    else if (text_records_recognise(mapped.data, mapped.size))
-        scan->earliest_ns = 0;
-    file_unmap(&mapped);
-}
-
-static void add_inbox_to_pending(struct view *view)
-{
-    struct inbox_scan scan = {batch_reader_new(view->request.names),
-                              batch_reader_new(view->request.names), NULL, TIME_MAX};
-
-    inbox_visit(view->archive.folder, on_inbox_file, &scan);
-    batch_reader_free(scan.scanner);
-    batch_reader_free(scan.loader);
-    if (scan.earliest_ns < TIME_MAX)
-        span_set_add(&view->pending,
-                     (struct span){MAX_OF(scan.earliest_ns - archive_margin_ns(&view->archive), 0),
-                                   TIME_MAX});
-}
-
 struct view *view_open(const struct view_request *request, struct error *err)
 {
     struct view *view = memory_alloc(1, sizeof *view);
@@ -127,7 +68,7 @@ struct view *view_open(const struct view_request *request, struct error *err)
     view->request = *request;
     if (archive_open(&view->archive, request->folder, request->config, false, err) == 0 &&
         generation_review(&view->archive, request->up_to_the_minute, &view->pending, err) == 0) {
-        add_inbox_to_pending(view);
+        inbox_add_times(request->folder, archive_margin_ns(&view->archive), &view->pending);
         archive_read_times(&view->archive, TIME_PENDING, &view->pending);
         archive_read_times(&view->archive, TIME_EXPIRED, &view->expired);
         view->extent = archive_extent(&view->archive);

@@ -1,9 +1,8 @@
 #include "decoder/input/folder.h"
 
-#include <fts.h>
 #include <string.h>
 
-static int compare_entries(const FTSENT **a, const FTSENT **b)
+int folder_compare_names(const FTSENT **a, const FTSENT **b)
 {
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
@@ -11,7 +10,7 @@ static int compare_entries(const FTSENT **a, const FTSENT **b)
 int folder_walk(const char *folder, folder_visitor *visit, void *context, struct error *err)
 {
     char *roots[] = {(char *)folder, NULL};
-    FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, compare_entries);
+    FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, folder_compare_names);
 
     if (!walk)
         return error_set(err, "cannot be listed: %m");

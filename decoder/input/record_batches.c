@@ -39,6 +39,17 @@ struct span record_span(const struct text_record *record)
     return span_of_record(record->counter.time_ns, record->counter.time_ns);
 }
 
+struct span batch_reach(const struct batch_header *header, const struct loaded_batch *loaded)
+{
+    struct span span = span_of_record(header->start_ns, header->end_ns);
+
+    for (size_t i = 0; loaded && i < loaded->counts.usage; i++)
+        span = span_hull(span, span_of_record(loaded->usage[i].start_ns, loaded->usage[i].end_ns));
+    for (size_t i = 0; loaded && i < loaded->counts.counters; i++)
+        span = span_hull(span, span_of_record(loaded->counters[i].time_ns, 0));
+    return span;
+}
+
 struct record_batcher *record_batcher_new(const struct names *names, struct batch_sink sink)
 {
     struct record_batcher *batcher = memory_alloc(1, sizeof *batcher);

@@ -34,6 +34,9 @@ static inline bool batch_has_records(const struct batch_header *header,
 void batch_visit_records(struct batch_reader *reader, const struct loaded_batch *loaded,
                          record_visitor *visit, void *context);
 
+/* The batch's own time, and that of its usage records and counters unless `loaded` is NULL. */
+struct span batch_reach(const struct batch_header *header, const struct loaded_batch *loaded);
+
 /* That of an open socket ends at TIME_MAX. */
 struct span record_span(const struct text_record *record);
 

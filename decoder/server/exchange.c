@@ -178,19 +178,21 @@ static bool take_body(struct exchange *exchange, const char *data, size_t size)
 static struct reply store_upload(struct exchange *exchange)
 {
     struct service *service = exchange->service;
+    struct verified_upload upload;
     struct error err;
 
     if (!gate_enter(&service->verifications))
         return reply_refusal(REFUSAL_BUSY, "too many uploads wait to be checked");
 
     const struct reply reply =
-        upload_verify((struct bytes){exchange->body, exchange->size}, exchange->token);
+        upload_verify((struct bytes){exchange->body, exchange->size}, exchange->token, &upload);
     gate_leave(&service->verifications);
     if (reply.status != MHD_HTTP_OK)
         return reply;
 
     const bool stored =
-        collector_put(service->backend.collector, exchange->body, exchange->size, &err) == 0;
+        collector_put(service->backend.collector, upload.batches, upload.span, &err) == 0;
+    free(upload.converted);
     service_note_upload(service, stored);
     if (stored)
         return reply;

@@ -1,11 +1,11 @@
 #include "decoder/server/upload.h"
 
+#include <stdlib.h>
 #include <zstd.h>
 
 #include "common/memory.h"
-#include "proto/reader.h"
+#include "decoder/input/record_batches.h"
 #include "proto/shipping.h"
-#include "proto/text_records.h"
 
 struct upload {
     struct bytes body;
@@ -13,6 +13,8 @@ struct upload {
     struct names *names;
     struct batch_reader *reader;
     uint64_t batches, records, rows;
+    struct verified_upload *verified;
+    size_t capacity;      /* of what was made from text */
     struct reply refusal; /* the first */
 };
 
@@ -52,7 +54,8 @@ static void check_names_in_batch(struct upload *upload, const struct loaded_batc
 {
     struct socket_record sockets[64];
 
-    check_name(upload, "source", batch->header.source);
+    if (batch->header.kind != SOURCE_RECORDS)
+        check_name(upload, "source", batch->header.source);
     if (batch->header.kind == SOURCE_PROBE)
         check_name(upload, "link", batch->header.link);
     for (size_t i = 0; i < batch->counts.usage; i++)
@@ -64,13 +67,24 @@ static void check_names_in_batch(struct upload *upload, const struct loaded_batc
             check_name(upload, "host", sockets[i].host);
 }
 
-static void on_batch(void *context, const struct batch_header *header,
-                     const struct batch_counts *counts, struct batch_place place)
+static void on_converted(void *context, const struct input_batch *batch)
 {
     struct upload *upload = context;
+    struct verified_upload *verified = upload->verified;
+    const size_t size = verified->batches.size + batch->place.size;
+
+    verified->converted = memory_reserve(verified->converted, &upload->capacity, size, 1);
+    memcpy(verified->converted + verified->batches.size, batch->frame, batch->place.size);
+    verified->batches = (struct bytes){verified->converted, size};
+    verified->span = span_hull(verified->span, batch_reach(batch->header, NULL));
+}
+
+static void on_batch(void *context, const struct input_batch *found)
+{
+    struct upload *upload = context;
+    const struct batch_counts *counts = found->counts;
     struct error err;
 
-    (void)header;
     upload->batches++;
 
     /* A column of zeros takes no room, so the size alone does not bound the work. */
@@ -83,15 +97,18 @@ static void on_batch(void *context, const struct batch_header *header,
         return;
 
     const struct loaded_batch *batch =
-        batch_reader_load(upload->reader, upload->body.data + place.offset, place, &err);
-    if (!batch)
+        batch_reader_load(upload->reader, found->frame, found->place, &err);
+    if (!batch) {
         on_damage(upload, err.message);
-    else if (upload->token && upload->token->patterns.count)
+        return;
+    }
+    upload->verified->span = span_hull(upload->verified->span, batch_reach(found->header, batch));
+    if (upload->token && upload->token->patterns.count)
         check_names_in_batch(upload, batch);
 }
 
 /* What the frame declares, which zstd holds it to; a streamed one must be unpacked to tell. */
-static int add_unpacked_size(struct frame_reader *frames, struct bytes frame, uint64_t *total,
+static int add_unpacked_size(struct frame_reader **frames, struct bytes frame, uint64_t *total,
                              struct error *err)
 {
     const unsigned long long declared = ZSTD_getFrameContentSize(frame.data, frame.size);
@@ -100,8 +117,10 @@ static int add_unpacked_size(struct frame_reader *frames, struct bytes frame, ui
         *total += MIN_OF(declared, UPLOAD_UNPACKED_BYTES_MAX + 1ULL);
         return 0;
     }
+    if (!*frames)
+        *frames = frame_reader_new();
 
-    const struct frame_batches *list = frame_open(frames, frame, err);
+    const struct frame_batches *list = frame_open(*frames, frame, err);
     for (size_t i = 0; list && i < list->count; i++)
         *total += list->batches[i].size;
     return list ? 0 : -1;
@@ -109,7 +128,7 @@ static int add_unpacked_size(struct frame_reader *frames, struct bytes frame, ui
 
 static void check_frames(struct upload *upload)
 {
-    struct frame_reader *frames = frame_reader_new();
+    struct frame_reader *frames = NULL;
     uint64_t unpacked = 0;
     struct error err;
 
@@ -117,7 +136,7 @@ static void check_frames(struct upload *upload)
         struct bytes frame = {upload->body.data + offset, upload->body.size - offset};
 
         if (frame_measure(frame, &frame.size, &err) < 0 ||
-            add_unpacked_size(frames, frame, &unpacked, &err) < 0)
+            add_unpacked_size(&frames, frame, &unpacked, &err) < 0)
             upload->refusal =
                 reply_refusal(REFUSAL_INVALID_UPLOAD, "offset %zu: %s", offset, err.message);
         else if (unpacked > UPLOAD_UNPACKED_BYTES_MAX)
@@ -129,42 +148,46 @@ static void check_frames(struct upload *upload)
     frame_reader_free(frames);
 }
 
-static void check_batches(struct upload *upload)
+static void check_body(struct upload *upload)
 {
-    check_frames(upload);
+    /* Before anything is unpacked, even to tell what it is. */
+    if (frame_starts(upload->body))
+        check_frames(upload);
     if (upload->refusal.status)
         return;
-    if (!batch_file_recognise(upload->body.data, upload->body.size)) {
+
+    struct input input = input_of_bytes("", upload->body, upload->reader);
+    if (input.kind == INPUT_BATCHES) {
+        upload->verified->batches = upload->body;
+        input_read(&input, upload->reader,
+                   &(struct input_visitor){on_batch, on_damage, NULL, upload});
+    } else if (input.kind == INPUT_RECORDS && !input.compressed) {
+        input_read(&input, upload->reader,
+                   &(struct input_visitor){on_converted, on_damage, on_record, upload});
+    } else if (input.kind == INPUT_RECORDS) {
+        on_damage(upload, "the body holds compressed text records; send text unpacked");
+    } else if (frame_starts(upload->body)) {
         on_damage(upload, "the zstd frames are corrupt or hold no batches; send text unpacked");
-        return;
     }
-    upload->reader = batch_reader_new(upload->names);
-    batch_reader_scan(upload->reader, upload->body.data, upload->body.size,
-                      &(struct batch_visitor){on_batch, on_damage, upload});
-    batch_reader_free(upload->reader);
+    if (!upload->batches && !upload->records)
+        on_damage(upload, "the body holds neither batches nor text records");
 }
 
-static void check_records(struct upload *upload)
+struct reply upload_verify(struct bytes body, const struct token *token,
+                           struct verified_upload *verified)
 {
-    FILE *in = memory_checked(fmemopen((void *)upload->body.data, upload->body.size, "r"));
+    struct upload upload = {
+        .body = body, .token = token, .names = names_new(), .verified = verified};
 
-    text_records_read(in, upload->names, &(struct text_visitor){on_record, on_damage, upload});
-    fclose(in);
-}
-
-struct reply upload_verify(struct bytes body, const struct token *token)
-{
-    struct upload upload = {.body = body, .token = token, .names = names_new()};
-
-    if (frame_starts(body))
-        check_batches(&upload);
-    else if (text_records_recognise(body.data, body.size))
-        check_records(&upload);
-    if (!upload.batches && !upload.records)
-        on_damage(&upload, "the body holds neither batches nor text records");
+    *verified = (struct verified_upload){0};
+    upload.reader = batch_reader_new(upload.names);
+    check_body(&upload);
+    batch_reader_free(upload.reader);
     names_free(upload.names);
-    if (upload.refusal.status)
+    if (upload.refusal.status) {
+        free(verified->converted);
         return upload.refusal;
+    }
     return reply_json(json_pack("{s:{s:I,s:I,s:I,s:I}}", "accepted", "bytes", (json_int_t)body.size,
                                 "crc32", (json_int_t)upload_checksum(body.data, body.size),
                                 "batches", (json_int_t)upload.batches, "records",

@@ -1,9 +1,12 @@
 """Text records become batches on the way in, and lose nothing by it. Files of any size are read in pieces."""
 import json
+import re
 
 from support import programs
+from support.collector import collector
 from support.packets import EPOCH
 from support.scene import Scene, codes, socket, stream
+from support.stock_tools import protoc, unzstd
 
 CLIENT, SERVER = "10.1.0.5:40000", "10.2.0.9:873"
 
@@ -62,4 +65,27 @@ def test_damage_far_into_a_large_file_is_placed_and_costs_only_itself(tmp_path):
     assert answer["totals"]["bytes"] == 20_000
     assert [warning["message"] for warning in answer["warnings"] if warning["code"] == "damaged-input"] == [
         f"{path}: offset {len(copies)}: no zstd frame starts here"
+    ]
+
+
+# The sample was forwarded by a collector that had been sent the text beside it. Neither ever changes.
+SAMPLE = programs.ROOT / "tests/samples/version2-records.pb.zst"
+
+
+def test_version_2_reads_as_the_text_that_it_was_made_from(tmp_path):
+    text = SAMPLE.with_name("version2-records.jsonl")
+    assert programs.dump(SAMPLE) == programs.dump(text) and len(programs.dump(SAMPLE)) == 4
+    same_ids = tmp_path / "later.jsonl"
+    same_ids.write_text("".join(line.replace("T14", "T15") for line in text.open() if '"id"' in line))
+    assert programs.dump(SAMPLE, same_ids) == programs.dump(SAMPLE)
+
+
+def test_text_is_forwarded_as_batches_which_alone_have_version_2(tmp_path):
+    scene, forward = Scene(tmp_path), tmp_path / "forward"
+    with collector(tmp_path / "data", *scene.config, "--forward", forward) as running:
+        running.post(SAMPLE.with_name("version2-records.jsonl"), scene.spool(stream(0, 10, CLIENT, SERVER, 10)), SAMPLE)
+        running.wait()
+    decoded = protoc("--decode", unzstd(b"".join(path.read_bytes() for path in forward.iterdir()))).decode()
+    assert sorted(re.findall(r"version: (\d)\s+kind: SOURCE_KIND_(\w+)", decoded)) == [
+        ("1", "PROBE"), *[("2", "RECORDS")] * 4
     ]

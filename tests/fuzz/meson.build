@@ -6,6 +6,7 @@ fuzz_targets = {
   'config': [decoder_dep],
   'packets': [meter_dep],
   'records': [proto_dep],
+  'uploads': [decoder_dep],
   'values': [decoder_dep, parsers_dep],
 }
 

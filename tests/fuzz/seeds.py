@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from support.packets import EPOCH, SYN, Layer, arp, ethernet, icmp, icmpv6, ip, tcp, udp
+from support.upload_log import log_entry
 
 ROOT = Path(__file__).resolve().parents[2]
 NY, CHI, NY6, CHI6 = "10.1.0.9", "10.2.0.7", "fd00:1::9", "fd00:2::7"
@@ -79,6 +80,7 @@ def batches():
     for text in (first, service, first + later, first + far_end, first + agent, first + rerun):
         yield pipe(text.encode(), "protoc", "--encode=wanprobe.v1.Segment", "wanprobe.proto")
     yield (ROOT / "tests/samples/version1.pb.zst").read_bytes() * 2
+    yield (ROOT / "tests/samples/version2-records.pb.zst").read_bytes()
 
 
 def records():
@@ -107,6 +109,11 @@ def config():
     yield b"user=u\ncontext=c\nauth=SHA\nauth_password=12345678\nprivacy=AES\nprivacy_password=12345678\n"
 
 
+def uploads():
+    body = (ROOT / "tests/samples/version1.pb.zst").read_bytes()
+    yield from (log_entry(body), log_entry(body) * 2, log_entry(b"") + log_entry(body)[:-1])
+
+
 def values():
     return (text.encode() for text in (
         "2026-03-02T14:00:00.25+01:00", "Mon, 02 Mar 2026 14:00:00 GMT", "1772460000.5", "now-15m", "1h30m",
@@ -120,6 +127,6 @@ def values():
 
 if __name__ == "__main__":
     target, folder = sys.argv[1:]
-    makers = {maker.__name__: maker for maker in (batches, captures, config, packets, records, values)}
+    makers = {maker.__name__: maker for maker in (batches, captures, config, packets, records, uploads, values)}
     for index, seed in enumerate(makers[target]()):
         Path(folder, f"seed-{index}").write_bytes(seed)

@@ -1,0 +1,10 @@
+"""The collector's log of uploads, written apart from its code: a later release must read the logs of this one."""
+import struct
+import zlib
+
+from support.packets import EPOCH
+
+
+def log_entry(batches, start=EPOCH, end=EPOCH + 60):
+    head = struct.pack("<4I2Q", 0x184D2A57, 28, len(batches), zlib.crc32(batches), start * 10**9, end * 10**9)
+    return head + struct.pack("<I", zlib.crc32(head)) + batches
