@@ -47,7 +47,7 @@ class Collector:
         return not inbox and not self.sql("index.sqlite", "SELECT 1 FROM times WHERE list = 'pending'")
 
     def has_no_batches(self):
-        return not any(files for _, _, files in os.walk(self.folder / "batches"))
+        return not any(name[0] != "." for _, _, names in os.walk(self.folder / "batches") for name in names)
 
     def wait(self, condition=None, seconds=90):
         """Until the condition holds; by default, until everything that arrived is joined."""
