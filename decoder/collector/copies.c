@@ -22,13 +22,15 @@ struct stored_file {
 struct verification {
     struct copies *copies;
     struct archive *archive;
-    struct batch_reader *reader;
+    struct names *names;
     struct stored_file *files;
     size_t file_count, file_capacity;
 
     /* The current file */
     struct stored_file *file;
     struct mapped_file content;
+    struct batch_reader
+        *reader; /* its own: a used one may take a damaged frame for one it has kept */
 };
 
 void copies_init(struct copies *copies)
@@ -104,8 +106,17 @@ static bool open_file(struct verification *verification, struct stored_file *fil
     const bool opened = file_map(path, &verification->content, &ignored) == 0;
 
     verification->file = file;
+    verification->reader = batch_reader_new(verification->names);
     free(path);
     return opened;
+}
+
+/* Also after a failure to open, or no attempt. */
+static void close_file(struct verification *verification)
+{
+    file_unmap(&verification->content);
+    batch_reader_free(verification->reader);
+    verification->reader = NULL;
 }
 
 static struct copy *find_copy(const struct verification *verification,
@@ -240,8 +251,8 @@ static int mend_file(struct verification *verification, struct span_set *pending
 }
 
 /* Says whether there was any. */
-static bool store_missing(const struct verification *verification, missing_batch_visitor *store,
-                          void *context)
+static bool store_missing(const struct verification *verification, struct batch_reader *reader,
+                          missing_batch_visitor *store, void *context)
 {
     const struct copies *copies = verification->copies;
     struct span_set expired = {0};
@@ -257,8 +268,7 @@ static bool store_missing(const struct verification *verification, missing_batch
             !copy->matched && span_set_overlap(&expired, span_of_record(copy->span.start_ns, 0));
 
         const struct loaded_batch *loaded =
-            copy->stored ? NULL
-                         : batch_reader_load(verification->reader, frame, copy->place, &ignored);
+            copy->stored ? NULL : batch_reader_load(reader, frame, copy->place, &ignored);
         if (loaded) {
             store(context,
                   &(struct input_batch){&loaded->header, &loaded->counts, copy->place, frame,
@@ -275,7 +285,8 @@ int copies_verify(struct copies *copies, struct archive *archive, struct batch_r
                   struct span_set *pending, missing_batch_visitor *store, void *context,
                   struct error *err)
 {
-    struct verification verification = {.copies = copies, .archive = archive, .reader = reader};
+    struct verification verification = {
+        .copies = copies, .archive = archive, .names = batch_reader_names(reader)};
     int result = 0;
 
     if (!copies->batches.count)
@@ -283,18 +294,19 @@ int copies_verify(struct copies *copies, struct archive *archive, struct batch_r
     list_files(&verification);
     for (size_t i = 0; i < verification.file_count; i++) {
         if (open_file(&verification, &verification.files[i]))
-            batch_reader_scan(reader, verification.content.data, verification.content.size,
+            batch_reader_scan(verification.reader, verification.content.data,
+                              verification.content.size,
                               &(struct batch_visitor){look_at_batch, ignore_damage, &verification});
-        file_unmap(&verification.content);
+        close_file(&verification);
     }
 
-    const bool any_missing = store_missing(&verification, store, context);
+    const bool any_missing = store_missing(&verification, reader, store, context);
     for (size_t i = 0; i < verification.file_count; i++) {
         struct stored_file *file = &verification.files[i];
 
         if (result == 0 && (any_missing || file->damaged) && open_file(&verification, file))
             result = mend_file(&verification, pending, err);
-        file_unmap(&verification.content);
+        close_file(&verification);
         free(file->path);
     }
     free(verification.files);

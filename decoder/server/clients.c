@@ -35,10 +35,20 @@ void clients_expire(struct clients *clients)
 {
     const int64_t now_ns = time_monotonic();
 
+    if (now_ns < clients->next_deadline_ns)
+        return;
+
+    /* A deadline that is set from now on lies no earlier than this, or than the one it replaces. */
+    clients->next_deadline_ns = now_ns + clients->timeout_ns;
     pthread_mutex_lock(&clients->lock);
-    for (struct client *at = LIST_FIRST(&clients->all); at; at = LIST_NEXT(at, entry))
-        if (at->deadline_ns < now_ns)
+    for (struct client *at = LIST_FIRST(&clients->all); at; at = LIST_NEXT(at, entry)) {
+        const int64_t deadline_ns = at->deadline_ns;
+
+        if (deadline_ns < now_ns)
             shutdown(at->socket, SHUT_RDWR);
+        else
+            clients->next_deadline_ns = MIN_OF(clients->next_deadline_ns, deadline_ns);
+    }
     pthread_mutex_unlock(&clients->lock);
 }
 

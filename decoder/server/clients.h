@@ -24,6 +24,7 @@ struct clients {
     pthread_mutex_t lock;
     LIST_HEAD(, client) all;
     atomic_size_t count;
+    int64_t next_deadline_ns; /* spares a walk over thousands of clients at every tick */
     int64_t timeout_ns;
 };
 
