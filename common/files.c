@@ -132,7 +132,7 @@ void folder_sweep(const char *path, const char *pattern)
     closedir(folder);
 }
 
-int file_map(const char *path, struct mapped_file *file, struct error *err)
+int file_read(const char *path, struct file_content *file, struct error *err)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
@@ -148,19 +148,19 @@ int file_map(const char *path, struct mapped_file *file, struct error *err)
     const int cause = errno;
     if (fd >= 0)
         close(fd);
-    *file = (struct mapped_file){data, done};
+    *file = (struct file_content){data, done};
     if (got >= 0)
         return 0;
-    file_unmap(file);
+    file_content_release(file);
     error_format(err, "%s: cannot be read: %s", path, strerror(cause));
     errno = cause;
     return -1;
 }
 
-void file_unmap(struct mapped_file *file)
+void file_content_release(struct file_content *file)
 {
     free((void *)file->data);
-    *file = (struct mapped_file){0};
+    *file = (struct file_content){0};
 }
 
 int file_read_at(int fd, uint64_t offset, void *data, size_t size, struct error *err)

@@ -23,14 +23,14 @@ int file_publish(const char *folder, const char *name, const void *data, size_t 
 /* Removes what file_publish() left for names like `pattern` when its process was killed. */
 void folder_sweep(const char *path, const char *pattern);
 
-struct mapped_file {
+struct file_content {
     const void *data;
     size_t size;
 };
 
 /* Leaves errno if it fails. A copy: a mapping would fault if someone truncated the file. */
-int file_map(const char *path, struct mapped_file *file, struct error *err);
-void file_unmap(struct mapped_file *file);
+int file_read(const char *path, struct file_content *file, struct error *err);
+void file_content_release(struct file_content *file);
 
 /* Exactly that many bytes. The messages do not name the file. */
 int file_read_at(int fd, uint64_t offset, void *data, size_t size, struct error *err);

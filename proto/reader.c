@@ -72,15 +72,6 @@ static bool recognise(struct frame_reader *frames, struct bytes file)
     return content == FRAME_ONE_BATCH || content == FRAME_REPACKED;
 }
 
-bool batch_file_recognise(const void *data, size_t size)
-{
-    struct frame_reader *frames = frame_reader_new();
-    const bool recognised = recognise(frames, (struct bytes){data, size});
-
-    frame_reader_free(frames);
-    return recognised;
-}
-
 bool batch_reader_recognise(struct batch_reader *reader, const void *data, size_t size)
 {
     return recognise(reader->frames, (struct bytes){data, size});

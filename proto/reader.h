@@ -36,9 +36,6 @@ void batch_reader_free(struct batch_reader *reader);
 struct names *batch_reader_names(const struct batch_reader *reader);
 
 /* Whether a file that starts so is a batch file rather than, say, a compressed capture. */
-bool batch_file_recognise(const void *data, size_t size);
-
-/* The same, for one who asks of many files: it spares setting up zstd each time. */
 bool batch_reader_recognise(struct batch_reader *reader, const void *data, size_t size);
 
 /* Lists a file's batches, decompressing little more than their headers: checksums wait for load. */

@@ -90,14 +90,14 @@ static void ignore_damage(void *context, const char *message)
 static bool visit_file(struct spool_cap *cap, const char *path, header_visitor *visit,
                        void *context)
 {
-    struct mapped_file file;
+    struct file_content file;
     struct error shipped;
 
-    if (file_map(path, &file, &shipped) < 0)
+    if (file_read(path, &file, &shipped) < 0)
         return false;
     batch_reader_scan(cap->reader, file.data, file.size,
                       &(struct batch_visitor){visit, ignore_damage, context});
-    file_unmap(&file);
+    file_content_release(&file);
     return true;
 }
 

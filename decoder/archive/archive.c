@@ -107,12 +107,13 @@ void archive_close(struct archive *archive)
 bool archive_has_config(const char *folder, const struct config *config)
 {
     char *path = memory_printf("%s/" ARCHIVE_CONFIG, folder);
-    struct mapped_file saved = {0};
+    struct file_content saved = {0};
     struct error unreadable;
-    const bool same = file_map(path, &saved, &unreadable) == 0 && saved.size == config->text_size &&
+    const bool same = file_read(path, &saved, &unreadable) == 0 &&
+                      saved.size == config->text_size &&
                       !memcmp(saved.data, config->text, saved.size);
 
-    file_unmap(&saved);
+    file_content_release(&saved);
     free(path);
     return same;
 }
@@ -133,10 +134,33 @@ int archive_write_batches(struct archive *archive, const char *folder, struct ar
         file_publish(full_folder, path + strlen(folder) + 1, data, file.size, true, err);
 
     file.path = path;
-    if (result == 0)
+    if (result == 0) {
         archive_list_file(archive, &file);
+        archive->new_files = archive->new_files ? archive->new_files : names_new();
+        names_add(archive->new_files, path);
+    }
     free(full_folder);
     free(path);
+    return result;
+}
+
+int archive_commit_files(struct archive *archive, int result, struct error *err)
+{
+    /* After a sync that failed, the commit may yet turn out to have reached the disk. */
+    bool listed = result == 0 && (result = database_check(archive->index, err)) == 0;
+
+    if (listed && (result = database_commit(archive->index, err)) < 0)
+        listed = database_failure_code(archive->index) != SQLITE_FULL;
+    database_rollback(archive->index);
+    for (name_id id = 1; !listed && archive->new_files && id < names_count(archive->new_files);
+         id++) {
+        char *path = archive_path(archive, names_text(archive->new_files, id));
+
+        unlink(path);
+        free(path);
+    }
+    names_free(archive->new_files);
+    archive->new_files = NULL;
     return result;
 }
 

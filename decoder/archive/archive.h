@@ -18,6 +18,7 @@ struct archive {
     struct database *index;
     int lock;                    /* readers share it; files are removed only while nobody does */
     int64_t recorded_generation; /* a writer's: the one in the expiry record */
+    struct names *new_files;     /* a writer's: those that its transaction has written, or NULL */
     struct span_set lost;        /* a reader's: see generation_review */
 };
 
@@ -54,6 +55,13 @@ struct archived_file {
 int archive_write_batches(struct archive *archive, const char *folder, struct archived_file file,
                           const void *data, struct error *err);
 void archive_list_file(struct archive *archive, const struct archived_file *file);
+
+/*
+ * Ends a transaction that has written files, and commits it unless `result` is a failure. The files
+ * of one that fails are removed, or each attempt on a full disk would take the room that was freed
+ * for it.
+ */
+int archive_commit_files(struct archive *archive, int result, struct error *err);
 
 enum time_list {
     TIME_PENDING,  /* waits to be joined */

@@ -18,10 +18,10 @@ static uint64_t checksum_of(const uint64_t *words, size_t count)
 void expiry_record_read(const char *folder, struct expiry_record *record)
 {
     char *path = memory_printf("%s/" ARCHIVE_BATCHES "/" EXPIRY_RECORD_FILE, folder);
-    struct mapped_file file = {0};
+    struct file_content file = {0};
 
     *record = (struct expiry_record){0};
-    file_map(path, &file, &(struct error){0});
+    file_read(path, &file, &(struct error){0});
 
     const uint64_t *words = file.data;
     const size_t count = file.size / sizeof *words;
@@ -32,7 +32,7 @@ void expiry_record_read(const char *folder, struct expiry_record *record)
             span_set_add(&record->expired,
                          (struct span){(int64_t)le64toh(words[i]), (int64_t)le64toh(words[i + 1])});
     }
-    file_unmap(&file);
+    file_content_release(&file);
     free(path);
 }
 

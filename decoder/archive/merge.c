@@ -46,7 +46,7 @@ struct merger {
     struct archived_file file;
 
     /* The current source */
-    struct mapped_file source;
+    struct file_content source;
     uint64_t copied_upto;
     bool damaged;
 };
@@ -87,7 +87,7 @@ static void on_damage(void *context, const char *message)
 static int merge_in(struct merger *merger, sqlite3_stmt *row, struct error *err)
 {
     char *path = archive_path(merger->archive, column_text(row, 0));
-    const int result = file_map(path, &merger->source, err);
+    const int result = file_read(path, &merger->source, err);
 
     free(path);
     if (result < 0)
@@ -96,7 +96,7 @@ static int merge_in(struct merger *merger, sqlite3_stmt *row, struct error *err)
     merger->damaged = merger->source.size != (uint64_t)sqlite3_column_int64(row, 6);
     batch_reader_scan(merger->reader, merger->source.data, merger->source.size,
                       &(struct batch_visitor){on_batch, on_damage, merger});
-    file_unmap(&merger->source);
+    file_content_release(&merger->source);
     merger->file.span = span_hull(merger->file.span, column_span(row, 1));
     merger->file.busy = span_hull(merger->file.busy, column_span(row, 3));
     merger->file.arrived_ns = MAX_OF(merger->file.arrived_ns, sqlite3_column_int64(row, 5));

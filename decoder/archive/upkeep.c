@@ -12,10 +12,7 @@
 int upkeep_merge(struct archive *archive, struct error *err)
 {
     database_begin(archive->index);
-    if (merge_small_files(archive, err) == 0)
-        return database_commit(archive->index, err);
-    database_rollback(archive->index);
-    return -1;
+    return archive_commit_files(archive, merge_small_files(archive, err), err);
 }
 
 static void remove_with_empty_folders(const struct archive *archive, const char *relative)

@@ -28,7 +28,7 @@ struct verification {
 
     /* The current file */
     struct stored_file *file;
-    struct mapped_file content;
+    struct file_content content;
     struct batch_reader
         *reader; /* its own: a used one may take a damaged frame for one it has kept */
 };
@@ -103,7 +103,7 @@ static bool open_file(struct verification *verification, struct stored_file *fil
 {
     char *path = archive_path(verification->archive, file->path);
     struct error ignored; /* the join reports it */
-    const bool opened = file_map(path, &verification->content, &ignored) == 0;
+    const bool opened = file_read(path, &verification->content, &ignored) == 0;
 
     verification->file = file;
     verification->reader = batch_reader_new(verification->names);
@@ -114,7 +114,7 @@ static bool open_file(struct verification *verification, struct stored_file *fil
 /* Also after a failure to open, or no attempt. */
 static void close_file(struct verification *verification)
 {
-    file_unmap(&verification->content);
+    file_content_release(&verification->content);
     batch_reader_free(verification->reader);
     verification->reader = NULL;
 }
@@ -229,7 +229,7 @@ static int replace_file(const struct verification *verification, const char *con
 
 static int mend_file(struct verification *verification, struct span_set *pending, struct error *err)
 {
-    const struct mapped_file *content = &verification->content;
+    const struct file_content *content = &verification->content;
     char *kept, *unknown;
     size_t kept_size, unknown_size;
     struct sorting sorting = {verification, memory_stream(&kept, &kept_size),

@@ -232,8 +232,7 @@ int filing_commit(struct filing *filing, struct filing_counts *counts)
     arrivals_note_claims(&filing->arrivals, &filing->roster);
     archive_write_times(archive, TIME_PENDING, &filing->pending);
 
-    const int result = filing->result < 0 ? -1 : database_commit(archive->index, filing->err);
-    database_rollback(archive->index);
+    const int result = archive_commit_files(archive, filing->result, filing->err);
     *counts = filing->counts;
     span_set_release(&filing->pending);
     roster_release(&filing->roster);

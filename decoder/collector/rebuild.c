@@ -7,7 +7,7 @@
 
 struct verification {
     struct batch_reader *scanner, *loader;
-    struct mapped_file file;
+    struct file_content file;
     bool damaged;
     struct error damage;
 };
@@ -36,7 +36,7 @@ static bool is_sound(const char *path, uint64_t listed_size, struct error *damag
 {
     struct verification verification = {0};
 
-    if (file_map(path, &verification.file, damage) < 0)
+    if (file_read(path, &verification.file, damage) < 0)
         return false;
 
     struct names *names = names_new();
@@ -49,7 +49,7 @@ static bool is_sound(const char *path, uint64_t listed_size, struct error *damag
                           &(struct batch_visitor){on_batch, on_damage, &verification});
     if (verification.damaged)
         error_format(damage, "%s: %s", path, verification.damage.message);
-    file_unmap(&verification.file);
+    file_content_release(&verification.file);
     batch_reader_free(verification.scanner);
     batch_reader_free(verification.loader);
     names_free(names);

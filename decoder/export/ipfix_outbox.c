@@ -150,11 +150,11 @@ int ipfix_outbox_read(const struct ipfix_outbox *outbox, const struct ipfix_sink
                       struct error *err)
 {
     const uint64_t first = outbox->delivered; /* the sink may move it */
-    struct mapped_file file;
+    struct file_content file;
     char path[PATH_MAX];
     int result = 0;
 
-    if (file_map(records_path(outbox, path), &file, err) < 0)
+    if (file_read(records_path(outbox, path), &file, err) < 0)
         return -1;
 
     const uint8_t *at = file.data, *end = at + file.size;
@@ -173,6 +173,6 @@ int ipfix_outbox_read(const struct ipfix_outbox *outbox, const struct ipfix_sink
                                 &(struct ipfix_record){entry.template_id, entry.size, at}, err);
         at += entry.size;
     }
-    file_unmap(&file);
+    file_content_release(&file);
     return result;
 }

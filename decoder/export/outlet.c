@@ -148,16 +148,16 @@ static int open_socket(struct outlet *outlet, struct error *err)
 static bool holds_something_else(const char *path)
 {
     struct stat status;
-    struct mapped_file file;
+    struct file_content file;
     struct error unreadable;
 
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
         return false;
-    if (file_map(path, &file, &unreadable) < 0)
+    if (file_read(path, &file, &unreadable) < 0)
         return true;
 
     const bool is_ipfix = file.size >= 2 && !memcmp(file.data, "\x00\x0a", 2);
-    file_unmap(&file);
+    file_content_release(&file);
     return !is_ipfix;
 }
 

@@ -14,6 +14,7 @@ from support import programs
 from support.collector import collector
 from support.packets import EPOCH
 from support.scene import NY_LINK, SITES, Scene, codes, socket, stream
+from support.stock_tools import unzstd
 from support.upload_log import log_entry
 
 CLIENT, SERVER = "10.1.0.5:40000", "10.2.0.9:873"
@@ -242,6 +243,20 @@ def test_sending_batches_again_mends_a_damaged_file(scene, data, damage):
     programs.run("probe-decode", "check", data)
 
 
+def test_a_large_frame_of_many_batches_is_mended_too(scene, data, tmp_path):
+    programs.run("mkfleet", "--out", tmp_path / "fleet", "--agents", 2, "--flows", 1000, "--duration", "1m")
+    packed = zstd(unzstd(b"".join(frames_of(tmp_path / "fleet/ny-wan"))))
+    (tmp_path / "packed.pb.zst").write_bytes(packed)
+    with collector(data, *scene.config) as running:
+        post(running, packed)
+        running.wait()
+        (stored,) = stored_files(data)
+        stored.write_bytes(flip(packed, len(packed) // 2))
+        running.drop(tmp_path / "packed.pb.zst")
+        running.wait(lambda: not stored.exists())
+        assert [path.read_bytes() for path in stored_files(data)] == [packed]
+
+
 def test_damage_that_was_not_sent_again_is_still_reported(scene, data):
     frames = frames_of(traffic(scene, 0, 40))
     with collector(data, *scene.config) as running:
@@ -314,6 +329,19 @@ def test_a_record_that_reaches_far_does_not_widen_its_neighbours_file(scene, dat
         running.wait()
         lengths = running.sql("index.sqlite", "SELECT DISTINCT (end_ns - start_ns) / 1e9 FROM files ORDER BY 1")
         assert lengths[:-1] == [(10,), (1800,), (5 * HOUR,)]
+
+
+def test_a_filing_that_fails_half_way_leaves_no_files_behind(scene, data):
+    body = b"".join(frames_of(traffic(scene, 0, 10)) + frames_of(traffic(scene, HOUR, HOUR + 10)))
+    with collector(data, *scene.config) as running:
+        obstacle = data / "batches/2026-03-02/15"
+        obstacle.parent.mkdir()
+        obstacle.touch()
+        post(running, body)
+        running.daemon.wait_for("will try again")
+        obstacle.unlink()
+        running.wait()
+        assert sum(path.stat().st_size for path in stored_files(data)) == len(body)
 
 
 def test_a_busy_back_fill_is_stored_in_files_of_one_minute_at_most(scene, data, tmp_path):

@@ -63,7 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error err;
 
     if (frame_starts((struct bytes){data, size})) {
-        batch_file_recognise(data, size);
+        input_of_bytes("", (struct bytes){data, size}, catalog->reader);
         catalog_add_batch_bytes(catalog, "input", data, size);
     } else {
         add_compressed(catalog, data, size);

@@ -1,11 +1,14 @@
-/* Any bytes as a log of uploads; and as uploads, which a log must give back whole, wherever it is
- * cut. */
+/*
+ * Any bytes as a log of uploads; as batches, which a log must give back whole wherever it is cut;
+ * and as a request's body, of which only sound batches may be stored.
+ */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "decoder/archive/upload_log.h"
+#include "decoder/server/upload.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct upload_cursor open_log(const void *data, size_t size)
@@ -59,11 +62,28 @@ static void read_own(const uint8_t *data, size_t size)
     free(log);
 }
 
+static void verify_twice(const uint8_t *data, size_t size)
+{
+    struct verified_upload upload, again;
+    const struct reply reply = upload_verify((struct bytes){data, size}, NULL, &upload);
+
+    free(reply.body);
+    if (reply.status != 200)
+        return;
+
+    const struct reply second = upload_verify(upload.batches, NULL, &again);
+    REQUIRE(second.status == 200 && !again.converted);
+    REQUIRE(again.span.start_ns == upload.span.start_ns);
+    free(second.body);
+    free(upload.converted);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size) {
         read_any(data, size);
         read_own(data, size);
+        verify_twice(data, size);
     }
     return 0;
 }

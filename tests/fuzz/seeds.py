@@ -112,6 +112,8 @@ def config():
 def uploads():
     body = (ROOT / "tests/samples/version1.pb.zst").read_bytes()
     yield from (log_entry(body), log_entry(body) * 2, log_entry(b"") + log_entry(body)[:-1])
+    yield from records()
+    yield (ROOT / "tests/samples/version2-records.jsonl").read_bytes()
 
 
 def values():

@@ -151,7 +151,7 @@ TEST(version_1_reads_as_it_always_did)
     struct flow flows[2];
 
     read_sample();
-    assert_true(batch_file_recognise(file, file_size));
+    assert_true(batch_reader_recognise(reader, file, file_size));
     scan();
 
     const struct loaded_batch *batch = load(0);
@@ -288,7 +288,7 @@ TEST(absurd_and_newer_batches_are_refused_by_name)
         assert_int_equal(place_count, 0);
         assert_contains(err.message, cases[i][1]);
     }
-    assert_false(batch_file_recognise(file, file_size));
+    assert_false(batch_reader_recognise(reader, file, file_size));
 }
 
 int main(void)

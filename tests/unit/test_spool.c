@@ -161,15 +161,15 @@ static void assert_history(const char *point, const char *expected)
     struct names *names = names_new();
     struct batch_reader *reader = batch_reader_new(names);
     struct history history = {.point = names_add(names, point)};
-    struct mapped_file file;
+    struct file_content file;
     struct error err;
     glob_t found;
 
     for (size_t i = 0, count = find_files("*", &found); i < count; i++) {
-        assert_int_equal(file_map(found.gl_pathv[i], &file, &err), 0);
+        assert_int_equal(file_read(found.gl_pathv[i], &file, &err), 0);
         batch_reader_scan(reader, file.data, file.size,
                           &(struct batch_visitor){on_batch, on_damage, &history});
-        file_unmap(&file);
+        file_content_release(&file);
     }
     assert_string_equal(history.seconds, expected);
     globfree(&found);
