@@ -9,6 +9,8 @@
 
 #define NO_KEY INT64_MIN
 
+enum { MENDS_MAX = 256 }; /* a try that fails takes some 50 ms */
+
 struct table_copy {
     struct database *to;
     sqlite3_stmt *forwards, *backwards, *insert; /* the first two give the key, then the row */
@@ -157,12 +159,10 @@ static bool copy_schema(struct database *from, struct database *to, bool tables)
     return database_check(from, &(struct error){0}) == 0 && understood;
 }
 
-/* Damage to the schema shows in its text, so its pages are taken on trust. */
+/* Nothing is saved if the schema is damaged: a wrong one may well parse, and then fail for good. */
 static bool copy_everything(struct database *from, struct database *to, struct span_set *lost)
 {
-    struct page_state *pages = page_checksums_state(database_handle(from));
-
-    pages->reading = PAGES_ANY;
+    page_checksums_state(database_handle(from))->mends_left = MENDS_MAX;
     database_execute(from, "PRAGMA writable_schema = ON"); /* accepts a file that was cut short */
 
     char *set_version =
@@ -173,12 +173,10 @@ static bool copy_everything(struct database *from, struct database *to, struct s
     if (!copy_schema(from, to, true))
         return false;
 
-    pages->reading = PAGES_MENDED;
     sqlite3_stmt *table = database_query(
         to, "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'", "");
     while (database_next(to, table))
         copy_table(from, to, column_text(table, 0), lost);
-    pages->reading = PAGES_ANY;
     return copy_schema(from, to, false);
 }
 
@@ -204,7 +202,11 @@ int database_salvage(const char *from, const char *to, struct span_set *lost, st
         const bool copied = copy_everything(source, target, lost);
         if (!copied || !has_located_damage(from))
             span_set_add(lost, ALL_TIME);
-        result = copied ? database_commit(target, err) : database_check(target, err);
+
+        /* database_commit would advance the generation, and so make old rows pass for newer. */
+        if (copied)
+            database_execute(target, "COMMIT");
+        result = database_check(target, err);
         database_rollback(target);
     }
     database_close(source);

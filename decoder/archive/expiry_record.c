@@ -17,7 +17,7 @@ static uint64_t checksum_of(const uint64_t *words, size_t count)
 
 void expiry_record_read(const char *folder, struct expiry_record *record)
 {
-    char *path = memory_printf("%s/" ARCHIVE_BATCHES "/" EXPIRY_RECORD_FILE, folder);
+    char *path = memory_printf("%s/" EXPIRY_RECORD_FILE, folder);
     struct file_content file = {0};
 
     *record = (struct expiry_record){0};
@@ -55,13 +55,12 @@ int expiry_record_write(struct archive *archive, struct error *err)
     }
     words[CHECKSUM] = checksum_of(words, count);
 
-    char *batches = archive_path(archive, ARCHIVE_BATCHES);
     int result = database_check(archive->index, err);
     if (result == 0)
-        result = file_publish(batches, EXPIRY_RECORD_FILE, words, count * sizeof *words, true, err);
+        result = file_publish(archive->folder, EXPIRY_RECORD_FILE, words, count * sizeof *words,
+                              true, err);
     if (result == 0)
         archive->recorded_generation = generation.own;
-    free(batches);
     free(words);
     span_set_release(&expired);
     return result;

@@ -1,6 +1,6 @@
 /*
  * What the batch files cannot tell a new index: which time has expired, and how far the databases
- * had come. It is a file among the batches, so whatever copies them takes it along.
+ * had come.
  */
 #pragma once
 

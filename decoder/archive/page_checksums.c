@@ -12,7 +12,6 @@
 enum {
     BODY_BYTES = PAGE_BYTES - PAGE_TRAILER_BYTES,
     RESERVE_AT = 20,        /* in the file's header: how many bytes each page reserves */
-    MENDS_MAX = 256,        /* a try takes some 50 ms */
     SUBPAGE_READS = 0x8000, /* SQLITE_IOCAP_SUBPAGE_READ, which older headers lack */
     REREADS = 3,
 };
@@ -97,12 +96,11 @@ static int read_checked(sqlite3_file *file, void *data, int size, sqlite3_int64 
 
     if (code != SQLITE_OK || size != PAGE_BYTES || !state->has_checksums || is_sound(data))
         return code;
-    state->mismatches++;
-    if (state->reading == PAGES_VERIFIED)
+    if (!state->mends_left)
         return SQLITE_CORRUPT;
-    if ((state->mismatches <= MENDS_MAX && mend_one_bit(data)) || state->reading == PAGES_ANY ||
-        !memcmp(data, FILE_START, sizeof FILE_START))
+    if (mend_one_bit(data))
         return SQLITE_OK;
+    state->mends_left--;
     return SQLITE_CORRUPT;
 }
 

@@ -12,21 +12,15 @@
 enum { PAGE_BYTES = 4096, PAGE_TRAILER_BYTES = 16 };
 
 /*
- * The name of the VFS to open files with. A file without checksums passes through it unchanged. An
- * empty one gets them, so its writer must ask for pages and reserved bytes of the sizes above.
+ * The name of the VFS to open files with. Reading a damaged page gives SQLITE_CORRUPT. A file
+ * without checksums passes through it unchanged. An empty one gets them, so its writer must ask for
+ * pages and reserved bytes of the sizes above.
  */
 const char *page_checksums_vfs(void);
 
-enum page_reading {
-    PAGES_VERIFIED, /* a damaged page is SQLITE_CORRUPT */
-    PAGES_MENDED,   /* unless one bit is wrong, which is put right, or it is the first page */
-    PAGES_ANY,      /* mended if possible, and else as it is */
-};
-
 struct page_state {
     bool has_checksums;
-    enum page_reading reading;
-    int64_t mismatches; /* so far; it bounds the tries at mending */
+    int mends_left; /* a page with one wrong bit is put right, until so many tries have failed */
 };
 
 /* Of the connection's main file. */

@@ -251,10 +251,10 @@ static int review_rollups(struct recovery *recovery, const char *path, struct sp
 
     const int64_t known = generation_read(archive->index).other, own = generation_read(rollups).own;
     if (!database_number(rollups, 0, "PRAGMA user_version", "")) {
-        span_set_add(doubted, ALL_TIME);
-        if (known)
+        if (known && !doubted->count)
             log_error("%s/" ARCHIVE_ROLLUPS " is new or empty: all batches are joined again",
                       archive->folder);
+        span_set_add(doubted, ALL_TIME);
     } else if (own < known) {
         log_error("%s/" ARCHIVE_ROLLUPS " is older than the index: what it lacks is joined again",
                   archive->folder);
@@ -302,6 +302,9 @@ static int salvage_rollups(struct recovery *recovery, const struct database_path
         return -1;
     log_info(doubted->count ? "the time of the rows that could not be read is joined again"
                             : "every row of it was saved");
+    if (span_set_overlap(doubted, ALL_TIME) == TIME_MAX && recovery->status->lost_ns)
+        log_info("if the cause is that another program wrote to it, copy the old file with "
+                 "sqlite3's VACUUM INTO, stop the collector, and put the copy in its place");
     return 0;
 }
 

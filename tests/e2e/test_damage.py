@@ -344,3 +344,43 @@ def test_check_compares_the_batches_with_the_index_and_the_rollups(scene, data):
     shutil.copy(longer, path)
     (problem,) = problems()
     assert "the rollups have 60000 bytes" in problem and "the batches 120000" in problem
+
+
+@pytest.mark.parametrize("batches", ["kept", "expired"])
+def test_after_any_damaged_page_the_collector_starts_and_is_right_or_says_so(scene, data, batches):
+    questions = [QUESTION, {"by": "time,user", "step": "1m"}, {"by": "user"}]
+    with serving(scene.folder, *scene.config) as server:
+        send(server, scene, 0, ports=40)
+        server.wait(lambda: server.sql("rollups.sqlite", "SELECT 1 FROM owner_days"))
+        expected = [essence(server.get("report", **question)) for question in questions]
+    if batches == "expired":
+        expire_batches(scene, data)
+    original = data.rename(scene.folder / "original")
+    choice = random.Random(2)
+    for name in DATABASES:
+        pages = range((original / name).stat().st_size // PAGE)
+        for page in choice.sample(pages, min(len(pages), 20)):
+            shutil.rmtree(data, ignore_errors=True)
+            shutil.copytree(original, data)
+            overwrite(data / name, (page + 1) * PAGE - 16 - choice.randrange(8, 200), lambda old: choice.randbytes(8))
+            with serving(scene.folder, *scene.config) as server:
+                server.wait()
+                for question, right in zip(questions, expected):
+                    answer = server.get("report", **question)
+                    is_told = batches == "expired" and "lost-rollups" in codes(answer)
+                    assert essence(answer) == right or is_told, (name, page, answer["warnings"], server.daemon.log)
+                assert server.ask("/healthz").status == 200, server.daemon.log
+
+
+def test_rollups_that_another_program_wrote_to_can_be_taken_back(scene, data):
+    with serving(scene.folder, *scene.config) as server:
+        send(server, scene, 0)
+    expire_batches(scene, data)
+    shell(data / "rollups.sqlite", "CREATE TABLE mine (note)", options=())
+    with serving(scene.folder, *scene.config) as server:
+        assert ask(server, 0) == (0, False) and "VACUUM INTO" in server.daemon.log
+    (aside,) = (data / "rejected").glob("rollups.sqlite-????????")
+    shell(aside, f"VACUUM INTO '{scene.folder / 'copy'}'")
+    put_back(scene.folder / "copy", data / "rollups.sqlite")
+    with serving(scene.folder, *scene.config) as server:
+        assert ask(server, 0) == (120_000, True)
