@@ -6,12 +6,6 @@
 #include <unistd.h>
 
 #include "common/files.h"
-#include "decoder/archive/inbox.h"
-#include "decoder/archive/record_ids.h"
-#include "decoder/input/gather.h"
-
-/* How long a silent agent stays on the list of sources. */
-#define AGENT_MEMORY_NS (30 * NS_PER_DAY)
 
 /*
  * A batch that is dated over ten minutes ahead is kept and joined, but says nothing of how recently
@@ -60,6 +54,18 @@ static const char *const upgrades[] = {
     "  batch INTEGER NOT NULL, arrived_ns INTEGER NOT NULL, PRIMARY KEY (end_ns, start_ns, id))"
     "  WITHOUT ROWID;"
     "CREATE INDEX repeated_ids_by_arrival ON repeated_ids (arrived_ns);",
+
+    /* For each join, the hashes of the addresses that it left unmatched; NULL for too many. */
+    "CREATE TABLE unmatched (start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
+    "  written_ns INTEGER NOT NULL, hashes BLOB);"
+    "CREATE INDEX unmatched_by_end ON unmatched (end_ns);"
+    "CREATE INDEX unmatched_by_age ON unmatched (written_ns);"
+
+    /* Time between two batches of an agent or a poller. It is a gap unless nothing is missing. */
+    "CREATE TABLE silences (kind INTEGER, name TEXT, start_ns INTEGER, end_ns INTEGER NOT NULL,"
+    "  is_gap INTEGER NOT NULL, arrived_ns INTEGER NOT NULL, PRIMARY KEY (kind, name, start_ns))"
+    "  WITHOUT ROWID;"
+    "CREATE INDEX silences_by_end ON silences (end_ns);",
 };
 
 static const char *const time_lists[] = {[TIME_PENDING] = "pending",
@@ -271,102 +277,28 @@ uint64_t archive_bytes_within(struct archive *archive, struct span span)
         "SELECT sum(size) FROM files WHERE end_ns > ? AND start_ns < ? AND NOT retired", "s", span);
 }
 
-/* Catalogs */
+struct span archive_joinable_extent(struct archive *archive)
+{
+    const struct span heard =
+        database_span(archive->index, "SELECT min(start_ns), max(end_ns) FROM feeds", "");
+    const struct span busy = database_span(archive->index,
+                                           "SELECT min(busy_start_ns), max(busy_end_ns) FROM files "
+                                           "WHERE busy_end_ns > busy_start_ns AND NOT retired",
+                                           "");
+    const struct span extent = span_hull(span_hull(archive_extent(archive), heard), busy);
 
-static void add_feeds(struct archive *archive, struct catalog *catalog, struct span range)
+    return (struct span){time_floor(extent.start_ns, NS_PER_MINUTE), extent.end_ns};
+}
+
+void archive_read_filed_time(struct archive *archive, struct span within, struct span_set *minutes)
 {
     sqlite3_stmt *row =
         database_query(archive->index,
-                       "SELECT kind, name, point, site, start_ns, end_ns, stopped FROM feeds "
-                       "WHERE end_ns + iif(kind = ?, ?, ?) > ? AND start_ns < ?",
-                       "iiis", (int64_t)SOURCE_PROBE, ROSTER_HORIZON_NS, AGENT_MEMORY_NS,
-                       span_widen(range, ROSTER_LEAD_NS));
+                       "SELECT busy_start_ns, busy_end_ns FROM files WHERE end_ns > ? "
+                       "AND start_ns < ? AND NOT retired ORDER BY end_ns",
+                       "s", within);
 
-    while (database_next(archive->index, row)) {
-        const struct feed_key key = {(uint32_t)sqlite3_column_int(row, 0),
-                                     names_add(catalog->names, column_text(row, 1)),
-                                     names_add(catalog->names, column_text(row, 2))};
-        struct feed *feed =
-            catalog_obtain_feed(catalog, &key, names_add(catalog->names, column_text(row, 3)));
-
-        feed->known = span_hull(feed->known, column_span(row, 4));
-        feed->stopped = sqlite3_column_int(row, 6);
-    }
-}
-
-static void add_claims(struct archive *archive, struct catalog *catalog, struct span range)
-{
-    sqlite3_stmt *row = database_query(archive->index,
-                                       "SELECT address, host, start_ns, end_ns FROM claims "
-                                       "WHERE end_ns > ? AND start_ns < ? AND length(address) = 16",
-                                       "s", span_widen(range, ROSTER_HORIZON_NS));
-    struct addr addr;
-
-    while (database_next(archive->index, row)) {
-        memcpy(&addr, sqlite3_column_blob(row, 0), sizeof addr);
-        roster_add(&catalog->roster, &addr, names_add(catalog->names, column_text(row, 1)),
-                   column_span(row, 2));
-    }
-}
-
-static void add_stored_file(struct catalog *catalog, const char *path)
-{
-    struct error cause;
-
-    if (gather_inputs(catalog, &(struct inputs){.operands = &path, .count = 1}, &cause) < 0)
-        warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s", cause.message);
-}
-
-/* A usage record is weighed against all the service's sockets of its span, which may be long. */
-static struct span find_window(struct archive *archive, struct span range)
-{
-    const struct span minutes = span_round_out(range, NS_PER_MINUTE);
-    const struct span usage =
-        span_intersect(archive_usage_span(archive, minutes), span_widen(minutes, NS_PER_DAY));
-
-    return span_widen(span_hull(minutes, usage), archive_margin_ns(archive));
-}
-
-int archive_add_to_catalog(struct archive *archive, struct catalog *catalog, struct span range,
-                           bool with_inbox, struct error *err)
-{
-    if (with_inbox)
-        inbox_add_to_catalog(archive->folder, span_widen(range, ROSTER_HORIZON_NS), catalog);
-
-    const struct span window = find_window(archive, range);
-    add_feeds(archive, catalog, window);
-    add_claims(archive, catalog, window);
-    record_ids_assign(archive, window, catalog);
-
-    sqlite3_stmt *row = database_query(archive->index,
-                                       "SELECT path FROM files WHERE end_ns > ? AND start_ns < ? "
-                                       "AND NOT retired ORDER BY start_ns",
-                                       "s", window);
-    while (database_next(archive->index, row)) {
-        char *path = archive_path(archive, column_text(row, 0));
-
-        add_stored_file(catalog, path);
-        free(path);
-    }
-    return database_check(archive->index, err);
-}
-
-struct catalog *archive_catalog(struct archive *archive, struct span range, bool with_inbox,
-                                struct names *names, struct warnings *warnings, struct error *err)
-{
-    struct catalog *catalog = catalog_new(archive->config, names, warnings);
-
-    if (archive_add_to_catalog(archive, catalog, range, with_inbox, err) == 0 &&
-        catalog_settle(catalog, err) == 0)
-        return catalog;
-    catalog_free(catalog);
-    return NULL;
-}
-
-struct span archive_usage_span(struct archive *archive, struct span range)
-{
-    return database_span(
-        archive->index,
-        "SELECT min(start_ns), max(end_ns) FROM usage_spans WHERE end_ns > ? AND start_ns < ?", "s",
-        range);
+    while (database_next(archive->index, row))
+        span_set_add(minutes,
+                     span_intersect(span_round_out(column_span(row, 0), NS_PER_MINUTE), within));
 }

@@ -89,8 +89,22 @@ int64_t archive_margin_ns(struct archive *archive);
 /* From the first probe batch that ever came to the last. */
 struct span archive_extent(struct archive *archive);
 
-/* All the minutes of the usage records that reach into `range` and span several. */
-struct span archive_usage_span(struct archive *archive, struct span range);
+/* From the first minute of any source's batches to their end: nothing outside it makes a fact. */
+struct span archive_joinable_extent(struct archive *archive);
+
+/* Adds the minutes for which it has flows or counters. */
+void archive_read_filed_time(struct archive *archive, struct span within, struct span_set *minutes);
+
+/* All the time of the usage records that reach into `range`, are long, and end by then. */
+struct span archive_usage_span(struct archive *archive, struct span range, int64_t ended_by_ns);
+
+/* Tells the catalog of the sources and addresses that were known in or around that time. */
+void archive_add_sources(struct archive *archive, struct catalog *catalog, struct span range);
+
+/* The gaps of agents and pollers, which are known without a join. */
+typedef void gap_visitor(void *context, const struct feed_key *source, struct span gap);
+void archive_visit_gaps(struct archive *archive, struct span range, struct names *names,
+                        gap_visitor *visit, void *context);
 
 /* The size of the files that reach into that time. */
 uint64_t archive_bytes_within(struct archive *archive, struct span span);

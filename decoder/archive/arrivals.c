@@ -1,9 +1,26 @@
 #include "decoder/archive/arrivals.h"
 
+#include "decoder/join/services.h"
+
+/* Usage records that span nearly the same time are listed as one. */
+#define USAGE_GRAIN_NS (10 * NS_PER_SECOND)
+
 struct arrivals arrivals_begin(struct archive *archive, struct names *names,
                                struct span_set *pending)
 {
-    return (struct arrivals){archive, names, pending, time_now(), archive_margin_ns(archive)};
+    return (struct arrivals){archive,
+                             names,
+                             pending,
+                             time_now(),
+                             database_number(archive->index, 1,
+                                             "SELECT max(interval_ns) FROM feeds WHERE kind = ?",
+                                             "i", (int64_t)SOURCE_PROBE),
+                             .joined = archive_joinable_extent(archive)};
+}
+
+void arrivals_end(struct arrivals *arrivals)
+{
+    unmatched_cache_release(&arrivals->unmatched);
 }
 
 static const char *key_text(const struct arrivals *arrivals, name_id name)
@@ -34,6 +51,8 @@ bool arrivals_admit(struct arrivals *arrivals, const struct batch_header *header
             last = MAX_OF(last, to);
         }
     }
+    arrivals->follows = first < sequence;
+    arrivals->is_followed = last > sequence;
     if (known)
         return false;
     if (last > sequence)
@@ -44,37 +63,48 @@ bool arrivals_admit(struct arrivals *arrivals, const struct batch_header *header
     return true;
 }
 
-static void mark(struct arrivals *arrivals, struct span span)
+/* What it can change */
+
+static struct span intervals_of(const struct arrivals *arrivals, struct span span)
 {
-    if (span_length(span))
-        span_set_add(arrivals->pending,
-                     span_round_out(span_intersect(span, ALL_TIME), NS_PER_MINUTE));
+    return span_round_out(span_intersect(span, ALL_TIME), arrivals->slot_ns);
 }
 
-/* Flows whose interval starts this near to a record may match it. */
-static void mark_around(struct arrivals *arrivals, struct span span)
+static void mark(struct arrivals *arrivals, struct span span)
 {
-    mark(arrivals, (struct span){span.start_ns - arrivals->margin_ns,
-                                 span.end_ns + MAX_OF(arrivals->margin_ns / 2,
-                                                      arrivals->archive->config->clock_skew_ns)});
+    span_set_add(arrivals->pending, intervals_of(arrivals, span));
+}
+
+/* Data about other moments matters only to flows that found no record of their own. */
+static void mark_unmatched(struct arrivals *arrivals, struct span span,
+                           const struct addr *addresses, size_t count)
+{
+    span = span_intersect(intervals_of(arrivals, span), arrivals->joined);
+    if (span_set_overlap(arrivals->pending, span) < span_length(span))
+        unmatched_index_find(arrivals->archive, &arrivals->unmatched, span, addresses, count,
+                             arrivals->pending);
 }
 
 /* A service's sockets change its users' shares over the whole span of a usage record. */
 static void mark_usage_around(struct arrivals *arrivals, struct span span)
 {
-    mark(arrivals, archive_usage_span(arrivals->archive, span));
+    if (arrivals->archive->config->service_count)
+        mark(arrivals,
+             archive_usage_span(arrivals->archive, span, MAX_OF(arrivals->now_ns, span.end_ns)));
 }
 
-/* Marks the time that `span` adds to what was `known`, with that much before and after. */
-static void mark_growth(struct arrivals *arrivals, struct span known, struct span span,
-                        int64_t before_ns, int64_t after_ns)
+/* The time that `span` adds before and after what was `known`. */
+static void find_growth(struct span known, struct span span, struct span growth[2])
 {
-    if (!span_length(known)) {
-        mark(arrivals, (struct span){span.start_ns - before_ns, span.end_ns + after_ns});
-        return;
-    }
-    mark(arrivals, (struct span){span.start_ns - before_ns, known.start_ns - before_ns});
-    mark(arrivals, (struct span){known.end_ns + after_ns, span.end_ns + after_ns});
+    growth[0] = span_length(known) ? (struct span){span.start_ns, known.start_ns} : span;
+    growth[1] = span_length(known) ? (struct span){known.end_ns, span.end_ns} : (struct span){0};
+}
+
+static struct span claimed_time(struct span span)
+{
+    return span_length(span)
+               ? (struct span){span.start_ns - ROSTER_LEAD_NS, span.end_ns + ROSTER_HORIZON_NS}
+               : span;
 }
 
 /* An address that has an agent changes who pays for its flows, far beyond the records themselves.
@@ -86,28 +116,132 @@ static void note_claim(struct arrivals *arrivals, const struct addr *addr, name_
     const struct span known =
         database_span(db, "SELECT start_ns, end_ns FROM claims WHERE address = ? AND host = ?",
                       "at", addr, key_text(arrivals, host));
+    struct span growth[2];
 
-    mark_growth(arrivals, known, span, ROSTER_LEAD_NS + arrivals->margin_ns, ROSTER_HORIZON_NS);
+    find_growth(claimed_time(known), claimed_time(span), growth);
+    mark_unmatched(arrivals, growth[0], addr, 1);
+    mark_unmatched(arrivals, growth[1], addr, 1);
     database_run(db, "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?)", "atsi", addr,
                  key_text(arrivals, host), span_hull(known, span), arrivals->now_ns);
 }
 
-/* When a source speaks again, its silence turns from pending into a gap. */
+/* What the index knew of a source before a batch. */
+struct known_feed {
+    struct span span;
+    bool stopped;
+};
+
+static void add_silence(struct arrivals *arrivals, const struct batch_header *header,
+                        struct span span, bool is_gap)
+{
+    if (span_length(span))
+        database_run(arrivals->archive->index,
+                     "INSERT OR REPLACE INTO silences VALUES (?, ?, ?, ?, ?, ?)", "itsii",
+                     (int64_t)header->kind, key_text(arrivals, header->source), span,
+                     (int64_t)is_gap, arrivals->now_ns);
+}
+
+/* A join may have stored it as a gap, which it no longer is. */
+static void narrow_silence(struct arrivals *arrivals, const struct batch_header *header,
+                           struct span span, bool was_gap, bool is_gap)
+{
+    add_silence(arrivals, header, span, is_gap);
+    if (was_gap && !is_gap)
+        mark(arrivals, span);
+}
+
+/* So a source that returns needs no join to show that it was away. */
+static void note_silences(struct arrivals *arrivals, const struct batch_header *header,
+                          struct known_feed known, struct span span)
+{
+    struct database *db = arrivals->archive->index;
+    const bool gap_after = !header->last && !arrivals->is_followed;
+    struct span silence;
+
+    if (!span_length(known.span) || span.start_ns == known.span.end_ns)
+        return;
+    add_silence(arrivals, header, (struct span){known.span.end_ns, span.start_ns},
+                !known.stopped && !arrivals->follows);
+    add_silence(arrivals, header, (struct span){span.end_ns, known.span.start_ns}, gap_after);
+    do {
+        sqlite3_stmt *row = database_query(
+            db,
+            "DELETE FROM silences WHERE kind = ?1 AND name = ?2 AND end_ns > ?3 AND start_ns = "
+            "(SELECT max(start_ns) FROM silences WHERE kind = ?1 AND name = ?2 AND start_ns < ?4) "
+            "RETURNING start_ns, end_ns, is_gap",
+            "its", (int64_t)header->kind, key_text(arrivals, header->source), span);
+        bool was_gap = false;
+
+        for (silence = (struct span){0}; database_next(db, row);) {
+            silence = column_span(row, 0);
+            was_gap = sqlite3_column_int(row, 2);
+        }
+        if (!span_length(silence))
+            break;
+        narrow_silence(arrivals, header, (struct span){silence.start_ns, span.start_ns}, was_gap,
+                       was_gap && !arrivals->follows);
+        narrow_silence(arrivals, header, (struct span){span.end_ns, silence.end_ns}, was_gap,
+                       gap_after);
+    } while (silence.start_ns > span.start_ns);
+}
+
+/* When an agent speaks again, or stops, its host's unmatched flows get another reason. */
+static void mark_agent(struct arrivals *arrivals, const struct batch_header *header,
+                       struct known_feed known, struct span span)
+{
+    const bool is_latest = span.end_ns >= known.span.end_ns;
+    struct span changed[4] = {span_widen(span, arrivals->archive->config->clock_skew_ns)};
+
+    find_growth(known.span, span, &changed[1]);
+    if (!span_length(known.span))
+        changed[3] = claimed_time(span);
+    else if (is_latest && header->last != known.stopped)
+        changed[3] = (struct span){span.end_ns, span.end_ns + ROSTER_HORIZON_NS};
+    for (size_t i = 0; i < COUNT_OF(changed); i++)
+        mark_unmatched(arrivals, changed[i], header->addresses, header->address_count);
+}
+
+/* When a probe speaks again, its silence turns into a gap. */
+static void mark_probe(struct arrivals *arrivals, struct known_feed known, struct span span)
+{
+    struct span growth[2];
+
+    find_growth(known.span, span, growth);
+    mark(arrivals, growth[0]);
+    mark(arrivals, growth[1]);
+    mark_unmatched(arrivals, span_widen(span, arrivals->slot_ns), &UNMATCHED_PROBES, 1);
+}
+
 static void note_feed(struct arrivals *arrivals, const struct batch_header *header)
 {
     struct database *db = arrivals->archive->index;
     const struct feed_key key = feed_key_of(header);
     const char *name = key_text(arrivals, key.name), *point = key_text(arrivals, key.point);
-    const struct span span = {header->start_ns, header->end_ns};
-    const struct span known = database_span(
-        db, "SELECT start_ns, end_ns FROM feeds WHERE kind = ? AND name = ? AND point = ?", "itt",
-        (int64_t)key.kind, name, point);
+    const struct span span = span_of_record(header->start_ns, header->end_ns);
+    sqlite3_stmt *row = database_query(
+        db, "SELECT start_ns, end_ns, stopped FROM feeds WHERE kind = ? AND name = ? AND point = ?",
+        "itt", (int64_t)key.kind, name, point);
+    struct known_feed known = {0};
 
-    mark_growth(arrivals, known, span, 0, 0);
-    if (span.end_ns >= known.end_ns)
+    while (database_next(db, row))
+        known = (struct known_feed){column_span(row, 0), sqlite3_column_int(row, 2)};
+    mark(arrivals, span);
+
+    /* The batch before may be missing, and have been a late addition to the interval before. */
+    if (!arrivals->follows && header->sequence)
+        mark(arrivals, (struct span){span.start_ns - 1, span.start_ns});
+    if (key.kind == SOURCE_PROBE)
+        mark_probe(arrivals, known, span);
+    else
+        note_silences(arrivals, header, known, span);
+    if (key.kind == SOURCE_AGENT)
+        mark_agent(arrivals, header, known, span);
+
+    if (header->end_ns >= known.span.end_ns)
         database_run(db, "INSERT OR REPLACE INTO feeds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                      "itttsiii", (int64_t)key.kind, name, point,
-                     names_text(arrivals->names, header->site), span_hull(known, span),
+                     names_text(arrivals->names, header->site),
+                     span_hull(known.span, (struct span){header->start_ns, header->end_ns}),
                      header->interval_ns, (int64_t)header->last, arrivals->now_ns);
     else
         database_run(db,
@@ -116,19 +250,19 @@ static void note_feed(struct arrivals *arrivals, const struct batch_header *head
                      "iiitt", span.start_ns, arrivals->now_ns, (int64_t)key.kind, name, point);
 }
 
+/* A short record lies within the margin that every join has anyway. */
 static void note_usage(struct arrivals *arrivals, const struct usage_record *usage,
                        struct archived_file *file)
 {
     const struct span span = span_of_record(usage->start_ns, usage->end_ns);
-    const struct span minutes = span_round_out(span, NS_PER_MINUTE);
 
-    mark(arrivals, (struct span){span.start_ns - arrivals->margin_ns / 2, span.end_ns});
+    mark(arrivals, span);
     file->span = span_hull(file->span, span);
-    if (span_length(minutes) > NS_PER_MINUTE)
+    if (usage_is_weighed(span) && span_length(intervals_of(arrivals, span)) > arrivals->slot_ns)
         database_run(
             arrivals->archive->index,
             "INSERT OR REPLACE INTO usage_spans (start_ns, end_ns, arrived_ns) VALUES (?, ?, ?)",
-            "si", minutes, arrivals->now_ns);
+            "si", span_round_out(span, USAGE_GRAIN_NS), arrivals->now_ns);
 }
 
 static void note_counter(struct arrivals *arrivals, const struct counter_record *counter,
@@ -148,18 +282,16 @@ void arrivals_note_batch(struct arrivals *arrivals, const struct batch_header *h
     const struct span span = span_of_record(header->start_ns, header->end_ns);
 
     file->span = span_hull(file->span, span);
-    if (header->kind != SOURCE_RECORDS)
-        note_feed(arrivals, header);
     if (header->kind == SOURCE_PROBE) {
-        arrivals->margin_ns = MAX_OF(arrivals->margin_ns, 2 * header->interval_ns);
+        arrivals->slot_ns = MAX_OF(arrivals->slot_ns, header->interval_ns);
         if (counts->flows || counts->tallies)
             file->busy =
                 span_hull(file->busy, span_round_out(span_of_record(span.start_ns, span.start_ns),
                                                      header->interval_ns));
     }
-    if (header->kind == SOURCE_PROBE || header->kind == SOURCE_AGENT)
-        mark_around(arrivals, span);
-    if (counts->sockets && arrivals->archive->config->service_count)
+    if (header->kind != SOURCE_RECORDS)
+        note_feed(arrivals, header);
+    if (counts->sockets)
         mark_usage_around(arrivals, span);
     for (size_t i = 0; i < header->address_count; i++)
         note_claim(arrivals, &header->addresses[i], header->source, span);
@@ -176,7 +308,7 @@ static void on_claim(void *context, const struct addr *addr, const struct addres
 
 void arrivals_note_sockets(struct arrivals *arrivals, struct span span, struct archived_file *file)
 {
-    mark_around(arrivals, span);
+    mark(arrivals, span_widen(span, arrivals->archive->config->clock_skew_ns));
     file->span = span_hull(file->span, span);
 }
 

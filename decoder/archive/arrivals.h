@@ -4,18 +4,25 @@
  */
 #pragma once
 
-#include "decoder/archive/archive.h"
+#include "decoder/archive/unmatched_index.h"
 
 struct arrivals {
     struct archive *archive;
     struct names *names;
     struct span_set *pending;
     int64_t now_ns;
-    int64_t margin_ns;
+    int64_t slot_ns;    /* the longest of the probes' intervals */
+    struct span joined; /* no other time can have been */
+    struct unmatched_cache unmatched;
+
+    /* Of the batch that was admitted last: whether its run's previous and next ones are there. */
+    bool follows, is_followed;
 };
 
 struct arrivals arrivals_begin(struct archive *archive, struct names *names,
                                struct span_set *pending);
+
+void arrivals_end(struct arrivals *arrivals);
 
 /* Whether the batch is new. From now on it is not. */
 bool arrivals_admit(struct arrivals *arrivals, const struct batch_header *header);

@@ -144,9 +144,8 @@ int64_t upkeep_time_holding(struct archive *archive, uint64_t bytes)
 int upkeep_forget(struct archive *archive, int64_t before_ns, struct error *err)
 {
     static const char *const statements[] = {
-        "DELETE FROM runs WHERE arrived_ns < ?",
-        "DELETE FROM feeds WHERE arrived_ns < ?",
-        "DELETE FROM claims WHERE arrived_ns < ?",
+        "DELETE FROM runs WHERE arrived_ns < ?",        "DELETE FROM feeds WHERE arrived_ns < ?",
+        "DELETE FROM silences WHERE arrived_ns < ?",    "DELETE FROM claims WHERE arrived_ns < ?",
         "DELETE FROM usage_spans WHERE arrived_ns < ?",
     };
 

@@ -75,6 +75,11 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
             return status;
         sent |= target != NULL;
     }
+    if (sent && invocation->warnings.of_kind[WARNING_EXPIRED]) {
+        error_format(err,
+                     "the export lacks the time whose batches have expired; --since leaves it out");
+        return EXIT_FAILED;
+    }
     if (!sent)
         error_format(err, "no destination: say where the flows go");
     return sent ? EXIT_DONE : EXIT_USAGE;

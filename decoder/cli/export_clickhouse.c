@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/log.h"
+#include "decoder/store/backfill.h"
 #include "decoder/store/clickhouse/clickhouse_store.h"
 
 /* A minute is replaced whole, so a part of one would take the place of all of it. */
@@ -28,8 +29,8 @@ enum exit_status export_to_clickhouse(struct invocation *invocation, const char 
     }
 
     struct store *store = clickhouse_store_open(&url, invocation->config, true, err);
-    const int result = store ? clickhouse_backfill(store, invocation->catalog,
-                                                   invocation->query.range, overwrites, &rows, err)
+    const int result = store ? store_backfill(store, invocation->catalog, invocation->query.range,
+                                              overwrites, &rows, err)
                              : -1;
     if (result == 0)
         log_info("wrote %" PRIu64 " rows of flows to %s", rows, target);

@@ -104,7 +104,7 @@ static void print_dimensions(void)
     for (size_t i = 0; i < DIMENSION_COUNT; i++) {
         if (column > 66)
             column = printf("\n           ");
-        column += printf(" %s", dimensions[i].name);
+        column += printf(" %s", columns[i].name);
     }
     putchar('\n');
 }

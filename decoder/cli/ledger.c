@@ -46,7 +46,7 @@ static void print_csv(const struct ledger *ledger)
 
     fputs("link,direction,frames,bytes", stdout);
     for (size_t part = 0; part < PART_COUNT; part++)
-        printf(",%s", ledger_part_names[part]);
+        printf(",%s", ledger_part_name(part));
     puts(",residual,dropped_frames,switch_bytes,probe_bytes,probe_frames,unseen");
 
     for (size_t row = 0; row < ledger->link_count * COLUMN_COUNT; row++) {
@@ -229,7 +229,7 @@ static void print_table(const struct ledger *ledger)
 static enum exit_status run(struct invocation *invocation, struct error *err)
 {
     struct ledger ledger;
-    const int result = ledger_make(&ledger, invocation->catalog, &invocation->query, err);
+    const int result = ledger_make(&ledger, &invocation->traffic, &invocation->query, err);
 
     if (result == 0 && invocation->format == FORMAT_JSON)
         answer_write(ledger_json(&ledger), stdout);
@@ -254,6 +254,6 @@ const struct command ledger_command = {
             .examples = "probe-decode ledger spool counters.csv --config wanprobe.conf\n"
                         "probe-decode ledger spool --where link=ny-wan --since -1h",
         },
-    .traits = READS_INPUTS,
+    .traits = USES_ROLLUPS | READS_INPUTS,
     .run = run,
 };

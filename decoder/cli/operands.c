@@ -3,7 +3,9 @@
 
 #include "decoder/cli/command.h"
 #include "decoder/input/gather.h"
+#include "decoder/join/join.h"
 #include "decoder/store/clickhouse/clickhouse_store.h"
+#include "decoder/store/traffic.h"
 
 #define CAPTURE_INTERVAL_NS (10 * NS_PER_SECOND)
 
@@ -25,29 +27,6 @@ static int64_t capture_interval(const struct invocation *invocation)
         if (fits_interval(&invocation->query, choices_ns[i]))
             return choices_ns[i];
     return CAPTURE_INTERVAL_NS;
-}
-
-static bool cuts_an_interval(const struct catalog *catalog, int64_t time_ns)
-{
-    return time_ns % catalog->slot_ns && span_holds(catalog->probed, time_ns);
-}
-
-static void warn_of_unaligned_times(const struct query *query, const struct catalog *catalog)
-{
-    char interval[TIME_TEXT_SIZE];
-
-    duration_format(catalog->slot_ns, interval);
-    if (cuts_an_interval(catalog, query->range.start_ns) ||
-        cuts_an_interval(catalog, query->range.end_ns))
-        warnings_add(catalog->warnings, WARNING_UNALIGNED_TIME,
-                     "--since or --until falls within one of the probes' %s intervals, which "
-                     "counts whole if it starts within the range",
-                     interval);
-    if (query->step_ns % catalog->slot_ns)
-        warnings_add(catalog->warnings, WARNING_UNALIGNED_TIME,
-                     "--step is no multiple of the probes' %s interval, which counts whole in the "
-                     "step in which it starts",
-                     interval);
 }
 
 static struct view *open_view(struct invocation *invocation, const char *folder, struct error *err)
@@ -82,14 +61,14 @@ static int read_store(struct invocation *invocation, const struct command *comma
                       struct error *err)
 {
     if (!(command->traits & USES_ROLLUPS) || invocation->operands.count > 1)
-        return error_set(err, "a ClickHouse URL must be the only INPUT, of report or chargeback; "
-                              "the rest need batches");
+        return error_set(err, "a ClickHouse URL must be the only INPUT, of report, why, ledger or "
+                              "chargeback; the rest need batches");
     if (store_url_parse(invocation->operands.items[0], &invocation->store_url, err) < 0 ||
         !(invocation->store =
               clickhouse_store_open(&invocation->store_url, invocation->config, false, err)))
         return -1;
     invocation->catalog = catalog_new(invocation->config, invocation->names, &invocation->warnings);
-    invocation->traffic = clickhouse_traffic(invocation->store, invocation->catalog);
+    invocation->traffic = traffic_of_store(invocation->store, invocation->catalog);
     return 0;
 }
 
@@ -133,8 +112,8 @@ static int read_catalog(struct invocation *invocation, const struct command *com
     if (result < 0 || catalog_settle(invocation->catalog, err) < 0)
         return -1;
     invocation->traffic = traffic_of_catalog(invocation->catalog);
-    if (invocation->catalog->slot_ns)
-        warn_of_unaligned_times(&invocation->query, invocation->catalog);
+    warn_of_unaligned_times(invocation->catalog, invocation->query.range,
+                            invocation->query.step_ns);
     return 0;
 }
 

@@ -11,8 +11,8 @@
 static const char *value_text(const struct report *report, const void *row, size_t column,
                               char text[VALUE_TEXT_SIZE])
 {
-    return dimension_text(report->query->by[column], report_value(report, row, column),
-                          report->names, text);
+    return column_format(report->query->by[column], report_value(report, row, column),
+                         report->names, text);
 }
 
 /* CSV */
@@ -55,13 +55,13 @@ void report_print_csv(const struct report *report, FILE *out)
 static void add_columns(struct table *table, const struct report *report)
 {
     for (size_t i = 0; i < report->query->by_count; i++) {
-        const struct dimension *dimension = report->query->by[i];
+        const struct column *dimension = report->query->by[i];
         char heading[VALUE_TEXT_SIZE] = "";
 
         for (size_t k = 0; dimension->name[k]; k++)
             heading[k] = (char)toupper(dimension->name[k]);
         table_add_column(table, heading,
-                         dimension->type == DIMENSION_NUMBER ? ALIGN_RIGHT : ALIGN_LEFT);
+                         dimension->type == COLUMN_NUMBER ? ALIGN_RIGHT : ALIGN_LEFT);
     }
     table_add_column(table, "BYTES", ALIGN_RIGHT);
     if (report->total.variance > 0)
@@ -140,7 +140,7 @@ static bool has_list_as_value(const struct report *report)
     for (size_t i = 0; i < report->query->where_count; i++) {
         const struct condition *condition = &report->query->where[i];
 
-        if (condition->dimension->type == DIMENSION_NAME && condition->number != NAME_NONE &&
+        if (condition->dimension->type == COLUMN_NAME && condition->number != NAME_NONE &&
             strchr(names_text(report->names, condition->number), ','))
             return true;
     }
@@ -153,7 +153,8 @@ void report_print_table(const struct report *report, const struct warnings *warn
 
     if (span_length(report->covered))
         fprintf(out, "%s%s\n\n", span_format(report->covered, span),
-                query_scope(report->query) == JOIN_EACH_LINK ? ", all that crossed each link" : "");
+                query_scope(report->query) == SCOPE_EACH_LINK ? ", all that crossed each link"
+                                                              : "");
     if (report->row_count) {
         print_rows(report, out);
         fputc('\n', out);

@@ -38,6 +38,11 @@ static int parse_query_limit(const char *text, void *field, struct error *err)
 }
 
 /* "2/3" */
+static int parse_threads(const char *text, void *field, struct error *err)
+{
+    return number_parse(text, 1, JOIN_THREADS_MAX, field, err);
+}
+
 static int parse_turn(const char *text, void *field, struct error *err)
 {
     char *copy = memory_strdup(text), *rest = copy;
@@ -225,6 +230,7 @@ static const struct option_spec options[] = {
     {"listen", "ADDRESS:PORT", option_listen_address, AT(server.listen),
      "port 0 picks a free one; default: " LISTEN_DEFAULT},
     {"rebuild", NULL, option_flag, AT(collector.rebuild), "join all stored batches again"},
+    {"threads", "N", parse_threads, AT(collector.threads), "that join; default: one for each core"},
     {"turn", "I/N", parse_turn, AT(collector.turn),
      "this is the Ith of N collectors that share a ClickHouse store"},
     {"forward", "DIR", option_list, AT(collector.forwards),

@@ -161,15 +161,13 @@ static void print_episode(const struct why *why, const struct episode *episode)
 static void print_no_episodes(const struct why *why)
 {
     printf("No link is known to have reached %g%% of its speed.\n", 100 * why->threshold);
-    for (size_t i = 0; i < why->loads.series.count; i++) {
-        const struct load_series *series = map_item(&why->loads.series, i);
-        const char *direction = direction_name(series->key.direction);
+    for (size_t i = 0; i < why->peaks.count; i++) {
+        const struct why_peak *peak = map_item(&why->peaks, i);
+        const char *direction = direction_name(peak->key.direction);
 
-        if (series->speed_bps && why_wants_series(why, series))
-            print_line(stdout, "  %s %s peaked at %.0f%%.",
-                       link_label(why->catalog->names, series->key.link),
-                       direction ? direction : "both ways",
-                       100 * load_peak(series, why->query->range));
+        print_line(stdout, "  %s %s peaked at %.0f%%.",
+                   link_label(why->catalog->names, peak->key.link),
+                   direction ? direction : "both ways", 100 * peak->utilization);
     }
 }
 
@@ -189,7 +187,7 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     const struct why_options *options = invocation->options;
     struct why why;
     const int result =
-        why_make(&why, invocation->catalog, &invocation->query,
+        why_make(&why, &invocation->traffic, &invocation->query,
                  options->threshold > 0 ? options->threshold : WHY_THRESHOLD_DEFAULT, err);
 
     if (result == 0 && invocation->format == FORMAT_JSON)
@@ -222,7 +220,7 @@ const struct command why_command = {
             .examples = "probe-decode why spool --config wanprobe.conf --since -2h\n"
                         "probe-decode why spool counters.csv --where link=ny-wan --threshold 80%",
         },
-    .traits = READS_INPUTS | LIMITS_ROWS,
+    .traits = USES_ROLLUPS | READS_INPUTS | LIMITS_ROWS,
     .lookback_ns = EPISODE_LOOKBACK_NS,
     .options = options,
     .options_size = sizeof(struct why_options),

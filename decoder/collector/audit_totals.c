@@ -5,6 +5,7 @@
 
 #include "decoder/archive/upkeep.h"
 #include "decoder/collector/view.h"
+#include "decoder/join/join.h"
 #include "decoder/query/report.h"
 
 enum { TRIES = 3 }; /* late data may come between two readings */

@@ -15,16 +15,16 @@
 #include "decoder/archive/outdated.h"
 #include "decoder/collector/forward.h"
 #include "decoder/collector/intake.h"
+#include "decoder/collector/pending.h"
 #include "decoder/collector/rebuild.h"
 #include "decoder/collector/reconcile.h"
 #include "decoder/collector/recovery.h"
-#include "decoder/collector/rejoin.h"
 #include "decoder/collector/retention.h"
 #include "decoder/collector/view.h"
 
-/* A fleet's batches come together, just after each interval; a short wait joins them in one go. */
+/* What comes meanwhile is filed in one go. */
 #define PAUSE_NS (NS_PER_SECOND / 2)
-#define PAUSE_MAX_NS (5 * NS_PER_SECOND)
+#define PAUSE_AFTER_FAILURE_NS (2 * NS_PER_SECOND)
 
 enum { INTAKES_A_ROUND = 8 };
 
@@ -33,7 +33,7 @@ struct collector {
     const struct config *config;
     struct archive archive;
     struct store *store; /* NULL after a repair that failed */
-    bool store_checked;  /* for minutes that it lacks, since it last failed */
+    struct joiner joiner;
     struct turn turn;
     struct argument_list forwards;
     struct upload_queue *uploads;
@@ -56,21 +56,6 @@ struct collector {
 /* The thread */
 
 static int open_databases(struct collector *collector, bool thorough, struct error *err);
-
-/* The latest period first, for the person on call; then an old one, so that a back-fill moves. */
-static int join_some(struct collector *collector, struct collector_status *status,
-                     struct error *err)
-{
-    struct archive *archive = &collector->archive;
-
-    if (!collector->store_checked && rejoin_unwritten(archive, collector->store, err) < 0)
-        return -1;
-
-    int result = rejoin_next(archive, collector->store, false, status, err);
-    if (result > 0)
-        result = rejoin_next(archive, collector->store, true, status, err);
-    return result < 0 ? -1 : status->pending_ns > 0;
-}
 
 static bool failed(int result, const struct error *err)
 {
@@ -95,13 +80,14 @@ static bool work_one_round(struct collector *collector, struct collector_status 
         filed = intake_run(collector->intake, status, &err);
     status->failing = failed(filed, &err);
 
-    const int joined = join_some(collector, status, &err);
+    const int joined = joiner_run(&collector->joiner, &collector->archive, collector->store,
+                                  filed > 0, &status->joins, &err);
     status->failing |= failed(joined, &err);
     status->failing |= failed(retention_run(&collector->retention, &collector->archive,
                                             collector->store, &collector->folder_status, &err),
                               &err);
     status->folder = collector->folder_status;
-    collector->store_checked = !status->failing;
+    collector->joiner.store_checked &= !status->failing;
     return filed > 0 || joined > 0;
 }
 
@@ -131,8 +117,6 @@ static void *work(void *context)
     int64_t pause_ns = 0;
 
     while (rest(collector, &status, pause_ns)) {
-        const int64_t began_ns = time_monotonic();
-
         pthread_mutex_lock(&collector->round);
         const bool more = work_one_round(collector, &status) && !collector->round_wanted;
         pthread_mutex_unlock(&collector->round);
@@ -140,11 +124,7 @@ static void *work(void *context)
         if (!more)
             malloc_trim(0); /* or the largest join or question so far would set our size */
 
-        /* Each arrival has its minute joined again, so a busy collector lets more gather. */
-        pause_ns = more ? 0
-                        : MIN_OF(MAX_OF(time_monotonic() - began_ns,
-                                        status.failing ? 4 * PAUSE_NS : PAUSE_NS),
-                                 PAUSE_MAX_NS);
+        pause_ns = more ? 0 : status.failing ? PAUSE_AFTER_FAILURE_NS : PAUSE_NS;
     }
     return NULL;
 }
@@ -201,7 +181,7 @@ static struct store *open_store(struct collector *collector, const struct config
         error_format(err, "--turn needs a store to share: set store = URL in [collector]");
         return NULL;
     }
-    if (!store_exists(archive->folder, config) && rejoin_everything(archive, err) < 0)
+    if (!store_exists(archive->folder, config) && pending_add_everything(archive, err) < 0)
         return NULL;
 
     struct store *store = store_open(archive->folder, config, true, err);
@@ -215,7 +195,7 @@ static int open_databases(struct collector *collector, bool thorough, struct err
 {
     store_close(collector->store);
     collector->store = NULL;
-    collector->store_checked = false;
+    joiner_reset(&collector->joiner);
     archive_close(&collector->archive);
     if (recovery_open_archive(&collector->archive, collector->folder, collector->config, thorough,
                               &collector->folder_status, err) < 0 ||
@@ -225,6 +205,15 @@ static int open_databases(struct collector *collector, bool thorough, struct err
     return collector->store ? 0 : -1;
 }
 
+static size_t count_cores(void)
+{
+    cpu_set_t allowed;
+
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0
+               ? (size_t)MIN_OF(CPU_COUNT(&allowed), JOIN_THREADS_MAX)
+               : 1;
+}
+
 static int prepare(struct collector *collector, const struct collector_settings *settings,
                    struct error *err)
 {
@@ -232,6 +221,8 @@ static int prepare(struct collector *collector, const struct collector_settings 
 
     collector->folder = settings->folder;
     collector->config = settings->config;
+    collector->joiner.threads = settings->threads ?: count_cores();
+    collector->joiner.hurry = &collector->round_wanted;
     collector->turn = settings->turn;
     collector->forwards = settings->forwards;
     if (take_folder(collector, settings->folder, err) < 0 ||
@@ -301,7 +292,7 @@ static int adopt_config(struct collector *collector, const struct config *config
         store_close(collector->store);
         collector->store = store;
     }
-    collector->store_checked = false;
+    joiner_reset(&collector->joiner);
     collector->config = collector->archive.config = config;
     if (outdated_note_change(&collector->archive, old, err) < 0)
         log_warning("answers will not say that their rollups are older: %s", err->message);
@@ -326,7 +317,7 @@ void collector_stop(struct collector *collector)
     if (!collector)
         return;
     pthread_mutex_lock(&collector->mutex);
-    collector->stopping = true;
+    collector->stopping = collector->round_wanted = true;
     pthread_cond_signal(&collector->wake);
     pthread_mutex_unlock(&collector->mutex);
     if (collector->running)
@@ -334,6 +325,7 @@ void collector_stop(struct collector *collector)
 
     if (collector->store)
         expiry_record_write(&collector->archive, &(struct error){0});
+    joiner_reset(&collector->joiner);
     store_close(collector->store);
     archive_close(&collector->archive);
     retention_release(&collector->retention);
@@ -373,6 +365,6 @@ struct collector_status collector_status(struct collector *collector)
     struct collector_status status = collector->status;
     status.uploads = upload_queue_waiting(collector->uploads);
     pthread_mutex_unlock(&collector->mutex);
-    status.pending_ns += status.uploads.time_ns;
+    status.pending_ns = status.joins.pending_ns + status.uploads.time_ns;
     return status;
 }

@@ -1,28 +1,29 @@
 /*
  * Keeps a data folder: takes in what arrives, once each; joins it into rollups; merges small files;
- * and lets old data go. One thread does all of that. Every step can be repeated, so a crash loses
- * nothing.
+ * and lets old data go. One thread does all of that, with others for the joins. Every step can be
+ * repeated, so a crash loses nothing.
  */
 #pragma once
 
 #include "common/config.h"
 #include "decoder/collector/folder_status.h"
+#include "decoder/collector/joiner.h"
 #include "decoder/collector/upload_queue.h"
 #include "decoder/facts/share.h"
-#include "decoder/store/turn.h"
 #include "proto/writer.h"
 
 struct collector_settings {
     const char *folder;
     const struct config *config;
-    bool rebuild; /* join all stored batches again */
+    bool rebuild;     /* join all stored batches again */
+    uint64_t threads; /* for joins; 0: one for each core */
     struct turn turn;
     struct argument_list forwards; /* spool folders that get a copy of whatever is new */
 };
 
 struct collector_status {
     uint64_t batches_stored, batches_repeated, bytes_stored, files_rejected; /* since the start */
-    uint64_t flows_joined;
+    struct joiner_status joins;
     struct waiting_uploads uploads;
     uint64_t waiting_files; /* dropped ones, when the collector last looked */
     int64_t pending_ns;     /* how much time waits to be filed or joined */

@@ -234,6 +234,7 @@ int filing_commit(struct filing *filing, struct filing_counts *counts)
 
     const int result = archive_commit_files(archive, filing->result, filing->err);
     *counts = filing->counts;
+    arrivals_end(&filing->arrivals);
     span_set_release(&filing->pending);
     roster_release(&filing->roster);
     map_release(&filing->added);

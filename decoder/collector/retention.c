@@ -9,6 +9,7 @@
 #include "common/units.h"
 #include "decoder/archive/database_file.h"
 #include "decoder/archive/upkeep.h"
+#include "decoder/store/upkeep.h"
 
 #define RUN_EVERY_NS (5 * NS_PER_SECOND)
 #define MEASURE_EVERY_NS NS_PER_MINUTE /* where there is no limit to keep */
@@ -67,7 +68,7 @@ static int keep_up_store(const struct run *run, int64_t minutes_ns, int64_t hour
 
     config.keep_minutes_ns = now_ns - retention_clock_cutoff(run->clock, minutes_ns);
     config.keep_hours_ns = now_ns - retention_clock_cutoff(run->clock, hours_ns);
-    return run->store->ops->upkeep(run->store, &upkeep, err);
+    return store_keep_up(run->store, &upkeep, err);
 }
 
 /* Size */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "decoder/query/traffic.h"
+#include "decoder/facts/scan.h"
 
 struct view_request {
     const char *folder;
@@ -18,6 +18,7 @@ struct view_request {
 
     /* A question that needs more stored batches than this is refused at once; 0: no limit. */
     uint64_t batch_bytes_max;
+    struct cancellation cancellation;
 };
 
 struct view;
@@ -36,10 +37,7 @@ void view_close(struct view *view);
 /* From the rollups where they can answer, and from the batches where not. */
 const struct traffic *view_traffic(struct view *view, struct error *err);
 
-/*
- * The batches of `range`, which may be wider than the view's, as `why` needs. Its feeds also tell
- * of sources that were silent then. The view owns it; call this once.
- */
+/* The batches themselves. The view owns the catalog until the next call. */
 struct catalog *view_catalog(struct view *view, struct span range, struct error *err);
 
 /* The same batches, for a catalog that has other inputs too. Close the view after the catalog. */
@@ -48,6 +46,12 @@ int view_add_to_catalog(struct view *view, struct catalog *catalog, struct span 
 
 /* From the first probe batch that the collector has, or has rollups of, to the last. */
 struct span view_extent(const struct view *view);
+
+/* Where the stretch of time that waits to be joined around that moment begins; else the moment. */
+int64_t view_pending_since(const struct view *view, int64_t time_ns);
+
+/* Whether a join of that time takes more than an answer should, where there is another way. */
+bool view_batches_are_costly(struct view *view, struct span range);
 
 /* Whether the last failure was the refusal of too costly a question. */
 bool view_refused(const struct view *view);

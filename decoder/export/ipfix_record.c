@@ -5,6 +5,7 @@
 #include "decoder/export/ipfix_record.h"
 
 #include "common/log.h"
+#include "decoder/join/join.h"
 
 enum element {
     OCTET_DELTA_COUNT = 1,
@@ -31,13 +32,13 @@ enum element {
 };
 
 /* A template is one combination of these. flowDirection has no value for transit or unknown. */
-enum shape { IPV6 = 1 << 0, DIRECTED = 1 << 1, SHAPE_COUNT = 1 << 2 };
+enum layout { IPV6 = 1 << 0, DIRECTED = 1 << 1, LAYOUT_COUNT = 1 << 2 };
 
 enum {
     TEMPLATE_SET = 2,
     OPTIONS_TEMPLATE_SET = 3,
     FIRST_TEMPLATE = 256,
-    SAMPLING_TEMPLATE = FIRST_TEMPLATE + SHAPE_COUNT,
+    SAMPLING_TEMPLATE = FIRST_TEMPLATE + LAYOUT_COUNT,
 
     VARIABLE = 65535,
     LONG_TEXT = 255, /* as a length: the real one follows in two bytes */
@@ -49,7 +50,7 @@ enum {
 static const struct field {
     enum element element;
     uint16_t size;
-    unsigned only_with, only_without; /* enum shape */
+    unsigned only_with, only_without; /* enum layout */
 } fields[] = {
     {FLOW_START_MILLISECONDS, .size = 8},
     {FLOW_END_MILLISECONDS, .size = 8},
@@ -71,9 +72,9 @@ static const struct field {
     {APPLICATION_NAME, .size = VARIABLE},
 };
 
-static bool shape_has(unsigned shape, const struct field *field)
+static bool layout_has(unsigned layout, const struct field *field)
 {
-    return (shape & field->only_with) == field->only_with && !(shape & field->only_without);
+    return (layout & field->only_with) == field->only_with && !(layout & field->only_without);
 }
 
 /* Templates */
@@ -89,18 +90,18 @@ static uint8_t *finish_set(uint8_t *set, uint16_t id, uint8_t *end)
     return end;
 }
 
-static uint8_t *put_template(uint8_t *header, unsigned shape)
+static uint8_t *put_template(uint8_t *header, unsigned layout)
 {
     uint8_t *at = header + 4;
     uint16_t count = 0;
 
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++) {
-        if (shape_has(shape, field)) {
+        if (layout_has(layout, field)) {
             at = put_pair(at, field->element, field->size);
             count++;
         }
     }
-    put_pair(header, (uint16_t)(FIRST_TEMPLATE + shape), count);
+    put_pair(header, (uint16_t)(FIRST_TEMPLATE + layout), count);
     return at;
 }
 
@@ -125,8 +126,8 @@ uint8_t *ipfix_put_preamble(uint8_t *at, uint32_t domain)
 {
     uint8_t *end = at + IPFIX_SET_HEADER_SIZE;
 
-    for (unsigned shape = 0; shape < SHAPE_COUNT; shape++)
-        end = put_template(end, shape);
+    for (unsigned layout = 0; layout < LAYOUT_COUNT; layout++)
+        end = put_template(end, layout);
     return put_sampling(finish_set(at, TEMPLATE_SET, end), domain);
 }
 
@@ -138,7 +139,7 @@ struct encoder {
     const struct ipfix_sink *sink;
     size_t name_size_max;
     struct ipfix_totals *totals;
-    struct join_request request;
+    struct scan scan;
     struct error *err;
     bool failed;
 };
@@ -151,7 +152,7 @@ static size_t room_for_a_name(size_t message_size)
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++) {
         if (field->size == VARIABLE)
             names++;
-        else if (shape_has(IPV6 | DIRECTED, field))
+        else if (layout_has(IPV6 | DIRECTED, field))
             room -= field->size;
     }
     return room / MAX_OF(names, 1) - LONG_TEXT_PREFIX_SIZE;
@@ -245,7 +246,7 @@ static bool needs_ipv6(const struct addr *addr)
     return !addr_is_ipv4(addr) && !addr_equal(addr, &ADDR_UNKNOWN);
 }
 
-static unsigned shape_of(const struct share *share)
+static unsigned layout_of(const struct share *share)
 {
     return (needs_ipv6(&share->src) || needs_ipv6(&share->dst) ? IPV6 : 0) |
            (share->direction == DIRECTION_IN || share->direction == DIRECTION_OUT ? DIRECTED : 0);
@@ -253,17 +254,17 @@ static unsigned shape_of(const struct share *share)
 
 static int encode_share(struct encoder *encoder, const struct share *share)
 {
-    const unsigned shape = shape_of(share);
+    const unsigned layout = layout_of(share);
     uint8_t bytes[IPFIX_MESSAGE_MAX], *at = bytes;
 
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
-        if (shape_has(shape, field))
+        if (layout_has(layout, field))
             at = put_field(encoder, at, field, share);
     encoder->totals->records++;
     volume_add(&encoder->totals->volume, &share->volume);
     return encoder->sink->take(
         encoder->sink->context,
-        &(struct ipfix_record){(uint16_t)(FIRST_TEMPLATE + shape), (uint16_t)(at - bytes), bytes},
+        &(struct ipfix_record){(uint16_t)(FIRST_TEMPLATE + layout), (uint16_t)(at - bytes), bytes},
         encoder->err);
 }
 
@@ -280,7 +281,7 @@ static void on_shares(void *context, const struct share *shares, size_t count)
     for (const struct share *share = shares; share < shares + count && !encoder->failed; share++)
         if (!is_empty(&share->volume) && query_matches(encoder->query, share))
             encoder->failed = encode_share(encoder, share) < 0;
-    encoder->request.quiet = encoder->failed;
+    encoder->scan.quiet = encoder->failed;
 }
 
 /* After a failure the join passes over the remaining batches. */
@@ -301,9 +302,11 @@ int ipfix_make_records(struct catalog *catalog, const struct query *query,
         .sink = sink,
         .name_size_max = room_for_a_name(sink->message_size),
         .totals = totals,
-        .request =
+        .scan =
             {
                 .range = query->range,
+                .wanted = WANT(FACT_SHARE),
+                .needed = shape_columns(SHAPE_FLOWS),
                 .scope = query_scope(query),
                 .shares = on_shares,
                 .wants_link = wants_link,
@@ -313,7 +316,7 @@ int ipfix_make_records(struct catalog *catalog, const struct query *query,
     };
 
     *totals = (struct ipfix_totals){0};
-    if (join_run(catalog, &encoder.request, err) < 0 || encoder.failed)
+    if (join_run(catalog, &encoder.scan, NULL, err) < 0 || encoder.failed)
         return -1;
     if (totals->names_cut)
         log_warning("names were cut to %zu bytes to fit an IPFIX message; TCP has room for more",

@@ -1,7 +1,7 @@
 /* Shares as IPFIX data records (RFC 7011), and the templates that describe them. */
 #pragma once
 
-#include "decoder/query/query.h"
+#include "decoder/facts/scan.h"
 
 enum {
     IPFIX_MESSAGE_HEADER_SIZE = 16,

@@ -27,38 +27,163 @@ static const char *const reason_meanings[REASON_COUNT] = {
     [REASON_PENDING] = "the host's records have not arrived yet",
 };
 
-#define AT(member) .offset = offsetof(struct share, member)
-#define WORDS(list) .words = (list), .word_count = COUNT_OF(list)
-
-const struct dimension dimensions[DIMENSION_COUNT] = {
-    {"user", DIMENSION_NAME, AT(user)},
-    {"team", DIMENSION_NAME, AT(team)},
-    {"program", DIMENSION_NAME, AT(program)},
-    {"script", DIMENSION_NAME, AT(script)},
-    {"job", DIMENSION_NAME, AT(job)},
-    {"host", DIMENSION_NAME, AT(host)},
-    {"service", DIMENSION_NAME, AT(service)},
-    {"dataset", DIMENSION_NAME, AT(dataset)},
-    {"peer_user", DIMENSION_NAME, AT(peer_user)},
-    {"peer_program", DIMENSION_NAME, AT(peer_program)},
-    {"peer_host", DIMENSION_NAME, AT(peer_host)},
-    {"src_site", DIMENSION_NAME, AT(src_site), .of_the_wire = true},
-    {"dst_site", DIMENSION_NAME, AT(dst_site), .of_the_wire = true},
-    {"link", DIMENSION_NAME, AT(link), .of_the_wire = true},
-    {"direction", DIMENSION_WORD, AT(direction), .of_the_wire = true, WORDS(direction_names)},
-    {"proto", DIMENSION_PROTOCOL, AT(proto), .of_the_wire = true},
-    {"src", DIMENSION_ADDRESS, AT(src), .of_the_wire = true},
-    {"dst", DIMENSION_ADDRESS, AT(dst), .of_the_wire = true},
-    {"sport", DIMENSION_NUMBER, AT(sport), .of_the_wire = true},
-    {"dport", DIMENSION_NUMBER, AT(dport), .of_the_wire = true},
-    {"port", DIMENSION_NUMBER, AT(port), .of_the_wire = true},
-    {"vlan", DIMENSION_NUMBER, AT(vlan), .of_the_wire = true},
-    {"basis", DIMENSION_WORD, AT(basis), WORDS(bases)},
-    {"reason", DIMENSION_WORD, AT(reason), WORDS(reasons)},
-    {"time", DIMENSION_TIME, AT(time_ns), .of_the_wire = true},
+static const char *const parts[] = {
+    [PART_ATTRIBUTED] = "attributed",
+    [PART_UNATTRIBUTED] = "unattributed",
+    [PART_LOCAL] = "local",
+    [PART_NON_IP] = "non_ip",
+    [PART_MALFORMED] = "malformed",
+    [PART_DUPLICATE] = "duplicate",
+    [PART_SEEN] = "seen",
+    [PART_DROPPED] = "dropped",
 };
 
-const struct dimension *dimension_find(const char *name, struct error *err)
+static const char *const roles[] = {
+    [MOVER_WHOLE] = "whole",
+    [MOVER_HOST] = "host",
+    [MOVER_PEER] = "peer",
+    [MOVER_OTHER_HOSTS] = "other-hosts",
+    [MOVER_OTHER_PEERS] = "other-peers",
+};
+
+static const char *const source_kinds[] = {
+    [SOURCE_PROBE] = "probe",
+    [SOURCE_AGENT] = "agent",
+    [SOURCE_POLLER] = "poller",
+    [SOURCE_RECORDS] = "records",
+};
+
+/* As far as loads, each shape has the columns of those after it. */
+enum {
+    FLOWS = 1 << SHAPE_FLOWS,
+    DETAILS = FLOWS | 1 << SHAPE_DETAILS,
+    OWNERS = DETAILS | 1 << SHAPE_OWNERS,
+    USERS = OWNERS | 1 << SHAPE_USERS,
+    LOADS = USERS | 1 << SHAPE_LOADS,
+    TALLIES = 1 << SHAPE_TALLIES,
+    MOVERS = 1 << SHAPE_MOVERS,
+    SUSPECTS = 1 << SHAPE_SUSPECTS,
+    READINGS = TALLIES | MOVERS | SUSPECTS,
+    HEALTH = 1 << SHAPE_HEALTH,
+    HANDSHAKES = 1 << SHAPE_HANDSHAKES,
+};
+
+#define FACT(member) offsetof(struct fact, member)
+#define SHARE(member) FACT(share.member)
+#define WORDS(list) .words = (list), .word_count = COUNT_OF(list)
+#define KEY .merge = MERGE_KEY
+#define SUM .merge = MERGE_SUM
+#define WIRE .of_the_wire = true
+#define INTERVAL .of_an_interval = true
+
+/* A store that lacks a column adds it when a collector starts, and earlier rows have it as null. */
+const struct column columns[] = {
+    {"user", COLUMN_NAME, SHARE(user), USERS | MOVERS, KEY},
+    {"team", COLUMN_NAME, SHARE(team), USERS | MOVERS, KEY},
+    {"program", COLUMN_NAME, SHARE(program), OWNERS | MOVERS, KEY},
+    {"script", COLUMN_NAME, SHARE(script), DETAILS, KEY},
+    {"job", COLUMN_NAME, SHARE(job), DETAILS | MOVERS, KEY},
+    {"host", COLUMN_NAME, SHARE(host), DETAILS | MOVERS | SUSPECTS | HEALTH | HANDSHAKES, KEY},
+    {"service", COLUMN_NAME, SHARE(service), OWNERS | MOVERS, KEY},
+    {"dataset", COLUMN_NAME, SHARE(dataset), DETAILS, KEY},
+    {"peer_user", COLUMN_NAME, SHARE(peer_user), DETAILS | MOVERS, KEY},
+    {"peer_program", COLUMN_NAME, SHARE(peer_program), DETAILS | MOVERS, KEY},
+    {"peer_host", COLUMN_NAME, SHARE(peer_host), DETAILS, KEY},
+    {"src_site", COLUMN_NAME, SHARE(src_site), DETAILS, WIRE},
+    {"dst_site", COLUMN_NAME, SHARE(dst_site), DETAILS, WIRE},
+    {"link", COLUMN_NAME, SHARE(link), LOADS | READINGS | HEALTH | HANDSHAKES, WIRE},
+    {"direction", COLUMN_WORD, SHARE(direction), LOADS | READINGS | HANDSHAKES, WIRE,
+     WORDS(direction_names)},
+    {"proto", COLUMN_PROTOCOL, SHARE(proto), DETAILS, WIRE},
+    {"src", COLUMN_ADDRESS, SHARE(src), FLOWS | HANDSHAKES, WIRE},
+    {"dst", COLUMN_ADDRESS, SHARE(dst), FLOWS | HANDSHAKES, WIRE},
+    {"sport", COLUMN_NUMBER, SHARE(sport), FLOWS | HANDSHAKES, WIRE},
+    {"dport", COLUMN_NUMBER, SHARE(dport), FLOWS | HANDSHAKES, WIRE},
+    {"port", COLUMN_NUMBER, SHARE(port), DETAILS, WIRE},
+    {"vlan", COLUMN_NUMBER, SHARE(vlan), DETAILS, WIRE},
+    {"basis", COLUMN_WORD, SHARE(basis), OWNERS, WORDS(bases)},
+    {"reason", COLUMN_WORD, SHARE(reason), USERS | READINGS, WORDS(reasons)},
+    {"time", COLUMN_TIME, SHARE(time_ns), LOADS | READINGS | HANDSHAKES, WIRE, INTERVAL},
+
+    {"counted", COLUMN_FLAG, SHARE(counted), USERS, KEY},
+    {"summed_seconds", COLUMN_NUMBER, SHARE(summed_seconds), 0, KEY},
+    {"bytes", COLUMN_AMOUNT, SHARE(volume.bytes), LOADS | READINGS, SUM},
+    {"ip_bytes", COLUMN_AMOUNT, SHARE(volume.ip_bytes), LOADS, SUM},
+    {"packets", COLUMN_AMOUNT, SHARE(volume.packets), LOADS | TALLIES, SUM},
+    {"variance", COLUMN_REAL, SHARE(volume.variance), LOADS | TALLIES | MOVERS, SUM},
+
+    {"part", COLUMN_WORD, FACT(part), TALLIES, WORDS(parts)},
+    {"label", COLUMN_NAME, FACT(label), TALLIES, KEY},
+    {"start_ns", COLUMN_INTEGER, SHARE(active.start_ns), TALLIES, INTERVAL},
+    {"end_ns", COLUMN_INTEGER, SHARE(active.end_ns), TALLIES, INTERVAL},
+    {"role", COLUMN_WORD, FACT(role), MOVERS, WORDS(roles)},
+    {"address", COLUMN_ADDRESS, FACT(address), MOVERS | SUSPECTS, KEY},
+
+    {"source_kind", COLUMN_WORD, FACT(source_kind), HEALTH, WORDS(source_kinds)},
+    {"point", COLUMN_NAME, FACT(point), HEALTH, KEY},
+    {"batches", COLUMN_AMOUNT, FACT(batches), HEALTH, SUM},
+    {"dropped_frames", COLUMN_AMOUNT, FACT(dropped_frames), HEALTH, SUM},
+    {"lost_events", COLUMN_AMOUNT, FACT(lost_events), HEALTH, SUM},
+    {"lost_batches", COLUMN_AMOUNT, FACT(lost_batches), HEALTH, SUM},
+    {"sample_max", COLUMN_AMOUNT, FACT(sample_max), HEALTH, .merge = MERGE_MAX},
+    {"opened_ns", COLUMN_INTEGER, FACT(opened_ns), HANDSHAKES, KEY},
+    {"clock_offset_ns", COLUMN_INTEGER, FACT(clock_offset_ns), HANDSHAKES, KEY},
+};
+
+const size_t column_count = COUNT_OF(columns);
+
+_Static_assert(COUNT_OF(columns) <= COLUMNS_MAX, "a column_set has a bit for each");
+_Static_assert(offsetof(struct fact, share) == 0, "a share's columns are a fact's");
+
+column_set column_bit_at(size_t offset)
+{
+    column_set set = 0;
+
+    for (size_t i = 0; i < column_count; i++)
+        set |= (column_set)(columns[i].offset == offset) << i;
+    return set;
+}
+
+column_set shape_columns(enum shape shape)
+{
+    column_set set = 0;
+
+    for (size_t i = 0; i < column_count; i++)
+        set |= (column_set)(columns[i].shapes >> shape & 1) << i;
+    return set;
+}
+
+_Static_assert(SHAPE_COUNT - SHAPE_LOADS == FACT_KIND_COUNT - FACT_LOAD, "in the same order");
+
+enum fact_kind shape_fact_kind(enum shape shape)
+{
+    return shape < SHAPE_LOADS ? FACT_SHARE : (enum fact_kind)(FACT_LOAD + (shape - SHAPE_LOADS));
+}
+
+enum shape fact_shape(enum fact_kind kind)
+{
+    return (enum shape)(SHAPE_LOADS + (kind - FACT_LOAD));
+}
+
+column_set measure_columns(void)
+{
+    column_set set = 0;
+
+    for (size_t i = 0; i < column_count; i++)
+        set |= (column_set)(columns[i].merge != MERGE_KEY) << i;
+    return set;
+}
+
+column_set interval_columns(void)
+{
+    column_set set = 0;
+
+    for (size_t i = 0; i < column_count; i++)
+        set |= (column_set)columns[i].of_an_interval << i;
+    return set;
+}
+
+const struct column *dimension_find(const char *name, struct error *err)
 {
     char allowed[512] = "", spelt[32];
 
@@ -66,9 +191,9 @@ const struct dimension *dimension_find(const char *name, struct error *err)
     for (char *hyphen; (hyphen = strchr(spelt, '-'));)
         *hyphen = '_';
     for (size_t i = 0; i < DIMENSION_COUNT; i++) {
-        if (!strcasecmp(spelt, dimensions[i].name))
-            return &dimensions[i];
-        text_list_add(allowed, sizeof allowed, dimensions[i].name);
+        if (!strcasecmp(spelt, columns[i].name))
+            return &columns[i];
+        text_list_add(allowed, sizeof allowed, columns[i].name);
     }
     error_format(err, "\"%.64s\" is not a dimension; there are %s", name, allowed);
     return NULL;
@@ -84,84 +209,104 @@ const char *reason_meaning(enum reason reason)
     return reason_meanings[reason];
 }
 
-/* Any dimension's value. */
+const char *ledger_part_name(enum ledger_part part)
+{
+    return parts[part];
+}
+
+const char *source_kind_name(enum source_kind kind)
+{
+    return source_kinds[kind];
+}
+
+/* Any column's value. */
 union value {
     struct addr addr;
     int64_t time_ns;
     uint32_t number;
 };
 
-static union value load(const struct dimension *dimension, const void *bytes)
+static union value load(const struct column *column, const void *bytes)
 {
     union value value = {0};
 
-    memcpy(&value, bytes, dimension_size(dimension));
+    memcpy(&value, bytes, column_size(column));
     return value;
 }
 
-const char *dimension_text(const struct dimension *dimension, const void *bytes,
-                           const struct names *names, char text[VALUE_TEXT_SIZE])
+const char *column_format(const struct column *column, const void *bytes, const struct names *names,
+                          char text[VALUE_TEXT_SIZE])
 {
-    const union value value = load(dimension, bytes);
+    const union value value = load(column, bytes);
 
-    switch (dimension->type) {
-    case DIMENSION_NAME:
+    switch (column->type) {
+    case COLUMN_NAME:
         return names_text(names, value.number);
-    case DIMENSION_WORD:
-        return dimension->words[value.number];
-    case DIMENSION_ADDRESS:
+    case COLUMN_WORD:
+        return column->words[value.number];
+    case COLUMN_ADDRESS:
         return share_addr_format(&value.addr, text);
-    case DIMENSION_TIME:
+    case COLUMN_TIME:
         return time_format(value.time_ns, text);
-    case DIMENSION_PROTOCOL:
-    case DIMENSION_NUMBER:
+    default:
         break;
     }
     if (value.number == NUMBER_UNKNOWN)
         return NULL;
-    if (dimension->type == DIMENSION_PROTOCOL && protocol_name((uint8_t)value.number))
+    if (column->type == COLUMN_PROTOCOL && protocol_name((uint8_t)value.number))
         return protocol_name((uint8_t)value.number);
     snprintf(text, VALUE_TEXT_SIZE, "%u", value.number);
     return text;
 }
 
-json_t *dimension_json(const struct dimension *dimension, const void *bytes,
-                       const struct names *names)
+json_t *column_json(const struct column *column, const void *bytes, const struct names *names)
 {
     char buffer[VALUE_TEXT_SIZE];
-    const char *text = dimension_text(dimension, bytes, names, buffer);
+    const char *text = column_format(column, bytes, names, buffer);
 
     if (!text)
         return json_null();
-    if (dimension->type == DIMENSION_NUMBER || dimension->type == DIMENSION_PROTOCOL)
-        return json_integer(load(dimension, bytes).number);
+    if (column->type == COLUMN_NUMBER || column->type == COLUMN_PROTOCOL)
+        return json_integer(load(column, bytes).number);
     return json_string(text);
 }
 
-uint32_t dimension_value_of_text(const struct dimension *dimension, const char *text,
-                                 struct names *names)
+uint32_t column_value_of_text(const struct column *column, const char *text, struct names *names)
 {
-    if (dimension->type == DIMENSION_NAME)
+    if (column->type == COLUMN_NAME)
         return names_add(names, text);
-    for (uint32_t value = 0; text && value < dimension->word_count; value++)
-        if (dimension->words[value] && !strcmp(text, dimension->words[value]))
+    for (uint32_t value = 0; text && value < column->word_count; value++)
+        if (column->words[value] && !strcmp(text, column->words[value]))
             return value;
     return 0;
 }
 
-int dimension_compare(const struct dimension *dimension, const void *left, const void *right,
-                      const struct names *names)
+int column_compare(const struct column *column, const void *left, const void *right,
+                   const struct names *names)
 {
-    const union value a = load(dimension, left), b = load(dimension, right);
+    const union value a = load(column, left), b = load(column, right);
 
-    switch (dimension->type) {
-    case DIMENSION_NAME:
+    switch (column->type) {
+    case COLUMN_NAME:
         return names_compare(names, a.number, b.number);
-    case DIMENSION_ADDRESS:
+    case COLUMN_ADDRESS:
         return addr_compare(&a.addr, &b.addr);
-    case DIMENSION_TIME:
+    case COLUMN_TIME:
+    case COLUMN_INTEGER:
         return COMPARE(a.time_ns, b.time_ns);
     default:
         return COMPARE(a.number, b.number);
     }
+}
+
+int columns_compare(column_set set, const void *left, const void *right, const struct names *names)
+{
+    FOR_EACH_COLUMN (column, set) {
+        const int order =
+            column_compare(column, column_value(column, left), column_value(column, right), names);
+
+        if (order)
+            return order;
+    }
+    return 0;
 }

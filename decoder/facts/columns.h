@@ -1,65 +1,142 @@
-/* The ways to slice traffic. One table drives --by, --where, grouping and every output. */
+/*
+ * The columns of facts. One table drives --by, --where, grouping, every output, and both stores'
+ * schemas, inserts and migrations.
+ */
 #pragma once
 
 #include <jansson.h>
 
 #include "common/error.h"
-#include "decoder/facts/share.h"
+#include "decoder/facts/fact.h"
 
-enum dimension_type {
-    DIMENSION_NAME,
-    DIMENSION_NUMBER,
-    DIMENSION_PROTOCOL,
-    DIMENSION_WORD, /* one of a fixed few */
-    DIMENSION_ADDRESS,
-    DIMENSION_TIME,
+enum column_type {
+    COLUMN_NAME,
+    COLUMN_NUMBER,
+    COLUMN_PROTOCOL,
+    COLUMN_WORD, /* one of a fixed few */
+    COLUMN_ADDRESS,
+    COLUMN_TIME,
+    COLUMN_FLAG,
+    COLUMN_INTEGER, /* 64 bits, signed */
+    COLUMN_AMOUNT,  /* 64 bits, unsigned */
+    COLUMN_REAL,
 };
 
-struct dimension {
+/* What becomes of a column when rows are merged. */
+enum merge { MERGE_KEY, MERGE_SUM, MERGE_MAX };
+
+/* Which columns a row has. The first four are of shares; each of the rest is of one kind of fact.
+ */
+enum shape {
+    SHAPE_FLOWS,
+    SHAPE_DETAILS, /* all but addresses, sport and dport, which would make nearly a row a flow */
+    SHAPE_OWNERS,
+    SHAPE_USERS,
+    SHAPE_LOADS,
+    SHAPE_TALLIES,
+    SHAPE_MOVERS,
+    SHAPE_SUSPECTS,
+    SHAPE_HEALTH,
+    SHAPE_HANDSHAKES,
+    SHAPE_COUNT,
+};
+
+struct column {
     const char *name;
-    enum dimension_type type;
+    enum column_type type;
+    size_t offset;   /* in struct fact, and so in struct share */
+    unsigned shapes; /* a bit for each that has it */
+    enum merge merge;
     bool of_the_wire;         /* known without a join */
-    size_t offset;            /* in struct share */
+    bool of_an_interval;      /* rows of a minute or more lack it */
     const char *const *words; /* by value; NULL stands for null */
     size_t word_count;
 };
 
-enum { DIMENSION_COUNT = 25, VALUE_TEXT_SIZE = 48 };
+/* The dimensions, which users may name, come first. */
+enum { DIMENSION_COUNT = 25, COLUMNS_MAX = 64, VALUE_TEXT_SIZE = 48 };
 
-extern const struct dimension dimensions[DIMENSION_COUNT];
+extern const struct column columns[];
+extern const size_t column_count;
 
-#define DIMENSION_IS(dimension, member) ((dimension)->offset == offsetof(struct share, member))
+/* A bit for each of `columns`. */
+typedef uint64_t column_set;
+
+#define FACT_COLUMN(member) column_bit_at(offsetof(struct fact, member))
+#define SHARE_COLUMN(member) FACT_COLUMN(share.member)
+#define COLUMN_IS(column, member) ((column)->offset == offsetof(struct share, member))
+
+/* In the order of the table. */
+#define FOR_EACH_COLUMN(column, set)                                      \
+    for (const struct column *column = column_after(NULL, set); (column); \
+         (column) = column_after(column, set))
+
+static inline const struct column *column_after(const struct column *column, column_set set)
+{
+    if (column)
+        set &= ~(column_set)1 << (column - columns);
+    return set ? &columns[__builtin_ctzll(set)] : NULL;
+}
+
+column_set column_bit_at(size_t offset);
+column_set shape_columns(enum shape shape);
+enum fact_kind shape_fact_kind(enum shape shape);
+
+/* For any kind but shares, which have several. */
+enum shape fact_shape(enum fact_kind kind);
+
+/* Those that are summed or maximised. */
+column_set measure_columns(void);
+
+/* Those that tell times within a minute apart. */
+column_set interval_columns(void);
 
 /* In any letter case. The error lists them all. */
-const struct dimension *dimension_find(const char *name, struct error *err);
+const struct column *dimension_find(const char *name, struct error *err);
 
 const char *reason_name(enum reason reason);
 const char *reason_meaning(enum reason reason);
+const char *ledger_part_name(enum ledger_part part);
+const char *source_kind_name(enum source_kind kind);
 
-static inline size_t dimension_size(const struct dimension *dimension)
+static inline size_t column_size(const struct column *column)
 {
-    if (dimension->type == DIMENSION_ADDRESS)
+    if (column->type == COLUMN_ADDRESS)
         return sizeof(struct addr);
-    return dimension->type == DIMENSION_TIME ? sizeof(int64_t) : sizeof(uint32_t);
+    if (column->type == COLUMN_FLAG)
+        return sizeof(bool);
+    return column->type < COLUMN_ADDRESS ? sizeof(uint32_t) : sizeof(uint64_t);
 }
 
-/* A value is the bytes of the share's member, at any alignment. */
-static inline const void *dimension_value(const struct dimension *dimension,
-                                          const struct share *share)
+static inline bool column_is_text(const struct column *column)
 {
-    return (const char *)share + dimension->offset;
+    return column->type == COLUMN_NAME || column->type == COLUMN_WORD;
 }
 
-/* As people read it; NULL for null. The result may or may not be in `text`. */
-const char *dimension_text(const struct dimension *dimension, const void *bytes,
-                           const struct names *names, char text[VALUE_TEXT_SIZE]);
-json_t *dimension_json(const struct dimension *dimension, const void *bytes,
-                       const struct names *names);
+/* A value is the bytes of a member, at any alignment. `row` is a fact, or for its columns a share.
+ */
+static inline const void *column_value(const struct column *column, const void *row)
+{
+    return (const char *)row + column->offset;
+}
 
-/* The reverse, for names and words. An unknown word is the dimension's first. */
-uint32_t dimension_value_of_text(const struct dimension *dimension, const char *text,
-                                 struct names *names);
+static inline void column_set_value(const struct column *column, struct fact *fact,
+                                    const void *value)
+{
+    memcpy((char *)fact + column->offset, value, column_size(column));
+}
 
-/* An order that does not depend on the order of the input. */
-int dimension_compare(const struct dimension *dimension, const void *left, const void *right,
-                      const struct names *names);
+/* A dimension or text as people read it; NULL for null. The result may or may not be in `text`. */
+const char *column_format(const struct column *column, const void *bytes, const struct names *names,
+                          char text[VALUE_TEXT_SIZE]);
+json_t *column_json(const struct column *column, const void *bytes, const struct names *names);
+
+/* The reverse, for names and words. An unknown word is the column's first. */
+uint32_t column_value_of_text(const struct column *column, const char *text, struct names *names);
+
+/* An order of dimensions that does not depend on the order of the input. */
+int column_compare(const struct column *column, const void *left, const void *right,
+                   const struct names *names);
+
+/* The same over several columns of two rows. */
+int columns_compare(column_set set, const void *left, const void *right, const struct names *names);

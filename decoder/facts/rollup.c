@@ -1,28 +1,25 @@
 #include "decoder/facts/rollup.h"
 
-_Static_assert(sizeof(struct rollup_key) ==
-                   sizeof(int64_t) + (DIMENSION_COUNT + 1) * sizeof(uint32_t),
-               "a key has no padding");
-
-dimension_set rollup_details(void)
+static void pack(struct rollup *rollup, column_set set)
 {
-    return ((dimension_set)1 << DIMENSION_COUNT) - 1 - DIMENSION_BIT(src) - DIMENSION_BIT(dst) -
-           DIMENSION_BIT(sport) - DIMENSION_BIT(dport) - DIMENSION_BIT(time_ns);
+    size_t at = rollup->rows.item_size;
+
+    FOR_EACH_COLUMN (column, set) {
+        rollup->packed[rollup->count++] =
+            (struct packed_column){(uint16_t)column->offset, (uint16_t)column_size(column),
+                                   (uint16_t)at, column->merge, column->type == COLUMN_REAL};
+        at += column_size(column);
+    }
+    rollup->rows.item_size = (at + 7) / 8 * 8;
 }
 
-dimension_set rollup_owners(void)
+void rollup_init(struct rollup *rollup, column_set kept, int64_t step_ns)
 {
-    return DIMENSION_BIT(user) | DIMENSION_BIT(team) | DIMENSION_BIT(program) |
-           DIMENSION_BIT(service) | DIMENSION_BIT(link) | DIMENSION_BIT(direction) |
-           DIMENSION_BIT(basis) | DIMENSION_BIT(reason);
-}
-
-void rollup_init(struct rollup *rollup, dimension_set kept, int64_t step_ns)
-{
-    *rollup = (struct rollup){.step_ns = step_ns, .rows = MAP_OF(struct rollup_row, key)};
-    for (size_t i = 0; i < DIMENSION_COUNT; i++)
-        if (kept >> i & 1)
-            rollup->kept[rollup->kept_count++] = (uint8_t)i;
+    *rollup = (struct rollup){.step_ns = step_ns, .rows.item_size = sizeof(int64_t)};
+    pack(rollup, kept & ~measure_columns() & ~SHARE_COLUMN(time_ns));
+    rollup->key_count = rollup->count;
+    rollup->rows.key_size = rollup->rows.item_size;
+    pack(rollup, kept & measure_columns());
 }
 
 void rollup_release(struct rollup *rollup)
@@ -30,32 +27,47 @@ void rollup_release(struct rollup *rollup)
     map_release(&rollup->rows);
 }
 
-void rollup_add(void *context, const struct share *shares, size_t count)
+/* Nearly every value is a name, and a constant size makes its copy one move. */
+static inline void copy_value(char *to, const char *from, size_t size)
 {
-    struct rollup *rollup = context;
-    struct rollup_key key = {0};
-
-    for (const struct share *share = shares; share < shares + count; share++) {
-        key.time_ns = time_floor(share->time_ns, rollup->step_ns);
-        key.counted = share->counted;
-        for (size_t i = 0; i < rollup->kept_count; i++)
-            memcpy(&key.values[rollup->kept[i]],
-                   dimension_value(&dimensions[rollup->kept[i]], share), sizeof(uint32_t));
-        volume_add(&((struct rollup_row *)map_obtain(&rollup->rows, &key))->volume, &share->volume);
-    }
+    if (size == sizeof(uint32_t))
+        memcpy(to, from, sizeof(uint32_t));
+    else
+        memcpy(to, from, size);
 }
 
-void rollup_add_rows(struct rollup *rollup, const struct rollup *finer)
+static void merge_value(const struct packed_column *column, void *sum, const void *value)
 {
-    struct rollup_key key = {0};
+    if (column->is_real)
+        *(double *)sum += *(const double *)value;
+    else if (column->merge == MERGE_SUM)
+        *(uint64_t *)sum += *(const uint64_t *)value;
+    else
+        *(uint64_t *)sum = MAX_OF(*(uint64_t *)sum, *(const uint64_t *)value);
+}
 
-    for (size_t at = 0; at < finer->rows.count; at++) {
-        const struct rollup_row *row = map_item(&finer->rows, at);
+void rollup_add(struct rollup *rollup, const void *row)
+{
+    const int64_t time_ns = ((const struct share *)row)->time_ns;
+    const struct packed_column *column = rollup->packed;
+    int64_t key[sizeof(struct fact) / sizeof(int64_t)];
 
-        key.time_ns = time_floor(row->key.time_ns, rollup->step_ns);
-        key.counted = row->key.counted;
-        for (size_t i = 0; i < rollup->kept_count; i++)
-            key.values[rollup->kept[i]] = row->key.values[rollup->kept[i]];
-        volume_add(&((struct rollup_row *)map_obtain(&rollup->rows, &key))->volume, &row->volume);
-    }
+    key[rollup->rows.key_size / sizeof *key - 1] = 0;
+    key[0] = rollup->step_ns ? time_floor(time_ns, rollup->step_ns) : time_ns;
+    for (; column < rollup->packed + rollup->key_count; column++)
+        copy_value((char *)key + column->at, (const char *)row + column->offset, column->size);
+
+    char *sums = map_obtain(&rollup->rows, key);
+
+    for (; column < rollup->packed + rollup->count; column++)
+        merge_value(column, sums + column->at, (const char *)row + column->offset);
+}
+
+void rollup_get(const struct rollup *rollup, size_t index, struct fact *fact)
+{
+    const char *row = map_item(&rollup->rows, index);
+
+    memcpy(&fact->share.time_ns, row, sizeof(int64_t));
+    for (const struct packed_column *it = rollup->packed; it < rollup->packed + rollup->count; it++)
+        copy_value((char *)fact + it->offset, row + it->at, it->size);
 }

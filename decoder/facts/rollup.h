@@ -1,41 +1,26 @@
-/* Shares summed by step and by some of their dimensions: the rows of a store's tiers. */
+/* Facts merged by a step of time and by some of their columns. */
 #pragma once
 
-#include "decoder/query/traffic.h"
-
-/* All but addresses, sport and dport, which would make nearly a row a flow. */
-dimension_set rollup_details(void);
-
-/* Who, where and why: few enough rows to scan a year of. */
-dimension_set rollup_owners(void);
-
-struct rollup_row {
-    struct rollup_key {
-        int64_t time_ns;
-        uint32_t counted;
-        uint32_t values[DIMENSION_COUNT]; /* by index in `dimensions`; 0 for those not kept */
-    } key;
-    struct volume volume;
-};
+#include "common/map.h"
+#include "decoder/facts/columns.h"
 
 struct rollup {
-    int64_t step_ns;
-    uint8_t kept[DIMENSION_COUNT]; /* indexes in `dimensions` */
-    size_t kept_count;
-    struct map rows;
+    int64_t step_ns; /* 0: times stay as they are */
+    struct map rows; /* each is its time, its keys and then its measures, packed */
+    struct packed_column {
+        uint16_t offset, size; /* in the fact */
+        uint16_t at;           /* in the row */
+        uint8_t merge;
+        bool is_real;
+    } packed[COLUMNS_MAX];
+    size_t key_count, count;
 };
 
-/* `kept` has neither addresses nor time. */
-void rollup_init(struct rollup *rollup, dimension_set kept, int64_t step_ns);
+void rollup_init(struct rollup *rollup, column_set kept, int64_t step_ns);
 void rollup_release(struct rollup *rollup);
 
-/* The context is the rollup. */
-void rollup_add(void *context, const struct share *shares, size_t count);
+/* `row` is a fact, or a share if that has all the columns. */
+void rollup_add(struct rollup *rollup, const void *row);
 
-/* Adds the rows of a rollup that is at least as fine. */
-void rollup_add_rows(struct rollup *rollup, const struct rollup *finer);
-
-static inline void share_set_value(struct share *share, size_t dimension, uint32_t value)
-{
-    memcpy((char *)share + dimensions[dimension].offset, &value, sizeof value);
-}
+/* Sets the time and the columns that are kept. */
+void rollup_get(const struct rollup *rollup, size_t index, struct fact *fact);

@@ -46,6 +46,8 @@ struct share {
     name_id user, team, program, script, job, host, service, dataset;
     name_id peer_user, peer_program, peer_host;
 
+    uint32_t
+        summed_seconds; /* of a store's row: how much time it is a sum over; 0 for an interval */
     uint8_t tcp_flags;
     bool returning;  /* with a service: acknowledgements and requests for data that goes the other
                         way */

@@ -46,6 +46,7 @@ void catalog_free(struct catalog *catalog)
     }
     for (size_t i = 0; i < catalog->file_count; i++)
         free(catalog->files[i].path);
+    span_set_release(&catalog->hours_only);
     free(catalog->files);
     if (catalog->open_fd >= 0)
         close(catalog->open_fd);

@@ -77,6 +77,7 @@ struct catalog {
     struct roster roster;
     struct span probed; /* from the first probe batch to the last */
     int64_t slot_ns;    /* the shortest time that every probe's interval divides; 0 with none */
+    struct span_set hours_only; /* of a store: whole hours whose link readings have expired */
 
     struct catalog_file *files;
     size_t file_count, file_capacity;

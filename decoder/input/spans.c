@@ -101,3 +101,25 @@ struct span span_set_hull(const struct span_set *set)
 {
     return set->count ? span_hull(set->spans[0], set->spans[set->count - 1]) : (struct span){0};
 }
+
+void span_set_add_all(struct span_set *set, const struct span_set *other)
+{
+    for (size_t i = 0; i < other->count; i++)
+        span_set_add(set, other->spans[i]);
+}
+
+void span_set_remove_all(struct span_set *set, const struct span_set *other)
+{
+    for (size_t i = 0; i < other->count; i++)
+        span_set_remove(set, other->spans[i]);
+}
+
+void span_set_keep(struct span_set *set, const struct span_set *other)
+{
+    struct span_set common = {0};
+
+    for (size_t i = 0; i < set->count; i++)
+        span_set_add_common(&common, other, set->spans[i]);
+    span_set_release(set);
+    *set = common;
+}

@@ -91,6 +91,12 @@ void span_set_remove(struct span_set *set, struct span span);
 
 /* Adds the part of `other` that lies within `span`. */
 void span_set_add_common(struct span_set *set, const struct span_set *other, struct span span);
+
+/* With all of another set: its union, difference and intersection. */
+void span_set_add_all(struct span_set *set, const struct span_set *other);
+void span_set_remove_all(struct span_set *set, const struct span_set *other);
+void span_set_keep(struct span_set *set, const struct span_set *other);
+
 void span_set_release(struct span_set *set);
 
 /* The index of the first span that ends after that time; `count` if there is none. */

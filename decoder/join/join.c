@@ -3,10 +3,13 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 
+#include "decoder/facts/readings.h"
+#include "decoder/join/clock_match.h"
 #include "decoder/join/losses.h"
 #include "decoder/join/observers.h"
 #include "decoder/join/owners.h"
 #include "decoder/join/services.h"
+#include "decoder/join/tallies.h"
 
 /*
  * What the shares from one end of a flow have in common with those of the flow before. Flows are
@@ -20,13 +23,18 @@ struct crossing {
 
 struct join {
     struct catalog *catalog;
-    const struct join_request *request;
+    const struct scan *scan;
     struct placer placer;
     struct observers *observers; /* NULL where every link counts */
     struct owners owners;
     struct services services;
     bool passes_on; /* there is usage, so shares go through the services */
     struct share_stream owned, passed_on;
+
+    /* What the shares are made into, where the scan wants it */
+    struct tallies tallies;
+    struct readings readings;
+    struct handshakes handshakes;
 
     /* The current batch */
     const struct loaded_batch *loaded;
@@ -45,13 +53,18 @@ static bool place_share(struct join *join, struct share *share, name_id src_site
     share->direction = direction_at(join->link->site, src_site, dst_site, by_mac);
     share->counted = !join->observers || observers_count(join->observers, join->link_index,
                                                          src_site, dst_site, share->direction);
-    return share->counted || join->request->scope != JOIN_COUNTED_ONCE;
+    return share->counted || join->scan->scope != SCOPE_COUNTED_ONCE;
 }
 
-static void report_tally(const struct join *join, const struct tally *tally)
+static bool wants_tallies(const struct scan *scan)
 {
-    if (join->request->tally && tally->volume.packets)
-        join->request->tally(join->request->context, tally);
+    return scan_wants(scan, FACT_LOAD) || scan_wants(scan, FACT_TALLY);
+}
+
+static void report_tally(struct join *join, const struct tally *tally)
+{
+    if (wants_tallies(join->scan) && tally->volume.packets)
+        tallies_add_other(&join->tallies, tally);
 }
 
 static void join_tally(struct join *join, const struct tally *tally)
@@ -148,13 +161,15 @@ static void join_batch(struct join *join, struct stored_batch *batch)
     join->crossings[0] = join->crossings[1] =
         (struct crossing){.share = share_of_interval(join->link->name, start_ns)};
 
-    if (join->request->batch)
-        join->request->batch(join->request->context, &batch->header);
+    if (wants_tallies(join->scan))
+        tallies_begin(&join->tallies, &batch->header);
     for (size_t i = 0; i < join->loaded->counts.tallies; i++)
         join_tally(join, &join->loaded->tallies[i]);
     while ((count = batch_reader_flows(catalog->reader, flows, FLOW_BURST)))
         join_flows(join, flows, count);
     share_stream_flush(&join->owned);
+    if (wants_tallies(join->scan))
+        tallies_finish(&join->tallies);
 }
 
 static void enter_slot(struct join *join, struct span slot)
@@ -167,24 +182,58 @@ static void enter_slot(struct join *join, struct span slot)
         services_enter_slot(&join->services, slot);
 }
 
-static struct join *join_new(struct catalog *catalog, const struct join_request *request)
+static bool wants_readings(const struct scan *scan)
+{
+    return scan_wants(scan, FACT_MOVER) || scan_wants(scan, FACT_SUSPECT);
+}
+
+static void leave_slot(struct join *join)
+{
+    readings_flush(&join->readings);
+    handshakes_match_near(&join->handshakes, &join->owners.index);
+    handshakes_flush(&join->handshakes, scan_sink(join->scan));
+}
+
+static void on_shares(void *context, const struct share *shares, size_t count)
+{
+    struct join *join = context;
+    const struct scan *scan = join->scan;
+
+    if (scan_wants(scan, FACT_SHARE) && !join->readings.gives_shares)
+        scan->shares(scan->context, shares, count);
+    if (wants_tallies(scan))
+        tallies_add_shares(&join->tallies, shares, count);
+    if (wants_readings(scan))
+        readings_add(&join->readings, shares, count);
+    if (scan_wants(scan, FACT_HANDSHAKE))
+        handshakes_note(&join->handshakes, join->catalog, shares, count);
+}
+
+static struct join *join_new(struct catalog *catalog, const struct scan *scan,
+                             struct unmatched *unmatched)
 {
     struct join *join = memory_alloc(1, sizeof *join);
 
     join->catalog = catalog;
-    join->request = request;
+    join->scan = scan;
     join->placer = placer_make(catalog);
-    join->owned.deliver = join->passed_on.deliver = request->shares;
-    join->owned.context = join->passed_on.context = request->context;
-    if (request->scope != JOIN_EACH_LINK)
-        join->observers = observers_new(catalog, &join->placer);
-    owners_init(&join->owners, catalog, &join->owned);
+    join->owned.deliver = join->passed_on.deliver = on_shares;
+    join->owned.context = join->passed_on.context = join;
+    if (scan->scope != SCOPE_EACH_LINK)
+        join->observers = observers_new(catalog, &join->placer, unmatched);
+    owners_init(&join->owners, catalog, &join->owned, unmatched);
     services_init(&join->services, catalog, &join->owners.accounts, &join->passed_on);
+    tallies_init(&join->tallies, catalog, scan);
+    readings_init(&join->readings, scan, catalog);
+    handshakes_init(&join->handshakes, true);
     return join;
 }
 
 static void join_free(struct join *join)
 {
+    handshakes_release(&join->handshakes);
+    readings_release(&join->readings);
+    tallies_release(&join->tallies);
     services_release(&join->services);
     owners_release(&join->owners);
     observers_free(join->observers);
@@ -192,24 +241,36 @@ static void join_free(struct join *join)
     free(join);
 }
 
+static bool wants_batch(const struct scan *scan, const struct stored_batch *batch)
+{
+    return batch->header.kind == SOURCE_PROBE &&
+           span_holds(scan->range, batch_interval_start_ns(&batch->header)) &&
+           scan_wants_link(scan, batch->header.link);
+}
+
 static void walk(struct join *join)
 {
     struct catalog *catalog = join->catalog;
-    const struct span range = join->request->range;
+    const struct span range = join->scan->range;
+    const size_t after = catalog_seek(catalog, range.end_ns + catalog->slot_ns);
     struct span slot = {0};
 
-    for (size_t i = catalog_seek(catalog, range.start_ns); i < catalog->batch_count; i++) {
+    for (size_t i = catalog_seek(catalog, range.start_ns); i < after; i++) {
         struct stored_batch *batch = &catalog->batches[i];
 
-        if (!join_wants_batch(join->request, batch))
+        if (!wants_batch(join->scan, batch))
             continue;
+        if (cancellation_has_come(join->scan->cancellation))
+            break;
         if (!span_holds(slot, batch->header.start_ns)) {
+            leave_slot(join);
             slot.start_ns = time_floor(batch->header.start_ns, catalog->slot_ns);
             slot.end_ns = slot.start_ns + catalog->slot_ns;
             enter_slot(join, slot);
         }
         join_batch(join, batch);
     }
+    leave_slot(join);
 }
 
 static void estimate_payload(void *payload, const struct share *shares, size_t count)
@@ -233,13 +294,14 @@ static void prepare_services(struct join *join, struct span usage_span)
 
     payload_add_sockets(payload, join->catalog, &join->owners.accounts, &join->placer, usage_span);
     if (payload->has_unweighed) {
-        const struct join_request request = {
+        const struct scan scan = {
             .range = {time_floor(usage_span.start_ns, join->catalog->slot_ns), usage_span.end_ns},
-            .scope = JOIN_COUNTED_ONCE,
+            .wanted = WANT(FACT_SHARE),
+            .scope = SCOPE_COUNTED_ONCE,
             .shares = estimate_payload,
             .context = payload,
         };
-        struct join *ahead = join_new(join->catalog, &request);
+        struct join *ahead = join_new(join->catalog, &scan, NULL);
 
         walk(ahead);
         join_free(ahead);
@@ -250,49 +312,55 @@ static void prepare_services(struct join *join, struct span usage_span)
     join->owned.context = &join->services;
 }
 
-int join_run(struct catalog *catalog, const struct join_request *request, struct error *err)
+static void join_range(struct catalog *catalog, const struct scan *scan,
+                       struct unmatched *unmatched)
 {
-    const struct span usage_span = services_usage_span(catalog, request->range);
-    struct join *join = join_new(catalog, request);
+    const struct span usage_span = services_usage_span(catalog, scan->range);
+    struct join *join = join_new(catalog, scan, unmatched);
 
     if (span_length(usage_span) && catalog->slot_ns)
         prepare_services(join, usage_span);
     walk(join);
-    if (!request->quiet)
-        losses_warn(catalog, request);
-    if (!request->quiet && join->observers)
+    if (!scan->quiet)
+        losses_warn(catalog, scan);
+    if (!scan->quiet && join->observers)
         observers_warn(join->observers);
     join_free(join);
+}
+
+/* Damage makes a gap, which matters to a comparison with the counters before the sums begin. */
+static void find_damage(struct catalog *catalog, const struct scan *scan)
+{
+    for (size_t i = 0; catalog->counter_count && i < catalog->batch_count; i++)
+        if (wants_batch(scan, &catalog->batches[i]))
+            catalog_load(catalog, &catalog->batches[i]);
+}
+
+int join_run(struct catalog *catalog, const struct scan *scan, struct unmatched *unmatched,
+             struct error *err)
+{
+    if (scan->wanted & ~WANT(FACT_HEALTH))
+        join_range(catalog, scan, unmatched);
+    else if (scan->wants_counters)
+        find_damage(catalog, scan);
+    if (scan_wants(scan, FACT_HEALTH))
+        losses_give_health(catalog, scan);
+    if (cancellation_check(scan->cancellation, err) < 0)
+        return -1;
     return scratch_check(&catalog->scratch, err);
 }
 
-struct span link_covered_span(const struct catalog *catalog, name_id link, struct span range)
+static int scan_catalog(const struct traffic *traffic, const struct scan *scan, struct error *err)
 {
-    struct span covered = {0};
-
-    for (size_t i = 0; i < catalog->feeds.count; i++) {
-        const struct feed *feed = map_item(&catalog->feeds, i);
-
-        if (feed->key.kind != SOURCE_PROBE || feed->key.name != link || !feed->interval_ns)
-            continue;
-
-        const struct span whole_intervals = {time_ceil(range.start_ns, feed->interval_ns),
-                                             time_ceil(range.end_ns, feed->interval_ns)};
-        for (size_t k = 0; k < feed->covered.count; k++)
-            covered = span_hull(covered, span_intersect(feed->covered.spans[k], whole_intervals));
-    }
-    return span_length(covered) ? covered : (struct span){0};
+    return join_run(traffic->catalog, scan, NULL, err);
 }
 
-struct span join_covered_span(const struct catalog *catalog, const struct join_request *request)
+static void match_in_catalog(const struct traffic *traffic, struct handshakes *handshakes)
 {
-    struct span covered = {0};
+    handshakes_match_far(handshakes, 1, traffic->catalog);
+}
 
-    for (size_t i = 0; i < catalog->links.count; i++) {
-        const struct catalog_link *link = map_item(&catalog->links, i);
-
-        if (join_wants_link(request, link->name))
-            covered = span_hull(covered, link_covered_span(catalog, link->name, request->range));
-    }
-    return covered;
+struct traffic traffic_of_catalog(struct catalog *catalog)
+{
+    return (struct traffic){catalog, scan_catalog, match_in_catalog, NULL};
 }

@@ -33,12 +33,25 @@ static char *describe_extent(const struct span_set *set, struct span range)
         time_format(time_floor(extent_within(set, range).start_ns, NS_PER_MS), first));
 }
 
+void losses_warn_of_gaps(const struct catalog *catalog, const struct feed_key *source,
+                         const struct span_set *gaps, struct span range, const char *cause)
+{
+    char *extent = describe_extent(gaps, range), name[FEED_TEXT_SIZE];
+
+    if (extent)
+        warning_place(warnings_add(catalog->warnings, WARNING_GAP, "%s: batches are missing %s%s",
+                                   feed_describe(catalog, source, name), extent, cause),
+                      source->kind == SOURCE_PROBE ? source->name : NAME_NONE,
+                      extent_within(gaps, range));
+    free(extent);
+}
+
 static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
                          const struct feed_loss *sum, struct span range)
 {
     const struct loss *loss = &sum->loss;
     const uint64_t dropped = loss_frames(loss);
-    char *gaps = describe_extent(&feed->gaps, range), *lossy = describe_extent(&feed->lossy, range);
+    char *lossy = describe_extent(&feed->lossy, range);
     const name_id link = feed->key.kind == SOURCE_PROBE ? feed->key.name : NAME_NONE;
     const char *cause = loss->batches ? "; its spool was full or could not be written" : "";
     char name[FEED_TEXT_SIZE];
@@ -46,10 +59,8 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
     if (span_set_overlap(&feed->discarded, range))
         cause = "; its spool was full, and --spool-limit discarded the oldest";
     feed_describe(catalog, &feed->key, name);
-    if (gaps)
-        warning_place(warnings_add(catalog->warnings, WARNING_GAP, "%s: batches are missing %s%s",
-                                   name, gaps, cause),
-                      link, extent_within(&feed->gaps, range));
+    if (span_set_overlap(&feed->gaps, range))
+        losses_warn_of_gaps(catalog, &feed->key, &feed->gaps, range, cause);
     else if (loss->batches)
         warnings_add(catalog->warnings, WARNING_GAP,
                      "%s: %" PRIu64 " earlier batches were lost: its spool was full or could not "
@@ -73,7 +84,6 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
                      name);
     if (mirror_shows_strays(&sum->mirror, sum->frames))
         warnings_add(catalog->warnings, WARNING_NOT_ERSPAN, "%s: " MIRROR_STRAYS_ADVICE, name);
-    free(gaps);
     free(lossy);
 }
 
@@ -91,7 +101,7 @@ void losses_warn_of_no_data(struct warnings *warnings, struct span probed)
                      time_format(probed.start_ns, start), time_format(probed.end_ns, end));
 }
 
-void losses_warn(const struct catalog *catalog, const struct join_request *request)
+void losses_warn(const struct catalog *catalog, const struct scan *scan)
 {
     struct feed_loss *sums = memory_alloc(catalog->feeds.count, sizeof *sums);
 
@@ -99,7 +109,7 @@ void losses_warn(const struct catalog *catalog, const struct join_request *reque
         const struct batch_header *header = &catalog->batches[i].header;
         struct feed_loss *sum = &sums[catalog->batches[i].feed];
 
-        if (!span_holds(request->range, batch_interval_start_ns(header)))
+        if (!span_holds(scan->range, batch_interval_start_ns(header)))
             continue;
         sum->frames += header->frames;
         mirror_signs_add(&sum->mirror, &header->mirror);
@@ -114,12 +124,31 @@ void losses_warn(const struct catalog *catalog, const struct join_request *reque
         const struct feed *feed = map_item(&catalog->feeds, i);
 
         if (feed->key.kind == SOURCE_AGENT ||
-            (feed->key.kind == SOURCE_POLLER &&
-             span_set_overlap(&feed->discarded, request->range)) ||
-            (feed->key.kind == SOURCE_PROBE && join_wants_link(request, feed->key.name)))
-            warn_of_feed(catalog, feed, &sums[i], request->range);
+            (feed->key.kind == SOURCE_POLLER && span_set_overlap(&feed->discarded, scan->range)) ||
+            (feed->key.kind == SOURCE_PROBE && scan_wants_link(scan, feed->key.name)))
+            warn_of_feed(catalog, feed, &sums[i], scan->range);
     }
     free(sums);
-    if (!request->partial && !span_length(join_covered_span(catalog, request)))
+    if (!scan->partial && !span_length(scan_covered_span(catalog, scan)))
         losses_warn_of_no_data(catalog->warnings, catalog->probed);
+}
+
+void losses_give_health(const struct catalog *catalog, const struct scan *scan)
+{
+    for (size_t i = catalog_seek(catalog, scan->range.start_ns); i < catalog->batch_count; i++) {
+        const struct batch_header *header = &catalog->batches[i].header;
+        struct fact fact = fact_of_interval(header->link, batch_interval_start_ns(header));
+
+        if (!span_holds(scan->range, fact.share.time_ns))
+            continue;
+        fact.source_kind = header->kind;
+        fact.share.host = header->source;
+        fact.point = header->point;
+        fact.batches = 1;
+        fact.dropped_frames = loss_frames(&header->loss);
+        fact.lost_events = header->loss.agent_events;
+        fact.lost_batches = header->loss.batches;
+        fact.sample_max = header->sample_max;
+        fact_sink_put(scan_sink(scan), FACT_HEALTH, &fact);
+    }
 }

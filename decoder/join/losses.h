@@ -1,10 +1,15 @@
-/* What the sources missed, as warnings beside the answers that it touches. */
+/* What the sources say of themselves: batches that are missing, and frames or events they lost. */
 #pragma once
 
-#include "decoder/join/join.h"
+#include "decoder/facts/scan.h"
 
-/* Gaps, dropped frames and agents' losses within the request's range and links. */
-void losses_warn(const struct catalog *catalog, const struct join_request *request);
-
-/* No probe covers what was asked about; `probed` is the time that they do. */
+/* Warns of those that touch the scan, and if no probe covers it. */
+void losses_warn(const struct catalog *catalog, const struct scan *scan);
 void losses_warn_of_no_data(struct warnings *warnings, struct span probed);
+
+/* Warns of the part of `gaps` that is in range, if any. `cause` may be empty. */
+void losses_warn_of_gaps(const struct catalog *catalog, const struct feed_key *source,
+                         const struct span_set *gaps, struct span range, const char *cause);
+
+/* A FACT_HEALTH for each batch in range. */
+void losses_give_health(const struct catalog *catalog, const struct scan *scan);

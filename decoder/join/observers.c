@@ -41,10 +41,12 @@ struct incident {
 struct observers {
     struct catalog *catalog;
     const struct placer *placer;
+    struct unmatched *unmatched;
     bool rivals; /* several links have data: with one, there is nothing to scan for */
     struct span slot;
     enum fitness *link_fitness;
     struct sightings seen[SLOTS_SEEN];
+    bool looked_around; /* else only seen[CURRENT] counts */
     struct map choices;
     struct choice recent[2]; /* a flow's two directions alternate */
     struct map incidents;
@@ -55,7 +57,8 @@ static const struct catalog_link *link_at(const struct observers *observers, siz
     return map_item(&observers->catalog->links, index);
 }
 
-struct observers *observers_new(struct catalog *catalog, const struct placer *placer)
+struct observers *observers_new(struct catalog *catalog, const struct placer *placer,
+                                struct unmatched *unmatched)
 {
     struct observers *observers = memory_alloc(1, sizeof *observers);
     size_t with_batches = 0;
@@ -63,6 +66,7 @@ struct observers *observers_new(struct catalog *catalog, const struct placer *pl
     *observers = (struct observers){
         .catalog = catalog,
         .placer = placer,
+        .unmatched = unmatched,
         .link_fitness = memory_alloc(catalog->links.count, sizeof(enum fitness)),
         .choices = MAP_OF(struct choice, pair),
         .incidents = MAP_OF(struct incident, key),
@@ -88,24 +92,23 @@ void observers_free(struct observers *observers)
 }
 
 /* Each slot is scanned once: what was ahead becomes current, then behind. */
-static void look_around(struct observers *observers)
+static void look_at(struct observers *observers, int which)
 {
     struct sightings *seen = observers->seen;
+    const int64_t start_ns = observers->slot.start_ns + (which - 1) * span_length(observers->slot);
 
-    for (int i = 0; i < SLOTS_SEEN; i++) {
-        const int64_t start_ns = observers->slot.start_ns + (i - 1) * span_length(observers->slot);
+    if (seen[which].slot_start_ns != start_ns)
+        sightings_scan(&seen[which], observers->catalog, observers->placer, start_ns);
+}
 
-        for (int later = i + 1; later < SLOTS_SEEN; later++) {
-            if (seen[later].slot_start_ns == start_ns) {
-                const struct sightings spare = seen[i];
+static void step_forward(struct observers *observers)
+{
+    struct sightings *seen = observers->seen;
+    const struct sightings spare = seen[BEFORE];
 
-                seen[i] = seen[later];
-                seen[later] = spare;
-            }
-        }
-        if (seen[i].slot_start_ns != start_ns)
-            sightings_scan(&seen[i], observers->catalog, observers->placer, start_ns);
-    }
+    seen[BEFORE] = seen[CURRENT];
+    seen[CURRENT] = seen[AFTER];
+    seen[AFTER] = spare;
 }
 
 static enum fitness feed_fitness(const struct feed *feed, struct span slot, int64_t best_cover_ns)
@@ -148,16 +151,6 @@ static void assess_links(struct observers *observers)
     }
 }
 
-void observers_enter_slot(struct observers *observers, struct span slot)
-{
-    observers->slot = slot;
-    if (observers->rivals)
-        look_around(observers);
-    assess_links(observers);
-    map_clear(&observers->choices);
-    observers->recent[0].made = observers->recent[1].made = false;
-}
-
 /* Choosing */
 
 static bool link_saw(const struct observers *observers, size_t link, struct site_pair pair)
@@ -169,6 +162,8 @@ static bool link_saw(const struct observers *observers, size_t link, struct site
         return link_at(observers, link)->has_batches;
     for (const struct sightings *seen = observers->seen; seen < observers->seen + SLOTS_SEEN;
          seen++) {
+        if (!observers->looked_around && seen != &observers->seen[CURRENT])
+            continue;
         /* Passing over a sampling probe whenever it drew no packet would bias the estimate. */
         if ((site == pair.src || site == pair.dst) &&
             seen->sampled_directions[link] & 1U << direction)
@@ -298,6 +293,45 @@ static const struct choice *find_choice(struct observers *observers, struct site
         *recent = *choice;
     }
     return recent;
+}
+
+/* Whether the choice is plain from this slot alone, as it is wherever the probes are well. */
+static bool is_plain(const struct observers *observers, struct site_pair pair)
+{
+    const enum fitness at_source = site_fitness(observers, pair.src, pair);
+
+    return !pair.src || at_source == FIT ||
+           (at_source == UNFIT_NO_LINK && site_fitness(observers, pair.dst, pair) == FIT);
+}
+
+static void look(struct observers *observers)
+{
+    const struct map *pairs = &observers->seen[CURRENT].pairs;
+
+    step_forward(observers);
+    look_at(observers, CURRENT);
+    observers->looked_around = false;
+    for (size_t i = 0; i < pairs->count && !observers->looked_around; i++) {
+        const struct sighting_key *key = map_item(pairs, i);
+
+        observers->looked_around =
+            !is_plain(observers, (struct site_pair){key->src_site, key->dst_site});
+    }
+    if (observers->looked_around) {
+        look_at(observers, BEFORE);
+        look_at(observers, AFTER);
+        unmatched_add(observers->unmatched, &UNMATCHED_PROBES);
+    }
+}
+
+void observers_enter_slot(struct observers *observers, struct span slot)
+{
+    observers->slot = slot;
+    assess_links(observers);
+    if (observers->rivals)
+        look(observers);
+    map_clear(&observers->choices);
+    observers->recent[0].made = observers->recent[1].made = false;
 }
 
 bool observers_count(struct observers *observers, uint32_t link, name_id src_site, name_id dst_site,

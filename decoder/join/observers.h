@@ -6,10 +6,12 @@
 #pragma once
 
 #include "decoder/join/sightings.h"
+#include "decoder/join/unmatched.h"
 
 struct observers;
 
-struct observers *observers_new(struct catalog *catalog, const struct placer *placer);
+struct observers *observers_new(struct catalog *catalog, const struct placer *placer,
+                                struct unmatched *unmatched);
 void observers_free(struct observers *observers);
 
 /* May load batches, so call it before loading the slot's own. */

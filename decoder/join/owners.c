@@ -2,9 +2,11 @@
 
 #include <netinet/in.h>
 
-void owners_init(struct owners *owners, struct catalog *catalog, struct share_stream *out)
+void owners_init(struct owners *owners, struct catalog *catalog, struct share_stream *out,
+                 struct unmatched *unmatched)
 {
-    *owners = (struct owners){.catalog = catalog, .accounts = accounts_make(catalog), .out = out};
+    *owners = (struct owners){
+        .catalog = catalog, .accounts = accounts_make(catalog), .out = out, .unmatched = unmatched};
     socket_index_init(&owners->index, catalog);
 }
 
@@ -34,9 +36,11 @@ static int find_client(struct owners *owners, const struct flow *flow)
         return 0;
 
     bool listens[2];
-    for (int end = 0; end < 2; end++)
+    for (int end = 0; end < 2; end++) {
         listens[end] =
             socket_index_listens(&owners->index, &flow->addr[end], flow->port[end], flow->proto);
+        unmatched_add(owners->unmatched, &flow->addr[end]);
+    }
     if (listens[0] != listens[1])
         return listens[0];
     if (flow->port[0] != flow->port[1])
@@ -79,6 +83,9 @@ void owners_judge(struct owners *owners, const struct flow_match *match)
     const struct flow *flow = match->flow;
 
     holders_find(owners->ends, &owners->index, match);
+    for (int end = 0; owners->unmatched && end < 2; end++)
+        if (owners->ends[end].distance_ns >= 0)
+            unmatched_add(owners->unmatched, &flow->addr[end]);
     owners->client = find_client(owners, flow);
     owners->payer = -1;
     owners->own_end = owners->client;

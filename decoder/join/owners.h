@@ -4,12 +4,14 @@
 #include "decoder/facts/share.h"
 #include "decoder/join/accounts.h"
 #include "decoder/join/holders.h"
+#include "decoder/join/unmatched.h"
 
 struct owners {
     struct catalog *catalog;
     struct socket_index index;
     struct accounts accounts;
     struct share_stream *out;
+    struct unmatched *unmatched; /* may be NULL */
 
     /* The verdict on the current flow */
     struct holders ends[2];
@@ -20,7 +22,8 @@ struct owners {
     name_id unpaid_host; /* whose agent should have known */
 };
 
-void owners_init(struct owners *owners, struct catalog *catalog, struct share_stream *out);
+void owners_init(struct owners *owners, struct catalog *catalog, struct share_stream *out,
+                 struct unmatched *unmatched);
 void owners_release(struct owners *owners);
 
 /* Decides which end is the client and which pays. */

@@ -52,13 +52,22 @@ void services_release(struct services *services)
     free(services->portions);
 }
 
-struct span services_usage_span(const struct catalog *catalog, struct span range)
+struct span services_usage_span(struct catalog *catalog, struct span range)
 {
-    struct span span = {0};
+    const struct span slots = span_round_out(range, MAX_OF(catalog->slot_ns, 1));
     const struct indexed_rows *rows;
+    struct span span = {0};
 
-    for (size_t cursor = 0; (rows = row_index_next(&catalog->usage, &cursor, range));)
-        span = span_hull(span, rows->span);
+    for (size_t cursor = 0; (rows = row_index_next(&catalog->usage, &cursor, slots));) {
+        const struct usage_record *records = catalog_read_usage(catalog, rows);
+
+        for (size_t i = 0; records && i < rows->count; i++) {
+            const struct span own = usage_span(&records[i]);
+
+            if (span_overlap(own, slots))
+                span = span_hull(span, usage_is_weighed(own) ? own : span_intersect(own, slots));
+        }
+    }
     return span;
 }
 
@@ -98,7 +107,9 @@ static void activate(struct services *services, const struct indexed_rows *rows,
     for (size_t i = 0; records && i < rows->count; i++) {
         const struct usage_record *record = &records[i];
         const double payload =
-            payload_within(&services->payload, route_of(record), usage_span(record));
+            usage_is_weighed(usage_span(record))
+                ? payload_within(&services->payload, route_of(record), usage_span(record))
+                : 0;
 
         if (usage_span(record).end_ns <= slot.start_ns)
             continue;

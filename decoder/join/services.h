@@ -27,8 +27,17 @@ void services_init(struct services *services, struct catalog *catalog,
                    const struct accounts *accounts, struct share_stream *out);
 void services_release(struct services *services);
 
-/* All the time of the usage records that reach into `range`; empty if there are none. */
-struct span services_usage_span(const struct catalog *catalog, struct span range);
+/*
+ * A record is weighed against the service's payload over its whole span, unless that is longer than
+ * a day: its end is then more likely a placeholder than a time, and its bytes are spread evenly.
+ */
+static inline bool usage_is_weighed(struct span span)
+{
+    return span_length(span) <= NS_PER_DAY;
+}
+
+/* The time whose payload matters to the usage records that reach into `range`; empty with none. */
+struct span services_usage_span(struct catalog *catalog, struct span range);
 
 void services_enter_slot(struct services *services, struct span slot);
 

@@ -61,8 +61,6 @@ static void purge(struct socket_index *index)
         if (index->sockets[i].record.end_ns >= index->window.start_ns)
             index->sockets[kept++] = index->sockets[i];
     index->count = index->count_after_purge = kept;
-    index->listeners_upto = 0;
-    map_clear(&index->listeners);
 }
 
 static void empty_chains(struct socket_index *index)
@@ -93,6 +91,8 @@ void socket_index_advance(struct socket_index *index, struct span window)
     const struct indexed_rows *rows;
 
     index->window = window;
+    index->has_listeners = false;
+    map_clear(&index->listeners);
     if (purging)
         purge(index);
 
@@ -133,12 +133,13 @@ void socket_index_prefetch(const struct socket_index *index, const uint32_t *has
 bool socket_index_listens(struct socket_index *index, const struct addr *addr, uint16_t port,
                           uint8_t proto)
 {
-    for (; index->listeners_upto < index->count; index->listeners_upto++) {
-        const struct socket_record *record = &index->sockets[index->listeners_upto].record;
+    for (size_t i = 0; !index->has_listeners && i < index->count; i++) {
+        const struct socket_record *record = &index->sockets[i].record;
 
-        if (record->role == ROLE_SERVER)
+        if (record->role == ROLE_SERVER && socket_index_holds(index, record))
             map_obtain(&index->listeners,
                        &(struct listener_key){record->local, record->local_port, record->proto});
     }
+    index->has_listeners = true;
     return map_find(&index->listeners, &(struct listener_key){*addr, port, proto});
 }

@@ -26,8 +26,8 @@ struct socket_index {
     uint32_t *chains;
     size_t chain_count; /* a power of two */
 
-    struct map listeners;  /* built only when asked */
-    size_t listeners_upto; /* sockets before this one are in it */
+    struct map listeners; /* of the window; built only when asked */
+    bool has_listeners;
 };
 
 void socket_index_init(struct socket_index *index, struct catalog *catalog);
@@ -42,6 +42,13 @@ void socket_index_prefetch(const struct socket_index *index, const uint32_t *has
 /* Whether any record in the window is that of a server at this address and port. */
 bool socket_index_listens(struct socket_index *index, const struct addr *addr, uint16_t port,
                           uint8_t proto);
+
+/* Whether the record reaches into the window. The index holds some others too. */
+static inline bool socket_index_holds(const struct socket_index *index,
+                                      const struct socket_record *record)
+{
+    return record->end_ns >= index->window.start_ns && record->start_ns < index->window.end_ns;
+}
 
 static inline uint32_t tuple_hash(const struct addr *a, uint16_t a_port, const struct addr *b,
                                   uint16_t b_port)

@@ -5,10 +5,23 @@
 
 #include "decoder/query/answer.h"
 
-static struct charge *obtain_charge(struct chargeback *chargeback, const struct share *share)
+struct sample_link {
+    name_id link;
+    const struct billed_link *billed;
+};
+
+/* A user's part of a link's billed five minutes. */
+struct in_sample {
+    struct in_sample_key {
+        struct charge_key charge;
+        uint32_t link; /* an index */
+    } key;
+    struct volume volume;
+};
+
+static struct charge_key key_of(const struct share *share)
 {
-    return map_obtain(&chargeback->by_user,
-                      &(struct charge_key){share->team, share->user, share->reason != REASON_NONE});
+    return (struct charge_key){share->team, share->user, share->reason != REASON_NONE};
 }
 
 static void charge_add(struct charge *sum, const struct charge *part)
@@ -21,19 +34,29 @@ static bool wants_link(void *context, name_id link)
 {
     const struct chargeback *chargeback = context;
 
-    return chargeback->current ? link == chargeback->current->link
-                               : query_matches_link(chargeback->query, link);
+    return query_matches_link(chargeback->query, link);
 }
 
 /* A link's percentile is that of all its traffic, whichever rows were asked for. */
+static void on_load(void *context, enum fact_kind kind, const struct fact *load)
+{
+    struct chargeback *chargeback = context;
+
+    (void)kind;
+    loads_add(&chargeback->loads, &load->share, 1);
+}
+
 static void on_shares(void *context, const struct share *shares, size_t count)
 {
     struct chargeback *chargeback = context;
 
-    loads_add(&chargeback->loads, shares, count);
-    for (const struct share *share = shares; share < shares + count; share++)
+    for (const struct share *share = shares; share < shares + count; share++) {
+        const struct charge_key key = key_of(share);
+
         if (share->counted && query_matches(chargeback->query, share))
-            volume_add(&obtain_charge(chargeback, share)->volume, &share->volume);
+            volume_add(&((struct charge *)map_obtain(&chargeback->by_user, &key))->volume,
+                       &share->volume);
+    }
 }
 
 /* The percentile */
@@ -108,14 +131,39 @@ static void bill_links(struct chargeback *chargeback)
     }
 }
 
+/* The link, if the five minutes being read are the ones that it is billed for. */
+static const struct billed_link *find_sampled(const struct chargeback *chargeback, name_id link)
+{
+    const struct sample_link *found = map_find(&chargeback->sample_links, &link);
+
+    return found && time_floor(found->billed->sample.start_ns, BILLING_STEP_NS) ==
+                        chargeback->sample_start_ns
+               ? found->billed
+               : NULL;
+}
+
+static bool wants_sampled_link(void *chargeback, name_id link)
+{
+    return find_sampled(chargeback, link);
+}
+
 static void on_sample_shares(void *context, const struct share *shares, size_t count)
 {
     struct chargeback *chargeback = context;
-    const struct billed_link *link = chargeback->current;
 
-    for (const struct share *share = shares; share < shares + count; share++)
-        if (share->direction == link->direction && query_matches(chargeback->query, share))
-            volume_add(&obtain_charge(chargeback, share)->in_sample, &share->volume);
+    for (const struct share *share = shares; share < shares + count; share++) {
+        const struct billed_link *link = find_sampled(chargeback, share->link);
+
+        if (!link || share->direction != link->direction ||
+            !query_matches(chargeback->query, share))
+            continue;
+
+        const struct in_sample_key key = {key_of(share), (uint32_t)(link - chargeback->links)};
+
+        volume_add(&((struct in_sample *)map_obtain(&chargeback->in_samples, &key))->volume,
+                   &share->volume);
+        map_obtain(&chargeback->by_user, &key.charge);
+    }
 }
 
 /* Order */
@@ -132,79 +180,107 @@ static int compare_charges(const void *left, const void *right, void *context)
     return order ? order : names_compare(chargeback->catalog->names, a->key.user, b->key.user);
 }
 
+/* By link, and then as the charges are. */
+static int compare_in_samples(const void *left, const void *right, void *context)
+{
+    const struct chargeback *chargeback = context;
+    const struct in_sample_key *a = left, *b = right;
+
+    if (a->link != b->link)
+        return COMPARE(a->link, b->link);
+    return COMPARE(map_index(&chargeback->by_user, map_find(&chargeback->by_user, &a->charge)),
+                   map_index(&chargeback->by_user, map_find(&chargeback->by_user, &b->charge)));
+}
+
 /*
  * Rounding the running sum keeps the rows' sum equal to the link's rate. The rows are sorted first,
  * so that who gets the odd bit does not depend on where the shares were read from.
  */
-static void charge_sample(struct chargeback *chargeback)
+static void charge_samples(struct chargeback *chargeback)
 {
-    const double scale = 8 / chargeback->current->seconds;
     uint64_t bytes = 0;
 
-    map_sort(&chargeback->by_user, compare_charges, chargeback);
-    for (size_t i = 0; i < chargeback->by_user.count; i++) {
-        struct charge *charge = map_item(&chargeback->by_user, i);
+    map_sort(&chargeback->in_samples, compare_in_samples, chargeback);
+    for (size_t i = 0; i < chargeback->in_samples.count; i++) {
+        const struct in_sample *part = map_item(&chargeback->in_samples, i);
+        struct charge *charge = map_obtain(&chargeback->by_user, &part->key.charge);
+        const double scale = 8 / chargeback->links[part->key.link].seconds;
 
+        if (i > 0 && part[-1].key.link != part->key.link)
+            bytes = 0;
         charge->p95.bytes -= (uint64_t)llround((double)bytes * scale);
-        bytes += charge->in_sample.bytes;
+        bytes += part->volume.bytes;
         charge->p95.bytes += (uint64_t)llround((double)bytes * scale);
-        charge->p95.variance += charge->in_sample.variance * scale * scale;
-        charge->in_sample = (struct volume){0};
+        charge->p95.variance += part->volume.variance * scale * scale;
     }
 }
 
-/* Looks again at each link's billed five minutes, this time by user. */
-static int share_out_percentiles(struct chargeback *chargeback, const struct traffic *traffic,
-                                 struct scan scan, struct error *err)
+/* Looks again at the billed five minutes, this time by user: once, however many links share them.
+ */
+static int read_samples(struct chargeback *chargeback, const struct traffic *traffic,
+                        struct scan scan, struct error *err)
 {
-    scan.request.scope = JOIN_EACH_LINK;
-    scan.request.shares = on_sample_shares;
-    scan.request.quiet = true;
-    for (size_t i = 0; i < chargeback->link_count; i++) {
-        const struct span sample = chargeback->links[i].sample;
-        const int64_t start_ns = time_floor(sample.start_ns, BILLING_STEP_NS);
+    struct map done = SET_OF(int64_t);
+    int result = 0;
 
-        chargeback->current = &chargeback->links[i];
-        scan.request.range = span_intersect(chargeback->query->range,
-                                            (struct span){start_ns, start_ns + BILLING_STEP_NS});
-        if (!span_length(sample))
-            continue;
-        if (traffic->scan(traffic, &scan, err) < 0)
-            return -1;
-        charge_sample(chargeback);
+    for (const struct billed_link *link = chargeback->links;
+         link < chargeback->links + chargeback->link_count; link++)
+        if (span_length(link->sample))
+            ((struct sample_link *)map_obtain(&chargeback->sample_links, &link->link))->billed =
+                link;
+    scan.wanted = WANT(FACT_SHARE);
+    scan.scope = SCOPE_EACH_LINK;
+    scan.shares = on_sample_shares;
+    scan.wants_link = wants_sampled_link;
+    scan.quiet = true;
+    for (size_t i = 0; result == 0 && i < chargeback->sample_links.count; i++) {
+        const struct sample_link *link = map_item(&chargeback->sample_links, i);
+        const int64_t start_ns = time_floor(link->billed->sample.start_ns, BILLING_STEP_NS);
+
+        chargeback->sample_start_ns = start_ns;
+        scan.range = span_intersect(chargeback->query->range,
+                                    (struct span){start_ns, start_ns + BILLING_STEP_NS});
+        if (map_add(&done, &start_ns))
+            result = traffic->scan(traffic, &scan, err);
     }
-    return 0;
+    map_release(&done);
+    return result;
 }
 
 int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic,
                     const struct query *query, struct error *err)
 {
     const struct scan scan = {
-        .request =
-            {
-                .range = query->range,
-                .scope = query_scope(query) == JOIN_EACH_LINK ? JOIN_EACH_LINK : JOIN_BOTH,
-                .shares = on_shares,
-                .wants_link = wants_link,
-                .context = chargeback,
-            },
-        .needed = query_dimensions(query) | DIMENSION_BIT(team) | DIMENSION_BIT(user) |
-                  DIMENSION_BIT(reason) | DIMENSION_BIT(link) | DIMENSION_BIT(direction),
-        .step_ns = query_dimensions(query) & DIMENSION_BIT(time_ns) ? 0 : BILLING_STEP_NS,
+        .range = query->range,
+        .wanted = WANT(FACT_SHARE) | WANT(FACT_LOAD),
+        .scope = query_scope(query) == SCOPE_EACH_LINK ? SCOPE_EACH_LINK : SCOPE_BOTH,
+        .needed = query_dimensions(query) | SHARE_COLUMN(team) | SHARE_COLUMN(user) |
+                  SHARE_COLUMN(reason) | SHARE_COLUMN(link) | SHARE_COLUMN(direction),
+        .step_ns = query_dimensions(query) & SHARE_COLUMN(time_ns) ? 0 : BILLING_STEP_NS,
+        .shares = on_shares,
+        .facts = on_load,
+        .wants_link = wants_link,
+        .context = chargeback,
     };
 
     *chargeback = (struct chargeback){
-        .catalog = traffic->catalog, .query = query, .by_user = MAP_OF(struct charge, key)};
+        .catalog = traffic->catalog,
+        .query = query,
+        .by_user = MAP_OF(struct charge, key),
+        .sample_links = MAP_OF(struct sample_link, link),
+        .in_samples = MAP_OF(struct in_sample, key),
+    };
     loads_init(&chargeback->loads, traffic->catalog, BILLING_STEP_NS);
     if (traffic->scan(traffic, &scan, err) < 0)
         return -1;
-    chargeback->covered = join_covered_span(traffic->catalog, &scan.request);
+    chargeback->covered = scan_covered_span(traffic->catalog, &scan);
     loads_finish(&chargeback->loads);
     bill_links(chargeback);
-    if (share_out_percentiles(chargeback, traffic, scan, err) < 0)
+    if (read_samples(chargeback, traffic, scan, err) < 0)
         return -1;
 
     map_sort(&chargeback->by_user, compare_charges, chargeback);
+    charge_samples(chargeback);
     chargeback->charges = (struct charge *)chargeback->by_user.items;
     chargeback->charge_count = chargeback->by_user.count;
     for (size_t i = 0; i < chargeback->charge_count; i++)
@@ -215,6 +291,8 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
 void chargeback_release(struct chargeback *chargeback)
 {
     map_release(&chargeback->by_user);
+    map_release(&chargeback->sample_links);
+    map_release(&chargeback->in_samples);
     loads_release(&chargeback->loads);
     free(chargeback->links);
 }

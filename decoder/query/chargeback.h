@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "decoder/facts/scan.h"
 #include "decoder/query/load.h"
-#include "decoder/query/traffic.h"
 
 #define BILLING_STEP_NS (5 * NS_PER_MINUTE)
 
@@ -25,8 +25,7 @@ struct charge {
         uint32_t unattributed;
     } key;
     struct volume volume;
-    struct volume p95;       /* summed over the links; `bytes` is in bits a second */
-    struct volume in_sample; /* while a link's billed five minutes are read */
+    struct volume p95; /* summed over the links; `bytes` is in bits a second */
 };
 
 struct chargeback {
@@ -41,7 +40,10 @@ struct chargeback {
 
     struct map by_user;
     struct loads loads;
-    const struct billed_link *current;
+
+    /* While the billed five minutes are read */
+    struct map sample_links, in_samples;
+    int64_t sample_start_ns;
 };
 
 /* It must be released even if this fails. */

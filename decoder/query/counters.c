@@ -18,8 +18,9 @@ uint64_t link_speed_bps(const struct catalog *catalog, name_id link)
 
     if (config && config->speed_bps)
         return config->speed_bps;
-    for (size_t i = catalog->counter_count; i > 0; i--)
-        if (catalog->counters[i - 1].link == link && catalog->counters[i - 1].speed_bps)
+    for (size_t i = counters_seek(catalog, link + 1, INT64_MIN);
+         i > 0 && catalog->counters[i - 1].link == link; i--)
+        if (catalog->counters[i - 1].speed_bps)
             return catalog->counters[i - 1].speed_bps;
     return 0;
 }
@@ -94,13 +95,10 @@ struct counter_steps counter_steps_find(const struct catalog *catalog, name_id l
 {
     const uint64_t speed_bps = link_speed_bps(catalog, link);
     const struct counter_record *readings = catalog->counters;
-    size_t first = 0, after, left_out = 0;
+    const size_t first = counters_seek(catalog, link, INT64_MIN),
+                 after = counters_seek(catalog, link + 1, INT64_MIN);
+    size_t left_out = 0;
     char time[TIME_TEXT_SIZE];
-
-    while (first < catalog->counter_count && readings[first].link != link)
-        first++;
-    for (after = first; after < catalog->counter_count && readings[after].link == link;)
-        after++;
 
     struct counter_steps steps = {memory_alloc(after - first, sizeof *steps.items), 0,
                                   after > first};

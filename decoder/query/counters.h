@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "decoder/input/catalog.h"
+#include "decoder/facts/scan.h"
 
 /* Indexed by DIRECTION_IN and DIRECTION_OUT. */
 struct counter_step {

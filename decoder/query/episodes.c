@@ -19,7 +19,7 @@ static double step_utilization(const struct load_series *series, size_t index)
         load_average(series, (struct span){start_ns, start_ns + series->step_ns});
 
     /* A run's first moments may hold a burst and little time. */
-    if (load.seconds * NS_PER_SECOND < (double)series->step_ns / 4)
+    if (load.seconds * NS_PER_SECOND < (double)series->least_ns)
         return 0;
     return load.occupied_bps / (double)series->speed_bps;
 }

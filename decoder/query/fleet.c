@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "decoder/join/join.h"
 #include "decoder/query/answer.h"
 #include "decoder/query/clocks.h"
 
@@ -10,16 +9,8 @@
 enum { SILENT_INTERVALS = 3 };
 #define SILENT_MIN_NS (2 * NS_PER_MINUTE)
 
-/* Handshakes take a join, so only the latest are looked at. */
+/* A clock may have been set right since, so only the latest handshakes are looked at. */
 #define CLOCK_WINDOW_NS (5 * NS_PER_MINUTE)
-enum { CLOCK_FLOWS_MAX = 500000 };
-
-static const char *const kinds[] = {
-    [SOURCE_PROBE] = "probe",
-    [SOURCE_AGENT] = "agent",
-    [SOURCE_POLLER] = "poller",
-    [SOURCE_RECORDS] = "records",
-};
 
 /* The worst first. */
 enum state {
@@ -41,10 +32,11 @@ static const char *const states[] = {
 struct source {
     struct feed_key key;
     enum state state;
-    name_id host;
+    name_id host; /* a link's probe may have moved: the latest */
+    int64_t host_time_ns;
     int64_t last_seen_ns, interval_ns, gap_ns;
     uint64_t batches, gaps, dropped_frames, lost_events, lost_batches;
-    uint32_t sample_max;
+    uint64_t sample_max;
     const struct clock_offset *clock;
 };
 
@@ -55,25 +47,27 @@ struct fleet {
     struct clocks clocks;
 };
 
-static void add_batches(struct fleet *fleet)
+static void on_fact(void *context, enum fact_kind kind, const struct fact *fact)
 {
-    const struct catalog *catalog = fleet->catalog;
+    struct fleet *fleet = context;
 
-    for (size_t i = 0; i < catalog->batch_count; i++) {
-        const struct stored_batch *batch = &catalog->batches[i];
-        const struct batch_header *header = &batch->header;
-
-        if (!span_overlap(batch_span(batch), fleet->range))
-            continue;
-
-        struct source *source = map_obtain(&fleet->sources, &catalog_feed(catalog, batch)->key);
-        source->host = header->source;
-        source->batches++;
-        source->dropped_frames += loss_frames(&header->loss);
-        source->lost_events += header->loss.agent_events;
-        source->lost_batches += header->loss.batches;
-        source->sample_max = MAX_OF(source->sample_max, header->sample_max);
+    if (kind == FACT_HANDSHAKE) {
+        handshakes_add(&fleet->clocks.handshakes, fact);
+        return;
     }
+
+    const struct feed_key key = feed_key_of_health(fact);
+    struct source *source = map_obtain(&fleet->sources, &key);
+
+    if (fact->share.time_ns >= source->host_time_ns) {
+        source->host = fact->share.host;
+        source->host_time_ns = fact->share.time_ns;
+    }
+    source->batches += fact->batches;
+    source->dropped_frames += fact->dropped_frames;
+    source->lost_events += fact->lost_events;
+    source->lost_batches += fact->lost_batches;
+    source->sample_max = MAX_OF(source->sample_max, fact->sample_max);
 }
 
 static enum state judge(const struct source *source, const struct feed *feed, int64_t now_ns)
@@ -94,7 +88,7 @@ static void add_feed(struct fleet *fleet, const struct feed *feed)
     if (feed->key.kind != SOURCE_PROBE)
         source->host = feed->key.name;
     source->last_seen_ns = feed->known.end_ns;
-    source->interval_ns = feed->interval_ns;
+    source->interval_ns = source->batches ? feed->interval_ns : 0;
     source->gap_ns = span_set_overlap(&feed->gaps, fleet->range);
     for (size_t i = 0; i < feed->gaps.count; i++)
         source->gaps += span_overlap(feed->gaps.spans[i], fleet->range) > 0;
@@ -145,43 +139,35 @@ static void add_hosts_without_agents(struct fleet *fleet)
     }
 }
 
-static void on_shares(void *context, const struct share *shares, size_t count)
+/* Health is kept by the minute. */
+static int scan_sources(struct fleet *fleet, const struct traffic *traffic, struct error *err)
 {
-    struct fleet *fleet = context;
-
-    for (size_t i = 0; i < count; i++)
-        clocks_note(&fleet->clocks, fleet->catalog, &shares[i]);
-}
-
-static struct span find_clock_window(const struct fleet *fleet)
-{
-    const struct catalog *catalog = fleet->catalog;
-    struct span window = span_intersect(fleet->range, catalog->probed);
-    uint64_t flows = 0;
-
-    window.start_ns = MAX_OF(window.start_ns, window.end_ns - CLOCK_WINDOW_NS);
-    for (size_t i = catalog_seek(catalog, window.end_ns); i-- > 0 && flows < CLOCK_FLOWS_MAX;) {
-        const struct stored_batch *batch = &catalog->batches[i];
-
-        if ((flows += batch->counts.flows) >= CLOCK_FLOWS_MAX)
-            window.start_ns = MAX_OF(window.start_ns, batch_interval_start_ns(&batch->header));
-    }
-    return window;
-}
-
-static int add_clocks(struct fleet *fleet, struct error *err)
-{
-    const struct join_request request = {
-        .range = find_clock_window(fleet),
-        .scope = JOIN_EACH_LINK,
+    struct scan scan = {
+        .range = span_round_out(fleet->range, NS_PER_MINUTE),
+        .wanted = WANT(FACT_HEALTH),
+        .scope = SCOPE_EACH_LINK,
+        .takes_hours = true,
         .quiet = true,
-        .shares = on_shares,
+        .facts = on_fact,
         .context = fleet,
     };
 
-    if (join_run(fleet->catalog, &request, err) < 0)
+    if (traffic_describe(traffic, &scan.range, false, err) < 0 ||
+        traffic->scan(traffic, &scan, err) < 0)
         return -1;
-    clocks_estimate(&fleet->clocks, fleet->catalog);
+
+    const int64_t end_ns = MIN_OF(scan.range.end_ns, fleet->catalog->probed.end_ns);
+
+    scan.wanted = WANT(FACT_HANDSHAKE);
+    scan.range.start_ns =
+        MAX_OF(scan.range.start_ns, time_floor(MAX_OF(end_ns - CLOCK_WINDOW_NS, 0), NS_PER_MINUTE));
+    scan.range = range_fit_to_hours(fleet->catalog, scan.range);
+    return traffic->scan(traffic, &scan, err);
+}
+
+static void add_clocks(struct fleet *fleet, const struct traffic *traffic)
+{
+    clocks_estimate(&fleet->clocks, traffic);
     for (size_t i = 0; i < fleet->clocks.count; i++) {
         const struct clock_offset *clock = &fleet->clocks.offsets[i];
         struct source *source = find_host(fleet, SOURCE_AGENT, clock->host);
@@ -192,7 +178,6 @@ static int add_clocks(struct fleet *fleet, struct error *err)
         if (llabs(clock->offset_ns) > fleet->catalog->config->clock_skew_ns)
             source->state = MIN_OF(source->state, STATE_SKEWED);
     }
-    return 0;
 }
 
 static int compare_sources(const void *left, const void *right, void *names)
@@ -219,7 +204,7 @@ static json_t *source_json(const struct source *source, const struct names *name
     json_t *object = json_object();
     char time[TIME_TEXT_SIZE];
 
-    answer_put_text(object, "kind", kinds[source->key.kind]);
+    answer_put_text(object, "kind", source_kind_name(source->key.kind));
     answer_put_text(object, "host", names_text(names, source->host));
     answer_put_text(object, "link", is_probe ? names_text(names, source->key.name) : NULL);
     answer_put_text(object, "point", names_text(names, source->key.point));
@@ -235,28 +220,30 @@ static json_t *source_json(const struct source *source, const struct names *name
     answer_put_number(object, "lost_events", source->lost_events);
     answer_put_number(object, "lost_batches", source->lost_batches);
     json_object_set_new(object, "sample_max",
-                        is_probe && source->batches ? json_integer(MAX_OF(source->sample_max, 1))
-                                                    : json_null());
+                        is_probe && source->batches
+                            ? json_integer((json_int_t)MAX_OF(source->sample_max, 1))
+                            : json_null());
     json_object_set_new(object, "clock_offset_seconds",
                         source->clock ? seconds_json(source->clock->offset_ns) : json_null());
     return object;
 }
 
-json_t *fleet_json(struct catalog *catalog, struct span range, struct error *err)
+json_t *fleet_json(const struct traffic *traffic, struct span range, struct error *err)
 {
+    struct catalog *catalog = traffic->catalog;
     struct fleet fleet = {
         .catalog = catalog, .range = range, .sources = MAP_OF(struct source, key)};
     json_t *answer = NULL;
 
     clocks_init(&fleet.clocks);
-    add_batches(&fleet);
-    for (size_t i = 0; i < catalog->feeds.count; i++)
-        add_feed(&fleet, map_item(&catalog->feeds, i));
-    add_links_without_probes(&fleet);
-    add_hosts_without_agents(&fleet);
-    if (add_clocks(&fleet, err) == 0) {
+    if (scan_sources(&fleet, traffic, err) == 0) {
         json_t *sources = json_array();
 
+        for (size_t i = 0; i < catalog->feeds.count; i++)
+            add_feed(&fleet, map_item(&catalog->feeds, i));
+        add_links_without_probes(&fleet);
+        add_hosts_without_agents(&fleet);
+        add_clocks(&fleet, traffic);
         map_sort(&fleet.sources, compare_sources, catalog->names);
         for (size_t i = 0; i < fleet.sources.count; i++)
             json_array_append_new(sources,

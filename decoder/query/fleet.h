@@ -1,7 +1,7 @@
 /* How each probe, agent and poller is doing: last seen, gaps, drops, sampling and clock offset. */
 #pragma once
 
-#include "decoder/input/catalog.h"
+#include "decoder/facts/scan.h"
 
 /* States are as of the end of `range`, and counts are of the batches within it. NULL on failure. */
-json_t *fleet_json(struct catalog *catalog, struct span range, struct error *err);
+json_t *fleet_json(const struct traffic *traffic, struct span range, struct error *err);

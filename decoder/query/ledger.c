@@ -9,36 +9,43 @@
 /* A scan must not decide how much memory a ledger takes. Past this, known addresses still grow. */
 enum { SUSPECTS_TRACKED_MAX = 1 << 20 };
 
-const char *const ledger_part_names[PART_COUNT] = {
-    [PART_ATTRIBUTED] = "attributed", [PART_UNATTRIBUTED] = "unattributed",
-    [PART_LOCAL] = "local",           [PART_NON_IP] = "non_ip",
-    [PART_MALFORMED] = "malformed",   [PART_DUPLICATE] = "duplicate",
+struct link_place {
+    name_id link;
+    struct link_ledger *ledger;
 };
 
 /* The time to compare */
 
-/* Whether every point of the link that ever runs has all its batches for that time. */
-static bool probes_cover(const struct catalog *catalog, name_id link, struct span span)
+/* The time for which every point of the link that ever runs has all its batches. */
+static struct span_set find_sound_time(const struct catalog *catalog,
+                                       const struct link_ledger *link)
 {
+    struct span_set sound = {0};
+
+    span_set_add(&sound, link->covered);
     for (size_t i = 0; i < catalog->feeds.count; i++) {
         const struct feed *feed = map_item(&catalog->feeds, i);
+        int64_t since_ns = 0;
 
-        if (feed->key.kind == SOURCE_PROBE && feed->key.name == link &&
-            (span_set_overlap(&feed->covered, span) < span_length(span) ||
-             span_set_overlap(&feed->gaps, span)))
-            return false;
+        if (feed->key.kind != SOURCE_PROBE || feed->key.name != link->link)
+            continue;
+        for (size_t k = 0; k < feed->covered.count; since_ns = feed->covered.spans[k++].end_ns)
+            span_set_remove(&sound, (struct span){since_ns, feed->covered.spans[k].start_ns});
+        span_set_remove(&sound, (struct span){since_ns, TIME_MAX});
+        for (size_t k = 0; k < feed->gaps.count; k++)
+            span_set_remove(&sound, feed->gaps.spans[k]);
     }
-    return true;
+    return sound;
 }
 
 static void read_switch(const struct catalog *catalog, struct link_ledger *link)
 {
     const struct counter_steps steps = counter_steps_find(catalog, link->link, link->covered);
+    struct span_set sound = find_sound_time(catalog, link);
 
     link->fcs_bytes = link_counted_fcs_bytes(catalog, link->link);
     for (const struct counter_step *step = steps.items; step < steps.items + steps.count; step++) {
-        if (span_overlap(step->span, link->covered) < span_length(step->span) ||
-            !probes_cover(catalog, link->link, step->span))
+        if (span_set_overlap(&sound, step->span) < span_length(step->span))
             continue;
         span_set_add(&link->compared, step->span);
         link->has_discards |= step->has_discards;
@@ -54,110 +61,26 @@ static void read_switch(const struct catalog *catalog, struct link_ledger *link)
                      "link %s: the probe does not cover the whole time between any two readings of "
                      "the switch's counters, so they are not compared",
                      link_label(catalog->names, link->link));
+    span_set_release(&sound);
     free(steps.items);
 }
 
-/* 0 or 1, but for an interval that a reading cuts. */
-static double part_compared(const struct link_ledger *link, struct span span)
+/* 0 or 1, but for a sum over an hour that the compared time begins or ends in. */
+static double part_compared(const struct link_ledger *link, const struct share *share)
 {
-    return (double)span_set_overlap(&link->compared, span) / (double)MAX_OF(span_length(span), 1);
+    const struct span span = share->summed_seconds ? share_period(share) : share->active;
+
+    return (double)span_set_overlap(&link->compared, span) /
+           (double)MAX_OF(span_set_overlap(&link->probed, span), 1);
 }
 
 /* Adding up */
 
-static void add_volume(struct ledger *ledger, enum ledger_part part, const struct share *share)
-{
-    struct link_ledger *link = ledger->current;
-    struct ledger_figures *way =
-        &link->directions[share->direction < LEDGER_DIRECTIONS ? share->direction : LEDGER_UNKNOWN];
-    const struct volume *volume = &share->volume;
-
-    volume_add(&way->parts[part], volume);
-    way->reasons[share->reason] += volume->bytes;
-    way->frames += volume->packets;
-    way->bytes += volume->bytes;
-    if (!link->compared.count)
-        return;
-
-    /* A copy that the mirror made never crossed the link. */
-    const double own = part == PART_DUPLICATE ? 0 : part_compared(link, share->active);
-    way->probe_bytes += own * (double)volume->bytes;
-    way->probe_frames += own * (double)volume->packets;
-
-    /* The link's exact totals are prorated as one; each flow's own times improve on that. */
-    const double correction = own - part_compared(link, ledger->current_span);
-    link->all.probe_bytes += correction * (double)volume->bytes;
-    link->all.probe_frames += correction * (double)volume->packets;
-}
-
-static void note_suspect(struct ledger *ledger, const struct share *share)
-{
-    struct map *suspects = &ledger->current->suspects;
-    bool is_src = share->src_is_own;
-
-    /* Nobody can install an agent outside the sites. */
-    if (share->reason == REASON_NO_AGENT) {
-        const char *site =
-            names_text(ledger->catalog->names, is_src ? share->src_site : share->dst_site);
-
-        is_src ^= site && !strcmp(site, ledger->catalog->config->sites[SITE_EXTERNAL].name);
-    }
-
-    const struct ledger_suspect_key key = {is_src ? share->src : share->dst, share->reason,
-                                           share->host};
-    struct ledger_suspect *suspect =
-        (suspects->count < SUSPECTS_TRACKED_MAX ? map_obtain(suspects, &key)
-                                                : map_find(suspects, &key));
-    if (suspect)
-        suspect->bytes += share->volume.bytes;
-}
-
-static void on_shares(void *context, const struct share *shares, size_t count)
-{
-    struct ledger *ledger = context;
-
-    for (const struct share *share = shares; share < shares + count; share++) {
-        if (ledger->filtered && !query_matches(ledger->query, share))
-            continue;
-        add_volume(ledger, share->reason ? PART_UNATTRIBUTED : PART_ATTRIBUTED, share);
-        if (share->reason)
-            note_suspect(ledger, share);
-        clocks_note(&ledger->clocks, ledger->catalog, share);
-    }
-}
-
-static void on_tally(void *context, const struct tally *tally)
-{
-    static const enum ledger_part parts[] = {
-        [TALLY_LOCAL] = PART_LOCAL,
-        [TALLY_NON_IP] = PART_NON_IP,
-        [TALLY_MALFORMED] = PART_MALFORMED,
-        [TALLY_DUPLICATE] = PART_DUPLICATE,
-    };
-    struct ledger *ledger = context;
-    struct share share = share_of_interval(ledger->current->link, ledger->current_span.start_ns);
-
-    share.volume = tally->volume;
-    share.direction = tally->direction;
-    share.active = ledger->current_span;
-    if (!query_matches(ledger->query, &share))
-        return;
-    add_volume(ledger, parts[tally->kind], &share);
-    if (tally->label) {
-        struct ledger_detail *detail =
-            map_obtain(&ledger->current->details,
-                       &(struct ledger_detail_key){parts[tally->kind], tally->label});
-
-        volume_add(&detail->volume, &tally->volume);
-    }
-}
-
 static struct link_ledger *find_link(const struct ledger *ledger, name_id name)
 {
-    for (size_t i = 0; i < ledger->link_count; i++)
-        if (ledger->links[i].link == name)
-            return &ledger->links[i];
-    return NULL;
+    const struct link_place *place = map_find(&ledger->places, &name);
+
+    return place ? place->ledger : NULL;
 }
 
 static bool wants_link(void *context, name_id link)
@@ -165,37 +88,115 @@ static bool wants_link(void *context, name_id link)
     return find_link(context, link);
 }
 
-static void on_batch(void *context, const struct batch_header *header)
+static void add_figures(struct ledger_figures *figures, const struct volume *volume,
+                        double compared)
+{
+    figures->frames += volume->packets;
+    figures->bytes += volume->bytes;
+    figures->probe_bytes += compared * (double)volume->bytes;
+    figures->probe_frames += compared * (double)volume->packets;
+}
+
+static void add_part(struct link_ledger *link, enum ledger_part part, const struct share *share)
+{
+    struct ledger_figures *way =
+        &link->directions[share->direction < LEDGER_DIRECTIONS ? share->direction : LEDGER_UNKNOWN];
+    const double compared = part_compared(link, share);
+
+    volume_add(&way->parts[part], &share->volume);
+    way->reasons[share->reason] += share->volume.bytes;
+    add_figures(way, &share->volume, part == PART_DUPLICATE ? 0 : compared);
+
+    /* A copy that the mirror made never crossed the link. */
+    if (part == PART_DUPLICATE) {
+        link->all.probe_bytes -= compared * (double)share->volume.bytes;
+        link->all.probe_frames -= compared * (double)share->volume.packets;
+    }
+}
+
+static void add_tally(const struct ledger *ledger, struct link_ledger *link,
+                      const struct fact *fact)
+{
+    const struct share *share = &fact->share;
+
+    if (fact->part == PART_SEEN)
+        add_figures(&link->all, &share->volume, part_compared(link, share));
+    if (fact->part == PART_DROPPED)
+        link->dropped_frames += share->volume.packets;
+    if (fact->part >= PART_COUNT || (ledger->filtered && (fact->part <= PART_UNATTRIBUTED ||
+                                                          !query_matches(ledger->query, share))))
+        return;
+    add_part(link, fact->part, share);
+    if (fact->label) {
+        struct ledger_detail *detail =
+            map_obtain(&link->details, &(struct ledger_detail_key){fact->part, fact->label});
+
+        volume_add(&detail->volume, &share->volume);
+    }
+}
+
+static void add_suspect(struct map *suspects, const struct fact *fact)
+{
+    const struct ledger_suspect_key key = {fact->address, fact->share.reason, fact->share.host};
+    struct ledger_suspect *suspect =
+        (suspects->count < SUSPECTS_TRACKED_MAX ? map_obtain(suspects, &key)
+                                                : map_find(suspects, &key));
+
+    if (suspect)
+        suspect->bytes += fact->share.volume.bytes;
+}
+
+static void on_fact(void *context, enum fact_kind kind, const struct fact *fact)
 {
     struct ledger *ledger = context;
-    struct link_ledger *link = find_link(ledger, header->link);
+    struct link_ledger *link = find_link(ledger, fact->share.link);
 
-    ledger->current = link;
-    ledger->current_span = (struct span){header->start_ns, header->end_ns};
-    link->all.frames += header->frames;
-    link->all.bytes += header->bytes;
-    link->dropped_frames += loss_frames(&header->loss);
+    if (kind == FACT_TALLY)
+        add_tally(ledger, link, fact);
+    else if (kind == FACT_SUSPECT)
+        add_suspect(&link->suspects, fact);
+    else
+        handshakes_add(&ledger->clocks.handshakes, fact);
+}
 
-    const double part = part_compared(link, ledger->current_span);
-    link->all.probe_bytes += part * (double)header->bytes;
-    link->all.probe_frames += part * (double)header->frames;
+/* Tallies know no owners, so with conditions the first two parts are summed from shares. */
+static void on_shares(void *context, const struct share *shares, size_t count)
+{
+    struct ledger *ledger = context;
+
+    for (const struct share *share = shares; share < shares + count; share++)
+        if (query_matches(ledger->query, share))
+            add_part(find_link(ledger, share->link),
+                     share->reason ? PART_UNATTRIBUTED : PART_ATTRIBUTED, share);
 }
 
 /* Closing */
 
-static void rank_suspects(struct link_ledger *link)
+static int compare_suspects(const void *left, const void *right, void *names)
 {
-    for (size_t i = 0; i < link->suspects.count; i++) {
-        const struct ledger_suspect *suspect = map_item(&link->suspects, i);
-        size_t at = link->worst_count;
+    const struct ledger_suspect *a = left, *b = right;
+    int order = COMPARE(b->bytes, a->bytes);
 
-        link->worst_count += at < LEDGER_SUSPECTS_MAX;
-        for (; at > 0 && link->worst[at - 1]->bytes < suspect->bytes; at--)
-            if (at < LEDGER_SUSPECTS_MAX)
-                link->worst[at] = link->worst[at - 1];
-        if (at < LEDGER_SUSPECTS_MAX)
-            link->worst[at] = suspect;
-    }
+    order = order ? order : addr_compare(&a->key.addr, &b->key.addr);
+    order = order ? order : COMPARE(a->key.reason, b->key.reason);
+    return order ? order : names_compare(names, a->key.host, b->key.host);
+}
+
+static int compare_details(const void *left, const void *right, void *names)
+{
+    const struct ledger_detail_key *a = left, *b = right;
+
+    return a->part != b->part ? COMPARE(a->part, b->part)
+                              : names_compare(names, a->label, b->label);
+}
+
+static void rank(const struct ledger *ledger, struct link_ledger *link)
+{
+    map_sort(&link->details, compare_details, ledger->catalog->names);
+    map_sort(&link->suspects, compare_suspects, ledger->catalog->names);
+    link->worst_count = MIN_OF(link->suspects.count, (size_t)LEDGER_SUSPECTS_MAX);
+    for (size_t i = 0; i < link->worst_count; i++)
+        link->worst[i] = map_item(&link->suspects, i);
 }
 
 static void warn_of_one_way(const struct ledger *ledger, const struct link_ledger *link)
@@ -223,7 +224,7 @@ static void close_link(const struct ledger *ledger, struct link_ledger *link)
         link->all.frames += ledger->filtered ? way->frames : 0;
         link->all.bytes += ledger->filtered ? way->bytes : 0;
     }
-    rank_suspects(link);
+    rank(ledger, link);
     warn_of_one_way(ledger, link);
 }
 
@@ -234,7 +235,7 @@ static int compare_links(const void *left, const void *right, void *names)
     return names_compare(names, a->link, b->link);
 }
 
-static void open_links(struct ledger *ledger)
+static void open_links(struct ledger *ledger, struct span range)
 {
     const struct catalog *catalog = ledger->catalog;
 
@@ -246,13 +247,18 @@ static void open_links(struct ledger *ledger)
             continue;
         ledger->links[ledger->link_count++] = (struct link_ledger){
             .link = known->name,
-            .covered = link_covered_span(catalog, known->name, ledger->query->range),
+            .covered = link_covered_span(catalog, known->name, range),
             .details = MAP_OF(struct ledger_detail, key),
             .suspects = MAP_OF(struct ledger_suspect, key),
         };
     }
     qsort_r(ledger->links, ledger->link_count, sizeof *ledger->links, compare_links,
             catalog->names);
+    for (struct link_ledger *link = ledger->links; link < ledger->links + ledger->link_count;
+         link++) {
+        ((struct link_place *)map_obtain(&ledger->places, &link->link))->ledger = link;
+        link_add_covered(catalog, link->link, &link->probed);
+    }
 }
 
 /* Such readings would be passed over in silence, and a misspelt link is the likely cause. */
@@ -277,43 +283,52 @@ static void warn_of_stray_counters(const struct ledger *ledger)
     }
 }
 
-/* Damage makes a gap, and the time to compare must be known before the sums begin. */
-static void find_damage(struct catalog *catalog, const struct join_request *request)
-{
-    for (size_t i = 0; catalog->counter_count && i < catalog->batch_count; i++)
-        if (join_wants_batch(request, &catalog->batches[i]))
-            catalog_load(catalog, &catalog->batches[i]);
-}
-
-int ledger_make(struct ledger *ledger, struct catalog *catalog, const struct query *query,
+int ledger_make(struct ledger *ledger, const struct traffic *traffic, const struct query *query,
                 struct error *err)
 {
-    const struct join_request request = {
+    const bool filtered = query_filter_columns(query) & ~SHARE_COLUMN(link);
+    struct span_set edges = {0};
+    struct scan scan = {
         .range = query->range,
-        .scope = JOIN_EACH_LINK,
+        .wanted = WANT(FACT_TALLY) | WANT(FACT_SUSPECT) | WANT(FACT_HANDSHAKE) |
+                  (filtered ? WANT(FACT_SHARE) : 0),
+        .scope = SCOPE_EACH_LINK,
+        .needed = query_filter_columns(query) | SHARE_COLUMN(link) | SHARE_COLUMN(direction) |
+                  SHARE_COLUMN(reason),
+        .edges = &edges,
+        .filter = filtered ? query : NULL,
+        .takes_hours = true,
         .shares = on_shares,
+        .facts = on_fact,
         .wants_link = wants_link,
-        .batch = on_batch,
-        .tally = on_tally,
         .context = ledger,
     };
 
-    *ledger = (struct ledger){.catalog = catalog, .query = query};
+    *ledger = (struct ledger){.catalog = traffic->catalog,
+                              .query = query,
+                              .filtered = filtered,
+                              .places = MAP_OF(struct link_place, link)};
     clocks_init(&ledger->clocks);
-    for (size_t i = 0; i < query->where_count; i++)
-        ledger->filtered |= !DIMENSION_IS(query->where[i].dimension, link);
-    open_links(ledger);
-    find_damage(catalog, &request);
-    for (size_t i = 0; i < ledger->link_count && !ledger->filtered; i++)
-        read_switch(catalog, &ledger->links[i]);
-    if (!ledger->filtered)
+    if (traffic_describe(traffic, &scan.range, !filtered, err) < 0)
+        return -1;
+    open_links(ledger, scan.range);
+    for (struct link_ledger *link = ledger->links;
+         !filtered && link < ledger->links + ledger->link_count; link++) {
+        read_switch(ledger->catalog, link);
+        for (size_t i = 0; i < link->compared.count; i++)
+            edges_add(&edges, link->compared.spans[i]);
+    }
+    if (!filtered)
         warn_of_stray_counters(ledger);
 
-    if (join_run(catalog, &request, err) < 0)
+    const int result = traffic->scan(traffic, &scan, err);
+
+    span_set_release(&edges);
+    if (result < 0)
         return -1;
     for (size_t i = 0; i < ledger->link_count; i++)
         close_link(ledger, &ledger->links[i]);
-    clocks_estimate(&ledger->clocks, catalog);
+    clocks_estimate(&ledger->clocks, traffic);
     return 0;
 }
 
@@ -321,10 +336,12 @@ void ledger_release(struct ledger *ledger)
 {
     for (size_t i = 0; i < ledger->link_count; i++) {
         span_set_release(&ledger->links[i].compared);
+        span_set_release(&ledger->links[i].probed);
         map_release(&ledger->links[i].details);
         map_release(&ledger->links[i].suspects);
     }
     free(ledger->links);
+    map_release(&ledger->places);
     clocks_release(&ledger->clocks);
 }
 

@@ -2,19 +2,6 @@
 #pragma once
 
 #include "decoder/query/clocks.h"
-#include "decoder/query/query.h"
-
-enum ledger_part {
-    PART_ATTRIBUTED,
-    PART_UNATTRIBUTED,
-    PART_LOCAL,
-    PART_NON_IP,
-    PART_MALFORMED,
-    PART_DUPLICATE,
-    PART_COUNT,
-};
-
-extern const char *const ledger_part_names[PART_COUNT];
 
 /* In, out, and what has neither direction: local and non-IP frames, and transit, without a MAC. */
 enum { LEDGER_UNKNOWN = DIRECTION_NONE, LEDGER_DIRECTIONS = DIRECTION_OUT + 1 };
@@ -53,6 +40,7 @@ enum { LEDGER_SUSPECTS_MAX = 10 };
 struct link_ledger {
     name_id link;
     struct span covered;
+    struct span_set probed; /* all the time that is */
     struct ledger_figures all, directions[LEDGER_DIRECTIONS];
     uint64_t dropped_frames;
 
@@ -75,12 +63,11 @@ struct ledger {
     /* Conditions other than on the link leave only some traffic, which no counter can be held to.
      */
     bool filtered;
-    struct link_ledger *current;
-    struct span current_span;
+    struct map places; /* of each link in `links` */
 };
 
 /* The ledger must be released even if this fails. */
-int ledger_make(struct ledger *ledger, struct catalog *catalog, const struct query *query,
+int ledger_make(struct ledger *ledger, const struct traffic *traffic, const struct query *query,
                 struct error *err);
 void ledger_release(struct ledger *ledger);
 

@@ -8,7 +8,7 @@
 char *ledger_suggest_fix(const struct ledger *ledger, const struct ledger_suspect *suspect)
 {
     char text[ADDR_TEXT_SIZE];
-    const char *address = addr_format(&suspect->key.addr, text);
+    const char *address = share_addr_format(&suspect->key.addr, text) ?: "ADDRESS";
     const char *host =
         suspect->key.host ? names_text(ledger->catalog->names, suspect->key.host) : address;
 
@@ -64,7 +64,7 @@ static json_t *put_figures(json_t *object, const struct link_ledger *link,
     answer_put_number(object, "frames", figures->frames);
     answer_put_number(object, "bytes", figures->bytes);
     for (size_t part = 0; part < PART_COUNT; part++) {
-        answer_put_number(object, ledger_part_names[part], figures->parts[part].bytes);
+        answer_put_number(object, ledger_part_name(part), figures->parts[part].bytes);
         volume_add(&sum, &figures->parts[part]);
     }
     json_object_set_new(object, "residual", json_integer(ledger_residual(figures)));
@@ -91,7 +91,7 @@ static json_t *details_json(const struct ledger *ledger, const struct link_ledge
         const struct ledger_detail *detail = map_item(&link->details, i);
 
         json_array_append_new(list, json_pack("{ss ss sI sI}", "part",
-                                              ledger_part_names[detail->key.part], "name",
+                                              ledger_part_name(detail->key.part), "name",
                                               names_text(ledger->catalog->names, detail->key.label),
                                               "frames", (json_int_t)detail->volume.packets, "bytes",
                                               (json_int_t)detail->volume.bytes));

@@ -13,7 +13,7 @@
 
 void loads_init(struct loads *loads, const struct catalog *catalog, int64_t step_ns)
 {
-    *loads = (struct loads){catalog, step_ns, MAP_OF(struct load_series, key)};
+    *loads = (struct loads){catalog, step_ns, step_ns / 4, MAP_OF(struct load_series, key), {0}};
 }
 
 void loads_release(struct loads *loads)
@@ -25,6 +25,7 @@ void loads_release(struct loads *loads)
         map_release(&series->points);
     }
     map_release(&loads->series);
+    span_set_release(&loads->left_out);
 }
 
 static struct load_series *obtain_series(struct loads *loads, name_id link, uint32_t direction)
@@ -34,6 +35,7 @@ static struct load_series *obtain_series(struct loads *loads, name_id link, uint
     if (series->step_ns)
         return series;
     series->step_ns = loads->step_ns;
+    series->least_ns = loads->least_ns;
     series->points = MAP_OF(struct load_point, start_ns);
     return series;
 }
@@ -41,27 +43,19 @@ static struct load_series *obtain_series(struct loads *loads, name_id link, uint
 /* A store's coverage and counters are whole only once its shares are in. */
 static struct load_series *describe(const struct loads *loads, struct load_series *series)
 {
-    const struct map *feeds = &loads->catalog->feeds;
-
     if (series->described)
         return series;
     series->described = true;
     series->fcs_bytes = link_counted_fcs_bytes(loads->catalog, series->key.link);
     series->speed_bps = link_speed_bps(loads->catalog, series->key.link);
-    for (size_t i = 0; i < feeds->count; i++) {
-        const struct feed *feed = map_item(feeds, i);
-
-        if (feed->key.kind == SOURCE_PROBE && feed->key.name == series->key.link)
-            for (size_t k = 0; k < feed->covered.count; k++)
-                span_set_add(&series->covered, feed->covered.spans[k]);
-    }
+    link_add_covered(loads->catalog, series->key.link, &series->covered);
+    for (size_t i = 0; i < loads->left_out.count; i++)
+        span_set_remove(&series->covered, loads->left_out.spans[i]);
     return series;
 }
 
-void loads_add(void *context, const struct share *shares, size_t count)
+void loads_add(struct loads *loads, const struct share *shares, size_t count)
 {
-    struct loads *loads = context;
-
     for (const struct share *share = shares; share < shares + count; share++) {
         struct load_series *series = obtain_series(loads, share->link, share->direction);
         struct load_point *point =
@@ -137,18 +131,42 @@ static void add_counter_step(struct load_series *series, struct span reading, do
     }
 }
 
+/* Readings within one of our steps count as one: its average says nothing of its parts. */
+static size_t merge_within_step(const struct counter_steps *steps, size_t at, int64_t step_ns,
+                                struct counter_step *merged)
+{
+    const int64_t start_ns = steps->items[at].span.start_ns;
+    const int64_t end_ns =
+        MIN_OF(time_floor(start_ns, step_ns) + step_ns, start_ns + COUNTER_STEP_MAX_NS);
+
+    for (*merged = steps->items[at++]; at < steps->count; at++) {
+        const struct counter_step *next = &steps->items[at];
+
+        if (next->span.start_ns != merged->span.end_ns || next->span.end_ns > end_ns)
+            break;
+        merged->span.end_ns = next->span.end_ns;
+        merged->octets[DIRECTION_IN] += next->octets[DIRECTION_IN];
+        merged->octets[DIRECTION_OUT] += next->octets[DIRECTION_OUT];
+    }
+    return at;
+}
+
 void loads_add_switch(struct loads *loads, name_id link, struct span range)
 {
     const struct counter_steps steps = counter_steps_find(loads->catalog, link, range);
+    struct counter_step step;
 
-    for (const struct counter_step *step = steps.items; step < steps.items + steps.count; step++) {
+    for (size_t at = 0; at < steps.count;) {
+        at = merge_within_step(&steps, at, loads->step_ns, &step);
+
         /* Outside the range no shares were added, which must not look like loss. */
-        if (span_length(step->span) > COUNTER_STEP_MAX_NS ||
-            span_overlap(step->span, range) < span_length(step->span))
+        if (span_length(step.span) > COUNTER_STEP_MAX_NS ||
+            span_overlap(step.span, range) < span_length(step.span) ||
+            span_set_overlap(&loads->left_out, step.span))
             continue;
         for (enum direction way = DIRECTION_IN; way <= DIRECTION_OUT; way++)
-            add_counter_step(describe(loads, obtain_series(loads, link, way)), step->span,
-                             (double)step->octets[way]);
+            add_counter_step(describe(loads, obtain_series(loads, link, way)), step.span,
+                             (double)step.octets[way]);
     }
     free(steps.items);
 }

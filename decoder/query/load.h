@@ -1,7 +1,7 @@
 /* How much crossed each link in each direction, step by step. */
 #pragma once
 
-#include "decoder/join/join.h"
+#include "decoder/facts/scan.h"
 
 struct load_point {
     int64_t start_ns;
@@ -16,24 +16,26 @@ struct load_series {
         uint32_t direction;
     } key;
     int64_t step_ns;
-    bool described;          /* the next three are set */
-    unsigned fcs_bytes;      /* 0 on a virtual link, which has no preambles or gaps either */
-    uint64_t speed_bps;      /* 0: unknown */
+    int64_t least_ns;   /* a step of which less is known says nothing of how full the link was */
+    bool described;     /* the next three are set */
+    unsigned fcs_bytes; /* 0 on a virtual link, which has no preambles or gaps either */
+    uint64_t speed_bps; /* 0: unknown */
     struct span_set covered; /* by the link's probes */
     struct map points;       /* only steps with traffic; once finished, in order of time */
 };
 
 struct loads {
     const struct catalog *catalog;
-    int64_t step_ns;
+    int64_t step_ns, least_ns;
     struct map series;
+    struct span_set left_out; /* time that is taken as not covered, as other loads have it */
 };
 
 void loads_init(struct loads *loads, const struct catalog *catalog, int64_t step_ns);
 void loads_release(struct loads *loads);
 
-/* The context is the loads. */
-void loads_add(void *context, const struct share *shares, size_t count);
+/* Shares, or those of FACT_LOAD. */
+void loads_add(struct loads *loads, const struct share *shares, size_t count);
 
 /* After all shares: fills in from the link's counters what the mirror or the probe lost. */
 void loads_add_switch(struct loads *loads, name_id link, struct span range);

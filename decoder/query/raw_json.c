@@ -34,10 +34,9 @@ json_t *flow_json(const struct share *share, const struct flow *flow, int sender
 
     answer_put_time(object, "start", share->active.start_ns);
     answer_put_time(object, "end", share->active.end_ns);
-    for (const struct dimension *it = dimensions; it < dimensions + DIMENSION_COUNT; it++)
+    for (const struct column *it = columns; it < columns + DIMENSION_COUNT; it++)
         if (it->of_the_wire)
-            json_object_set_new(object, it->name,
-                                dimension_json(it, dimension_value(it, share), names));
+            json_object_set_new(object, it->name, column_json(it, column_value(it, share), names));
     answer_put_text(object, "point", names_text(names, batch->header.point));
     put_volume(object, &share->volume);
     answer_put_number(object, "tcp_flags", share->tcp_flags);

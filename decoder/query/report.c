@@ -11,7 +11,7 @@ void report_init(struct report *report, const struct query *query, const struct 
     *report = (struct report){.query = query, .names = names, .step_ns = query->step_ns};
     for (size_t i = 0; i < query->by_count; i++) {
         report->value_offsets[i] = size;
-        size += dimension_size(query->by[i]);
+        size += column_size(query->by[i]);
     }
     report->groups.key_size = MAX_OF((size + 7) / 8 * 8, 8);
     report->groups.item_size = report->groups.key_size + sizeof(struct volume);
@@ -27,19 +27,19 @@ void report_release(struct report *report)
 static void put_values(const struct report *report, size_t column,
                        const struct share *const *shares, size_t count, char *keys)
 {
-    const struct dimension dimension = *report->query->by[column];
+    const struct column dimension = *report->query->by[column];
     const size_t key_size = report->groups.key_size;
     char *at = keys + report->value_offsets[column];
 
-    if (dimension.type == DIMENSION_ADDRESS)
+    if (dimension.type == COLUMN_ADDRESS)
         for (size_t i = 0; i < count; i++, at += key_size)
-            memcpy(at, dimension_value(&dimension, shares[i]), sizeof(struct addr));
-    else if (dimension.type == DIMENSION_TIME)
+            memcpy(at, column_value(&dimension, shares[i]), sizeof(struct addr));
+    else if (dimension.type == COLUMN_TIME)
         for (size_t i = 0; i < count; i++, at += key_size)
             memcpy(at, &(int64_t){query_time(report->query, shares[i])}, sizeof(int64_t));
     else
         for (size_t i = 0; i < count; i++, at += key_size)
-            memcpy(at, dimension_value(&dimension, shares[i]), sizeof(uint32_t));
+            memcpy(at, column_value(&dimension, shares[i]), sizeof(uint32_t));
 }
 
 /* All keys come first: reading one right after writing its parts would stall. */
@@ -81,8 +81,8 @@ static void report_add(void *context, const struct share *shares, size_t count)
 
 static int compare_column(const struct report *report, const void *a, const void *b, size_t column)
 {
-    return dimension_compare(report->query->by[column], report_value(report, a, column),
-                             report_value(report, b, column), report->names);
+    return column_compare(report->query->by[column], report_value(report, a, column),
+                          report_value(report, b, column), report->names);
 }
 
 static int compare_by_size(const void *left, const void *right, void *context)
@@ -101,7 +101,7 @@ static size_t time_column(const struct query *query)
 {
     size_t column = 0;
 
-    while (column < query->by_count && query->by[column]->type != DIMENSION_TIME)
+    while (column < query->by_count && query->by[column]->type != COLUMN_TIME)
         column++;
     return column;
 }
@@ -146,19 +146,16 @@ static bool wants_link(void *context, name_id link)
 int report_make(struct report *report, const struct traffic *traffic, struct error *err)
 {
     const struct query *query = report->query;
-    const dimension_set asked = query_dimensions(query);
     const struct scan scan = {
-        .request =
-            {
-                .range = query->range,
-                .scope = query_scope(query),
-                .shares = report_add,
-                .wants_link = wants_link,
-                .context = report,
-            },
-        .needed = asked | DIMENSION_BIT(reason),
-        .step_ns = asked & DIMENSION_BIT(time_ns) ? query->step_ns : STEP_ANY,
+        .range = query->range,
+        .wanted = WANT(FACT_SHARE),
+        .scope = query_scope(query),
+        .needed = query_dimensions(query) | SHARE_COLUMN(reason),
+        .step_ns = query->step_ns,
         .filter = query,
+        .shares = report_add,
+        .wants_link = wants_link,
+        .context = report,
     };
 
     if (traffic->scan(traffic, &scan, err) < 0)
@@ -168,7 +165,7 @@ int report_make(struct report *report, const struct traffic *traffic, struct err
                          "the answer has more than %zu rows before --top: ask for fewer "
                          "dimensions, a longer step or less time",
                          report->groups_max);
-    report->covered = join_covered_span(traffic->catalog, &scan.request);
+    report->covered = scan_covered_span(traffic->catalog, &scan);
     report->step_ns = MAX_OF(report->step_ns, traffic->catalog->slot_ns);
     report_finish(report);
     return 0;
@@ -193,10 +190,10 @@ static json_t *row_json(const struct report *report, const void *row)
     json_t *object = json_object();
 
     for (size_t i = 0; i < report->query->by_count; i++) {
-        const struct dimension *dimension = report->query->by[i];
+        const struct column *dimension = report->query->by[i];
 
         json_object_set_new(object, dimension->name,
-                            dimension_json(dimension, report_value(report, row, i), report->names));
+                            column_json(dimension, report_value(report, row, i), report->names));
     }
     return answer_put_volume(object, report_volume(report, row));
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/map.h"
+#include "decoder/facts/scan.h"
 #include "decoder/query/answer.h"
-#include "decoder/query/traffic.h"
 
 struct report {
     const struct query *query;

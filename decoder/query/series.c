@@ -4,7 +4,7 @@
 
 enum { POINTS_WANTED = 240, KEY_WORDS_MAX = sizeof(struct share) / sizeof(uint64_t) };
 
-/* Steps below a minute are answered from the batches, so only a short range gets them unasked. */
+/* Steps below a minute take many rows, so only a short range gets them unasked. */
 #define FINE_RANGE_MAX_NS (16 * NS_PER_MINUTE)
 #define USUAL_INTERVAL_NS (10 * NS_PER_SECOND)
 
@@ -36,10 +36,9 @@ static bool is_blank(const struct series *series, const struct share *share)
     char text[VALUE_TEXT_SIZE];
 
     for (size_t i = 0; i < series->query->by_count; i++) {
-        const struct dimension *dimension = series->query->by[i];
+        const struct column *dimension = series->query->by[i];
 
-        if (dimension_text(dimension, dimension_value(dimension, share), series->catalog->names,
-                           text))
+        if (column_format(dimension, column_value(dimension, share), series->catalog->names, text))
             return false;
     }
     return true;
@@ -52,9 +51,9 @@ static uint32_t obtain_group(struct series *series, const struct share *share)
     char *at = (char *)key;
 
     for (size_t i = 0; i < series->query->by_count; i++) {
-        const struct dimension *dimension = series->query->by[i];
+        const struct column *dimension = series->query->by[i];
 
-        at = mempcpy(at, dimension_value(dimension, share), dimension_size(dimension));
+        at = mempcpy(at, column_value(dimension, share), column_size(dimension));
     }
 
     const uint32_t group = (uint32_t)map_index(&series->groups, map_obtain(&series->groups, key));
@@ -66,7 +65,7 @@ static uint32_t obtain_group(struct series *series, const struct share *share)
 static void on_shares(void *context, const struct share *shares, size_t count)
 {
     struct series *series = context;
-    const bool all_count = query_scope(series->query) == JOIN_EACH_LINK;
+    const bool all_count = query_scope(series->query) == SCOPE_EACH_LINK;
 
     if (series->cells.count > SERIES_CELLS_MAX)
         return;
@@ -106,7 +105,7 @@ static void begin(struct series *series, const struct catalog *catalog, const st
     size_t key_size = 0;
 
     for (size_t i = 0; i < query->by_count; i++)
-        key_size += dimension_size(query->by[i]);
+        key_size += column_size(query->by[i]);
     key_size = MAX_OF((key_size + 7) / 8 * 8, 8);
     *series = (struct series){
         .query = query,
@@ -125,17 +124,16 @@ static int scan(struct series *series, const struct traffic *traffic, struct err
 {
     const struct query *query = series->query;
     const struct scan wanted = {
-        .request =
-            {
-                .range = series->range,
-                .scope = query_scope(query) == JOIN_EACH_LINK ? JOIN_EACH_LINK : JOIN_BOTH,
-                .shares = on_shares,
-                .wants_link = wants_link,
-                .context = series,
-            },
-        .needed = query_dimensions(query) | DIMENSION_BIT(link) | DIMENSION_BIT(direction) |
-                  DIMENSION_BIT(reason) | DIMENSION_BIT(time_ns),
+        .range = series->range,
+        .wanted = WANT(FACT_SHARE),
+        .scope = query_scope(query) == SCOPE_EACH_LINK ? SCOPE_EACH_LINK : SCOPE_BOTH,
+        .needed = query_dimensions(query) | SHARE_COLUMN(link) | SHARE_COLUMN(direction) |
+                  SHARE_COLUMN(reason) | SHARE_COLUMN(time_ns),
         .step_ns = series->step_ns,
+        .wants_counters = true,
+        .shares = on_shares,
+        .wants_link = wants_link,
+        .context = series,
     };
 
     if (series->point_count > SERIES_POINTS_MAX) {
@@ -150,7 +148,7 @@ static int scan(struct series *series, const struct traffic *traffic, struct err
                           "time, or add a condition");
         return SERIES_TOO_LARGE;
     }
-    series->covered = join_covered_span(traffic->catalog, &wanted.request);
+    series->covered = scan_covered_span(traffic->catalog, &wanted);
     return 0;
 }
 
@@ -186,10 +184,10 @@ static int compare_groups(const void *left, const void *right, void *context)
         COMPARE(series_group(series, b)->volume.bytes, series_group(series, a)->volume.bytes);
 
     for (size_t i = 0, at = 0; !order && i < series->query->by_count; i++) {
-        const struct dimension *dimension = series->query->by[i];
+        const struct column *dimension = series->query->by[i];
 
-        order = dimension_compare(dimension, a_values + at, b_values + at, series->catalog->names);
-        at += dimension_size(dimension);
+        order = column_compare(dimension, a_values + at, b_values + at, series->catalog->names);
+        at += column_size(dimension);
     }
     return order;
 }
@@ -218,7 +216,7 @@ static void rank_groups(struct series *series)
 
 static int check_query(const struct query *query, struct error *err)
 {
-    if (query_dimensions(query) & DIMENSION_BIT(time_ns))
+    if (query_dimensions(query) & SHARE_COLUMN(time_ns))
         return error_set(err, "a series is by time already: use since, until and step");
     if (!query->top || query->top > SERIES_TOP_MAX)
         return error_set(err, "top must be from 1 to %d; a report gives any number of rows",

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "decoder/facts/scan.h"
 #include "decoder/query/load.h"
-#include "decoder/query/traffic.h"
 
 enum {
     SERIES_POINTS_MAX = 1500,

@@ -219,11 +219,11 @@ static json_t *row_json(const struct grid *grid, size_t rank)
     json_t *row = json_object();
 
     for (size_t i = 0; i < series->query->by_count; i++) {
-        const struct dimension *dimension = series->query->by[i];
+        const struct column *dimension = series->query->by[i];
 
         json_object_set_new(row, dimension->name,
-                            dimension_json(dimension, value, series->catalog->names));
-        value += dimension_size(dimension);
+                            column_json(dimension, value, series->catalog->names));
+        value += column_size(dimension);
     }
     return put_figures(row, grid, rank, &series_group(series, series->ranked[rank])->volume);
 }

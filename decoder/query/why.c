@@ -32,7 +32,7 @@ int why_parse_threshold(const char *text, void *threshold, struct error *err)
 
 /* Episodes */
 
-bool why_wants_series(const struct why *why, const struct load_series *series)
+static bool wants_series(const struct why *why, const struct load_series *series)
 {
     return query_matches_on(why->query, &(struct share){.direction = series->key.direction},
                             offsetof(struct share, direction));
@@ -57,7 +57,7 @@ static void find_episodes(struct why *why, const struct load_series *series, str
     int64_t not_before_ns = searched.start_ns;
 
     for (struct span span; span_length(span = episode_find(series, searched, why->threshold));) {
-        if (span_overlap(span, why->query->range))
+        if (span_overlap(span, why->range))
             add_episode(why, series, span, not_before_ns);
         not_before_ns = searched.start_ns = span.end_ns;
     }
@@ -75,17 +75,18 @@ static struct span whole_steps(const struct load_series *series, struct span ran
 
 /* With no speed nothing can be called full, so the range given is explained, in its busier
  * direction. */
-static void take_range_as_episode(struct why *why, size_t first, size_t after)
+static void take_range_as_episode(struct why *why, const struct loads *loads, size_t first,
+                                  size_t after)
 {
-    const struct span range = why->query->range;
+    const struct span range = why->range;
     const struct load_series *busiest = NULL;
     double most_bps = 0;
 
     for (size_t i = first; i < after; i++) {
-        const struct load_series *series = map_item(&why->loads.series, i);
+        const struct load_series *series = map_item(&loads->series, i);
         const double bps = load_average(series, whole_steps(series, range)).occupied_bps;
 
-        if (why_wants_series(why, series) && bps > most_bps) {
+        if (wants_series(why, series) && bps > most_bps) {
             busiest = series;
             most_bps = bps;
         }
@@ -99,92 +100,159 @@ static void take_range_as_episode(struct why *why, size_t first, size_t after)
                      link_label(why->catalog->names, busiest->key.link));
 }
 
-static void find_all_episodes(struct why *why, struct span searched)
+static void note_peak(struct why *why, const struct load_series *series)
 {
-    const struct load_series *all = (const struct load_series *)why->loads.series.items;
+    struct why_peak *peak = map_obtain(&why->peaks, &series->key);
 
-    for (size_t first = 0, after = 0; first < why->loads.series.count; first = after) {
-        while (after < why->loads.series.count && all[after].key.link == all[first].key.link)
+    peak->speed_bps = series->speed_bps;
+    peak->utilization = fmax(peak->utilization, load_peak(series, why->range));
+}
+
+static void find_all_episodes(struct why *why, const struct loads *loads, struct span searched)
+{
+    const struct load_series *all = (const struct load_series *)loads->series.items;
+
+    for (size_t first = 0, after = 0; first < loads->series.count; first = after) {
+        while (after < loads->series.count && all[after].key.link == all[first].key.link)
             after++;
         if (!all[first].speed_bps)
-            take_range_as_episode(why, first, after);
-        for (size_t i = first; i < after && all[first].speed_bps; i++)
-            if (why_wants_series(why, &all[i]) && all[i].key.direction != DIRECTION_TRANSIT)
+            take_range_as_episode(why, loads, first, after);
+        for (size_t i = first; i < after && all[first].speed_bps; i++) {
+            if (!wants_series(why, &all[i]))
+                continue;
+            note_peak(why, &all[i]);
+            if (all[i].key.direction != DIRECTION_TRANSIT)
                 find_episodes(why, &all[i], searched);
+        }
+    }
+}
+
+static int compare_keys(const void *left, const void *right, void *names)
+{
+    const struct load_key *a = left, *b = right;
+    const int order = names_compare(names, a->link, b->link);
+
+    return order ? order : COMPARE(a->direction, b->direction);
+}
+
+static int compare_episodes(const void *left, const void *right, void *names)
+{
+    const struct episode *a = left, *b = right;
+    const int order = compare_keys(&a->series->key, &b->series->key, names);
+
+    return order ? order : COMPARE(a->span.start_ns, b->span.start_ns);
+}
+
+/* Where the episodes of a link and direction lie among all. */
+struct episode_run {
+    struct load_key key;
+    size_t first, count;
+};
+
+static void order_episodes(struct why *why)
+{
+    map_sort(&why->peaks, compare_keys, why->catalog->names);
+    if (why->episode_count)
+        qsort_r(why->episodes, why->episode_count, sizeof *why->episodes, compare_episodes,
+                why->catalog->names);
+    for (size_t i = 0; i < why->episode_count; i++) {
+        struct episode_run *run = map_obtain(&why->episode_runs, &why->episodes[i].series->key);
+
+        if (!run->count++)
+            run->first = i;
     }
 }
 
 /* Movers */
 
-/* The episode that the share is in, or that comes next on its link and direction; or NULL. */
-static struct episode *find_episode(const struct why *why, const struct share *share)
+static void add_end(struct why *why, struct mover *mover, const struct fact *fact, bool during,
+                    uint64_t bytes)
 {
-    const struct load_series *series =
-        map_find(&why->loads.series, &(struct load_key){share->link, share->direction});
-    size_t low = 0, high = series ? why->episode_count : 0;
+    const struct why_end_key key = {
+        .addr = fact->address,
+        .mover = (uint32_t)map_index(&why->movers, mover),
+        .is_peer = fact->role == MOVER_PEER,
+        .during = during,
+        .host = fact->share.host,
+        .user = fact->share.peer_user,
+        .program = fact->share.peer_program,
+    };
+
+    /* The time before comes first, and must leave room for the episode. */
+    const size_t room = during ? ENDS_TRACKED_MAX : ENDS_TRACKED_MAX / 8;
+
+    /* Minutes keep no addresses. */
+    if (!key.host && addr_equal(&key.addr, &ADDR_UNKNOWN)) {
+        (key.is_peer ? &mover->peers : &mover->hosts)->more |= during;
+        return;
+    }
+
+    struct why_end *end =
+        why->ends.count < room ? map_obtain(&why->ends, &key) : map_find(&why->ends, &key);
+
+    if (end)
+        end->bytes += bytes;
+    else
+        (key.is_peer ? &mover->peers : &mover->hosts)->more |= during;
+}
+
+static void add_mover(struct why *why, const struct episode *episode, const struct fact *fact,
+                      bool during, const struct volume *volume)
+{
+    const struct share *share = &fact->share;
+    struct mover *mover = map_obtain(
+        &why->movers, &(struct mover_key){(uint32_t)(episode - why->episodes), share->reason,
+                                          share->user, share->program, share->job, share->service});
+
+    if (fact->role == MOVER_WHOLE)
+        volume_add(during ? &mover->during : &mover->before, volume);
+    else if (fact->role == MOVER_HOST || fact->role == MOVER_PEER)
+        add_end(why, mover, fact, during, volume->bytes);
+    else
+        (fact->role == MOVER_OTHER_PEERS ? &mover->peers : &mover->hosts)->more |= during;
+}
+
+/* A sum over more time than `span` has of it is taken to be spread evenly. */
+static void add_within(struct why *why, struct episode *episode, bool during, enum fact_kind kind,
+                       const struct fact *fact)
+{
+    const struct span period = share_period(&fact->share);
+    const int64_t within_ns = span_overlap(during ? episode->span : episode->before, period);
+    const struct volume volume = splitter_next(&(struct splitter){.whole = fact->share.volume},
+                                               (double)within_ns / (double)span_length(period));
+
+    if (within_ns && kind == FACT_MOVER)
+        add_mover(why, episode, fact, during, &volume);
+    else if (during && fact->part == PART_UNATTRIBUTED)
+        episode->unattributed_bytes += volume.bytes;
+}
+
+static void on_reading(void *context, enum fact_kind kind, const struct fact *fact)
+{
+    struct why *why = context;
+    const struct span period = share_period(&fact->share);
+    const struct episode_run *run =
+        map_find(&why->episode_runs, &(struct load_key){fact->share.link, fact->share.direction});
+
+    if (!run)
+        return;
+
+    const size_t after = run->first + run->count;
+    size_t low = run->first, high = after;
 
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
-        const struct episode *it = &why->episodes[middle];
 
-        if (it->series > series || (it->series == series && it->span.end_ns > share->time_ns))
+        if (why->episodes[middle].span.end_ns > period.start_ns)
             high = middle;
         else
             low = middle + 1;
     }
-    return low < why->episode_count && why->episodes[low].series == series ? &why->episodes[low]
-                                                                           : NULL;
-}
-
-static void add_end(struct why *why, const struct mover *mover, const struct share *share,
-                    bool during, bool is_peer)
-{
-    struct why_end_key key = {
-        .mover = (uint32_t)map_index(&why->movers, mover),
-        .is_peer = is_peer,
-        .during = during,
-        .host = is_peer ? share->peer_host : share->host,
-        .user = is_peer ? share->peer_user : NAME_NONE,
-        .program = is_peer ? share->peer_program : NAME_NONE,
-    };
-
-    if (!key.host)
-        key.addr = share->src_is_own != is_peer ? share->src : share->dst;
-
-    /* The time before comes first, and must leave room for the episode. */
-    const size_t room = during ? ENDS_TRACKED_MAX : ENDS_TRACKED_MAX / 8;
-    struct why_end *end =
-        why->ends.count < room ? map_obtain(&why->ends, &key) : map_find(&why->ends, &key);
-    if (end)
-        end->bytes += share->volume.bytes;
-}
-
-static void on_shares(void *context, const struct share *shares, size_t count)
-{
-    struct why *why = context;
-
-    for (const struct share *share = shares; share < shares + count; share++) {
-        struct episode *episode = find_episode(why, share);
-
-        if (!episode || !(span_holds(episode->span, share->time_ns) ||
-                          span_holds(episode->before, share->time_ns)))
-            continue;
-
-        const bool during = span_holds(episode->span, share->time_ns);
-        if (during && share->reason)
-            episode->unattributed_bps += 8 * (double)share->volume.bytes / episode->load.seconds;
-        if (!query_matches(why->query, share))
-            continue;
-
-        struct mover *mover =
-            map_obtain(&why->movers, &(struct mover_key){(uint32_t)(episode - why->episodes),
-                                                         share->reason, share->user, share->program,
-                                                         share->job, share->service});
-        volume_add(during ? &mover->during : &mover->before, &share->volume);
-        if (share->reason != REASON_OVERFLOW) {
-            add_end(why, mover, share, during, false);
-            add_end(why, mover, share, during, true);
-        }
+    for (struct episode *it = &why->episodes[low];
+         it < why->episodes + after && span_overlap(span_hull(it->before, it->span), period);
+         it++) {
+        add_within(why, it, false, kind, fact);
+        add_within(why, it, true, kind, fact);
     }
 }
 
@@ -196,7 +264,9 @@ static int compare_ends(const void *left, const void *right, void *names)
     int order = COMPARE(b->bytes, a->bytes);
 
     order = order ? order : names_compare(names, a->key.host, b->key.host);
-    return order ? order : addr_compare(&a->key.addr, &b->key.addr);
+    order = order ? order : addr_compare(&a->key.addr, &b->key.addr);
+    order = order ? order : names_compare(names, a->key.user, b->key.user);
+    return order ? order : names_compare(names, a->key.program, b->key.program);
 }
 
 static void list_ends(struct why *why)
@@ -223,7 +293,10 @@ static int compare_changes(const void *left, const void *right, void *names)
     int order = COMPARE(fabs(mover_change_bps(b)), fabs(mover_change_bps(a)));
 
     order = order ? order : names_compare(names, a->key.user, b->key.user);
-    return order ? order : names_compare(names, a->key.program, b->key.program);
+    order = order ? order : names_compare(names, a->key.program, b->key.program);
+    order = order ? order : names_compare(names, a->key.job, b->key.job);
+    order = order ? order : names_compare(names, a->key.service, b->key.service);
+    return order ? order : COMPARE(a->key.reason, b->key.reason);
 }
 
 static void rate_mover(struct episode *episode, struct mover *mover)
@@ -258,6 +331,7 @@ static void rank_movers(struct why *why)
     for (size_t i = 0; i < why->episode_count; i++) {
         struct episode *it = &why->episodes[i];
 
+        it->unattributed_bps = 8 * (double)it->unattributed_bytes / it->load.seconds;
         if (it->grew)
             qsort_r(it->grew, it->grew_count, sizeof(void *), compare_changes, why->catalog->names);
         if (it->shrank)
@@ -275,59 +349,125 @@ static bool wants_link(void *context, name_id link)
     return query_matches_link(why->query, link);
 }
 
-static void on_load(void *context, const struct share *shares, size_t count)
+static void on_load(void *context, enum fact_kind kind, const struct fact *load)
 {
     struct why *why = context;
+    const bool by_hour = span_set_overlap(&why->catalog->hours_only, share_period(&load->share));
 
-    loads_add(&why->loads, shares, count);
+    (void)kind;
+    loads_add(&why->loads[by_hour ? BY_HOUR : BY_INTERVAL], &load->share, 1);
 }
 
-static void add_switches(struct why *why, struct span range)
+static void add_switches(struct why *why, struct loads *loads, struct span range)
 {
     const struct catalog *catalog = why->catalog;
 
-    for (size_t i = 0; i < catalog->counter_count; i++) {
+    for (size_t i = 0; i < catalog->counter_count;) {
         const name_id link = catalog->counters[i].link;
 
-        if ((i == 0 || link != catalog->counters[i - 1].link) && wants_link(why, link))
-            loads_add_switch(&why->loads, link, range);
+        if (wants_link(why, link))
+            loads_add_switch(loads, link, range);
+        i = counters_seek(catalog, link + 1, INT64_MIN);
     }
 }
 
-int why_make(struct why *why, struct catalog *catalog, const struct query *query, double threshold,
-             struct error *err)
+static void divide_time(struct why *why, struct span range, int64_t step_ns)
 {
-    const int64_t step_ns = catalog->slot_ns ? catalog->slot_ns : STEP_WITHOUT_PROBES_NS;
-    struct join_request request = {
-        .range = {time_floor(MAX_OF(query->range.start_ns - EPISODE_LOOKBACK_NS, 0), step_ns),
-                  query->range.end_ns},
-        .scope = JOIN_EACH_LINK,
-        .shares = on_load,
+    const struct span_set *hours = &why->catalog->hours_only;
+
+    loads_init(&why->loads[BY_INTERVAL], why->catalog, step_ns);
+    loads_init(&why->loads[BY_HOUR], why->catalog, NS_PER_HOUR);
+    why->loads[BY_HOUR].least_ns = why->loads[BY_INTERVAL].least_ns;
+    span_set_add(&why->loads[BY_HOUR].left_out, ALL_TIME);
+    for (size_t i = 0; i < hours->count; i++) {
+        span_set_add(&why->loads[BY_INTERVAL].left_out, hours->spans[i]);
+        span_set_remove(&why->loads[BY_HOUR].left_out, hours->spans[i]);
+    }
+
+    /* No loads are read outside the range, which must not look like an idle link. */
+    range = span_round_out(range, step_ns);
+    for (struct loads *loads = why->loads; loads < why->loads + WHY_STEPS; loads++) {
+        span_set_add(&loads->left_out, (struct span){0, range.start_ns});
+        span_set_add(&loads->left_out, (struct span){range.end_ns, TIME_MAX});
+    }
+}
+
+static int scan_loads(struct why *why, const struct traffic *traffic, struct error *err)
+{
+    struct scan scan = {
+        .range = {MAX_OF(why->range.start_ns - EPISODE_LOOKBACK_NS, 0), why->range.end_ns},
+        .wanted = WANT(FACT_LOAD),
+        .scope = SCOPE_EACH_LINK,
+        .takes_hours = true,
+        .wants_counters = true,
+        .facts = on_load,
         .wants_link = wants_link,
         .context = why,
     };
 
+    if (traffic_describe(traffic, &scan.range, false, err) < 0)
+        return -1;
+    scan.step_ns = why->catalog->slot_ns ? why->catalog->slot_ns : STEP_WITHOUT_PROBES_NS;
+    scan.range.start_ns = time_floor(scan.range.start_ns, scan.step_ns);
+    why->range = range_fit_to_hours(why->catalog, why->range);
+    divide_time(why, scan.range, scan.step_ns);
+    if (traffic->scan(traffic, &scan, err) < 0)
+        return -1;
+    for (struct loads *loads = why->loads; loads < why->loads + WHY_STEPS; loads++) {
+        if (loads == why->loads || why->catalog->hours_only.count)
+            add_switches(why, loads, scan.range);
+        loads_finish(loads);
+        find_all_episodes(why, loads, scan.range);
+    }
+    order_episodes(why);
+    return 0;
+}
+
+static int scan_movers(struct why *why, const struct traffic *traffic, struct error *err)
+{
+    struct span_set times = {0}, edges = {0};
+    struct scan scan = {
+        .wanted = WANT(FACT_MOVER) | WANT(FACT_TALLY),
+        .scope = SCOPE_EACH_LINK,
+        .edges = &edges,
+        .filter = why->query->where_count ? why->query : NULL,
+        .takes_hours = true,
+        .quiet = true,
+        .facts = on_reading,
+        .wants_link = wants_link,
+        .context = why,
+    };
+    int result = 0;
+
+    for (const struct episode *it = why->episodes; it < why->episodes + why->episode_count; it++) {
+        span_set_add(&times, it->before);
+        span_set_add(&times, it->span);
+        edges_add(&edges, it->before);
+        edges_add(&edges, it->span);
+    }
+    for (size_t i = 0; result == 0 && i < times.count; i++) {
+        scan.range = times.spans[i];
+        result = traffic->scan(traffic, &scan, err);
+    }
+    span_set_release(&times);
+    span_set_release(&edges);
+    return result;
+}
+
+int why_make(struct why *why, const struct traffic *traffic, const struct query *query,
+             double threshold, struct error *err)
+{
     *why = (struct why){
-        .catalog = catalog,
+        .catalog = traffic->catalog,
         .query = query,
+        .range = query->range,
         .threshold = threshold,
+        .peaks = MAP_OF(struct why_peak, key),
         .movers = MAP_OF(struct mover, key),
         .ends = MAP_OF(struct why_end, key),
+        .episode_runs = MAP_OF(struct episode_run, key),
     };
-    loads_init(&why->loads, catalog, step_ns);
-    if (join_run(catalog, &request, err) < 0)
-        return -1;
-    add_switches(why, request.range);
-    loads_finish(&why->loads);
-    find_all_episodes(why, request.range);
-
-    request.range = (struct span){0};
-    request.shares = on_shares;
-    request.quiet = true;
-    for (size_t i = 0; i < why->episode_count; i++)
-        request.range =
-            span_hull(request.range, span_hull(why->episodes[i].before, why->episodes[i].span));
-    if (why->episode_count && join_run(catalog, &request, err) < 0)
+    if (scan_loads(why, traffic, err) < 0 || scan_movers(why, traffic, err) < 0)
         return -1;
     rank_movers(why);
     return 0;
@@ -340,7 +480,10 @@ void why_release(struct why *why)
         free(why->episodes[i].shrank);
     }
     free(why->episodes);
+    map_release(&why->peaks);
     map_release(&why->movers);
     map_release(&why->ends);
-    loads_release(&why->loads);
+    map_release(&why->episode_runs);
+    loads_release(&why->loads[BY_INTERVAL]);
+    loads_release(&why->loads[BY_HOUR]);
 }

@@ -1,11 +1,10 @@
 /*
- * Why a link was full. One pass over the shares finds the episodes; a second sums each owner during
- * each episode and during the time before it.
+ * Why a link was full. The links' loads show the episodes; the movers of each episode, and of the
+ * time before it, show who grew and who was squeezed.
  */
 #pragma once
 
 #include "decoder/query/load.h"
-#include "decoder/query/query.h"
 
 #define WHY_THRESHOLD_DEFAULT 0.9
 
@@ -26,6 +25,7 @@ struct why_end {
 struct why_ends {
     const struct why_end *busiest[WHY_ENDS_LISTED];
     size_t count; /* of all, listed or not */
+    bool more;    /* there were others, too small to be kept by name */
 };
 
 /* An owner, summed over its hosts; or all that has no owner for one reason. */
@@ -45,6 +45,7 @@ struct episode {
     struct span span;
     struct span before; /* empty if no probe covers the time before */
     struct load_average load, load_before;
+    uint64_t unattributed_bytes;
     double unattributed_bps;
 
     const struct mover **grew, **shrank; /* the largest change first */
@@ -52,23 +53,32 @@ struct episode {
     double growth_bps; /* of all that grew */
 };
 
+/* The fullest step of a link and direction. */
+struct why_peak {
+    struct load_key key;
+    uint64_t speed_bps;
+    double utilization;
+};
+
+enum { BY_INTERVAL, BY_HOUR, WHY_STEPS };
+
 struct why {
     struct catalog *catalog;
     const struct query *query;
+    struct span range;
     double threshold;
-    struct loads loads;
-    struct episode *episodes; /* by link, direction and time */
+    struct loads loads[WHY_STEPS]; /* by the hour only where nothing finer is kept */
+    struct map peaks;              /* by link and direction */
+    struct episode *episodes;      /* the same, and by time */
     size_t episode_count, episode_capacity;
     struct map movers, ends;
+    struct map episode_runs;
 };
 
 /* It must be released even if this fails. */
-int why_make(struct why *why, struct catalog *catalog, const struct query *query, double threshold,
-             struct error *err);
+int why_make(struct why *why, const struct traffic *traffic, const struct query *query,
+             double threshold, struct error *err);
 void why_release(struct why *why);
-
-/* Whether the conditions on link and direction let the series through. */
-bool why_wants_series(const struct why *why, const struct load_series *series);
 
 /* "90%", "90" or "0.9", into a double. */
 int why_parse_threshold(const char *text, void *threshold, struct error *err);

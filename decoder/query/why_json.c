@@ -80,8 +80,10 @@ static json_t *movers_json(const struct why *why, const struct episode *episode,
         json_object_set_new(object, "during_bps", rate_json(mover->during_bps));
         json_object_set_new(object, "error_bps", rate_json(mover->error_bps));
         answer_put_number(object, "host_count", mover->hosts.count);
+        json_object_set_new(object, "more_hosts", json_boolean(mover->hosts.more));
         json_object_set_new(object, "hosts", ends_json(names, &mover->hosts));
         answer_put_number(object, "peer_count", mover->peers.count);
+        json_object_set_new(object, "more_peers", json_boolean(mover->peers.more));
         json_object_set_new(object, "peers", ends_json(names, &mover->peers));
         json_array_append_new(list, object);
     }
@@ -142,17 +144,14 @@ json_t *why_json(const struct why *why)
 
     for (size_t i = 0; i < why->episode_count; i++)
         json_array_append_new(episodes, episode_json(why, &why->episodes[i]));
-    for (size_t i = 0; i < why->loads.series.count; i++) {
-        const struct load_series *series = map_item(&why->loads.series, i);
+    for (size_t i = 0; i < why->peaks.count; i++) {
+        const struct why_peak *peak = map_item(&why->peaks, i);
+        const struct load_series series = {.key = peak->key, .speed_bps = peak->speed_bps};
+        json_t *object = series_json(why, &series);
 
-        if (!series->speed_bps || !why_wants_series(why, series))
-            continue;
-
-        json_t *peak = series_json(why, series);
-        json_object_set_new(peak, "utilization",
-                            utilization_json(series, load_peak(series, why->query->range) *
-                                                         (double)series->speed_bps));
-        json_array_append_new(peaks, peak);
+        json_object_set_new(object, "utilization",
+                            utilization_json(&series, peak->utilization * (double)peak->speed_bps));
+        json_array_append_new(peaks, object);
     }
 
     json_t *answer =

@@ -78,7 +78,9 @@ static void tell_ends(const struct teller *teller, const char *before, const str
         }
     }
     if (ends->count > named)
-        fprintf(teller->out, " and %zu more", ends->count - named);
+        fprintf(teller->out, " and %s%zu more", ends->more ? "over " : "", ends->count - named);
+    else if (ends->more)
+        fputs(named ? ", among others" : "hosts without an agent", teller->out);
 }
 
 static void tell_load(struct teller *teller)
@@ -138,7 +140,8 @@ static void tell_cause(struct teller *teller, const struct mover *mover, const c
 
     begin(teller);
     if (mover->hosts.count > 1)
-        fprintf(teller->out, "It came from %zu hosts, ", mover->hosts.count);
+        fprintf(teller->out, "It came from %s%zu hosts, ", mover->hosts.more ? "over " : "",
+                mover->hosts.count);
     tell_ends(teller, mover->hosts.count > 1 ? "" : "It came from ", &mover->hosts);
     tell_ends(teller, ", talking to ", &mover->peers);
     end(teller);

@@ -8,7 +8,6 @@
 
 #define SERIES_RANGE_DEFAULT_NS NS_PER_HOUR
 #define FLEET_RANGE_DEFAULT_NS (15 * NS_PER_MINUTE)
-#define FLEET_RANGE_MIN_NS (10 * NS_PER_SECOND)
 
 struct reply console_find_asset(const char *path)
 {
@@ -25,21 +24,26 @@ int console_answer_info(struct question *question, struct error *err)
 
     (void)err;
     for (size_t i = 0; i < DIMENSION_COUNT; i++)
-        json_array_append_new(names, json_string(dimensions[i].name));
+        json_array_append_new(names, json_string(columns[i].name));
     answer_put_time(answer, "now", time_now());
     answer_put_span(answer, view_extent(question->view));
     answer_write(answer, question->out);
     return 0;
 }
 
-/* Gives a range the ends that were not asked for. */
-static struct span close_range(struct span range, int64_t end_ns, int64_t length_ns)
+/* Gives a range the ends that were not asked for. Since 0 is since the first data. */
+static struct span close_range(const struct question *question, int64_t end_ns, int64_t length_ns)
 {
+    const struct span extent = view_extent(question->view);
+    struct span range = question->query.range;
+
     if (range.end_ns == ALL_TIME.end_ns)
         range.end_ns =
             end_ns > range.start_ns ? end_ns : MAX_OF(time_now(), range.start_ns + length_ns);
     if (range.start_ns == ALL_TIME.start_ns)
-        range.start_ns = MAX_OF(range.end_ns - length_ns, 0);
+        range.start_ns = question->has_since && span_overlap(extent, range)
+                             ? extent.start_ns
+                             : MAX_OF(range.end_ns - length_ns, 0);
     return range;
 }
 
@@ -50,12 +54,23 @@ static int64_t find_coarser_step(const struct question *question, const struct s
 {
     const struct query *query = &question->query;
 
-    if (query->step_ns || query_dimensions(query) & ~rollup_details() ||
+    if (query->step_ns || query_dimensions(query) & ~shape_columns(SHAPE_DETAILS) ||
         !(view_refused(question->view) || question->warnings.of_kind[WARNING_EXPIRED]))
         return 0;
     if (series->step_ns < NS_PER_MINUTE)
         return NS_PER_MINUTE;
     return series->step_ns < NS_PER_HOUR ? NS_PER_HOUR : 0;
+}
+
+/* Within a minute, the store tells users apart and little else. */
+static int64_t find_first_step(const struct question *question)
+{
+    const column_set asked = query_dimensions(&question->query);
+
+    return asked & ~shape_columns(SHAPE_USERS) && !(asked & ~shape_columns(SHAPE_DETAILS)) &&
+                   view_batches_are_costly(question->view, question->query.range)
+               ? NS_PER_MINUTE
+               : 0;
 }
 
 int console_answer_series(struct question *question, struct error *err)
@@ -67,10 +82,10 @@ int console_answer_series(struct question *question, struct error *err)
 
     if (!traffic || (!query->by_count && query_add_dimensions(query, "user", err) < 0))
         return -1;
-    query->range = close_range(query->range, span_length(extent) ? extent.end_ns : time_now(),
+    query->range = close_range(question, span_length(extent) ? extent.end_ns : time_now(),
                                SERIES_RANGE_DEFAULT_NS);
 
-    int result = series_make(&series, traffic, query, 0, err);
+    int result = series_make(&series, traffic, query, find_first_step(question), err);
     for (int64_t step_ns; (step_ns = find_coarser_step(question, &series));) {
         series_release(&series);
         warnings_release(&question->warnings);
@@ -89,17 +104,6 @@ int console_answer_series(struct question *question, struct error *err)
 
 /* Fleet */
 
-/* The larger the fleet, the more its health matters: so too costly a range loses its start. */
-static struct catalog *catalog_of_latest(struct view *view, struct span *range, struct error *err)
-{
-    for (;; range->start_ns += span_length(*range) / 2) {
-        struct catalog *catalog = view_catalog(view, *range, err);
-
-        if (catalog || !view_refused(view) || span_length(*range) < 2 * FLEET_RANGE_MIN_NS)
-            return catalog;
-    }
-}
-
 int console_answer_fleet(struct question *question, struct error *err)
 {
     if (question->query.where_count) {
@@ -107,9 +111,9 @@ int console_answer_fleet(struct question *question, struct error *err)
         return error_set(err, "where: conditions are on traffic, and this route lists sources");
     }
 
-    struct span range = close_range(question->query.range, time_now(), FLEET_RANGE_DEFAULT_NS);
-    struct catalog *catalog = catalog_of_latest(question->view, &range, err);
-    json_t *answer = catalog ? fleet_json(catalog, range, err) : NULL;
+    const struct span range = close_range(question, time_now(), FLEET_RANGE_DEFAULT_NS);
+    const struct traffic *traffic = view_traffic(question->view, err);
+    json_t *answer = traffic ? fleet_json(traffic, range, err) : NULL;
 
     if (!answer)
         return -1;

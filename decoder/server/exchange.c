@@ -1,5 +1,6 @@
 #include "decoder/server/exchange.h"
 
+#include <poll.h>
 #include <stdlib.h>
 
 #include "common/log.h"
@@ -242,6 +243,14 @@ static struct reply ask(struct exchange *exchange, struct gate *gate, struct bac
     return out_of_room();
 }
 
+static bool has_hung_up(void *connection)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+
+    return info && poll(&(struct pollfd){.fd = info->connect_fd, .events = POLLRDHUP}, 1, 0) > 0;
+}
+
 static struct reply work(struct exchange *exchange)
 {
     struct service *service = exchange->service;
@@ -249,6 +258,7 @@ static struct reply work(struct exchange *exchange)
 
     backend.config = exchange->setup->config;
     backend.status = service_status(service);
+    backend.cancellation = (struct cancellation){has_hung_up, exchange->connection};
     switch (exchange->route->kind) {
     case ROUTE_QUESTION:
         return ask(exchange, &service->questions, backend);

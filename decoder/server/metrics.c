@@ -34,7 +34,7 @@ struct scrape {
     struct span minute;
     const struct catalog *catalog;
     struct report owners;
-    struct map links;
+    struct map links, lossy;
 };
 
 /* The report's columns. */
@@ -178,9 +178,6 @@ static const struct {
 
 /* Sources */
 
-static const char *const kind_names[] = {
-    [SOURCE_PROBE] = "probe", [SOURCE_AGENT] = "agent", [SOURCE_POLLER] = "poller"};
-
 static bool is_remembered(const struct scrape *scrape, const struct feed *feed)
 {
     return feed->known.end_ns > scrape->now_ns - FORGOTTEN_AFTER_NS;
@@ -196,14 +193,13 @@ static bool is_silent(const struct scrape *scrape, const struct feed *feed)
 
 static bool is_lossy(const struct scrape *scrape, const struct feed *feed)
 {
-    return span_set_overlap(&feed->gaps, scrape->minute) ||
-           span_set_overlap(&feed->lossy, scrape->minute);
+    return span_set_overlap(&feed->gaps, scrape->minute) || map_find(&scrape->lossy, &feed->key);
 }
 
 static void put_counts(const struct scrape *scrape,
                        bool (*counts)(const struct scrape *, const struct feed *))
 {
-    for (uint32_t kind = SOURCE_PROBE; kind < COUNT_OF(kind_names); kind++) {
+    for (uint32_t kind = SOURCE_PROBE; kind <= SOURCE_POLLER; kind++) {
         size_t count = 0;
 
         for (size_t i = 0; i < scrape->catalog->feeds.count; i++) {
@@ -211,7 +207,7 @@ static void put_counts(const struct scrape *scrape,
 
             count += feed->key.kind == kind && counts(scrape, feed);
         }
-        put(scrape, LABELS(kind_names[kind]), (double)count);
+        put(scrape, LABELS(source_kind_name(kind)), (double)count);
     }
 }
 
@@ -237,16 +233,26 @@ static void put_silences(const struct scrape *scrape)
 
         if (is_silent(scrape, feed) && named++ < SILENT_NAMED_MAX)
             put(scrape,
-                LABELS(kind_names[feed->key.kind], names_text(scrape->names, feed->key.name),
+                LABELS(source_kind_name(feed->key.kind), names_text(scrape->names, feed->key.name),
                        names_text(scrape->names, feed->key.point)),
                 seconds_since(scrape, feed->known.end_ns));
     }
+}
+
+static void put_minute_age(const struct scrape *scrape)
+{
+    put(scrape, (struct label_values){0}, seconds_since(scrape, scrape->minute.end_ns));
 }
 
 static const struct {
     struct metric metric;
     void (*put)(const struct scrape *scrape);
 } source_metrics[] = {
+    {{"wanprobe_settled_minute_age_seconds",
+      METRIC_GAUGE,
+      "Since the end of the minute that the traffic gauges are of. Over 90 while joins are behind.",
+      {0}},
+     put_minute_age},
     {{"wanprobe_sources", METRIC_GAUGE, "Sources heard from within a day.", {"kind"}}, put_sources},
     {{"wanprobe_silent_sources", METRIC_GAUGE, "Sources that are overdue.", {"kind"}}, put_silent},
     {{"wanprobe_source_silence_seconds",
@@ -280,17 +286,21 @@ static void add_feeds(struct scrape *scrape)
     }
 }
 
-static void add_minute(struct scrape *scrape, const struct catalog *joined, struct span minute)
+static void on_health(void *context, enum fact_kind kind, const struct fact *health)
 {
-    const struct join_request request = {.range = minute};
+    struct scrape *scrape = context;
+    const struct feed_key key = feed_key_of_health(health);
 
-    for (size_t i = 0; i < scrape->catalog->batch_count; i++) {
-        const struct stored_batch *batch = &scrape->catalog->batches[i];
+    (void)kind;
+    if (health->dropped_frames || health->lost_events)
+        map_obtain(&scrape->lossy, &key);
+    if (key.kind == SOURCE_PROBE)
+        ((struct link_minute *)map_obtain(&scrape->links, &key.name))->dropped +=
+            health->dropped_frames;
+}
 
-        if (join_wants_batch(&request, batch))
-            ((struct link_minute *)map_obtain(&scrape->links, &batch->header.link))->dropped +=
-                loss_frames(&batch->header.loss);
-    }
+static void add_minute(struct scrape *scrape)
+{
     for (size_t i = 0; i < scrape->owners.row_count; i++) {
         const void *row = scrape->owners.rows[i];
         const uint64_t bytes = report_volume(&scrape->owners, row)->bytes;
@@ -304,19 +314,51 @@ static void add_minute(struct scrape *scrape, const struct catalog *joined, stru
         struct link_minute *link = map_item(&scrape->links, i);
 
         link->seconds =
-            (double)span_length(link_covered_span(joined, link->link, minute)) / NS_PER_SECOND;
+            (double)span_length(link_covered_span(scrape->catalog, link->link, scrape->minute)) /
+            NS_PER_SECOND;
     }
+}
+
+/* A collector that is behind gives the last minute that it has joined, rather than none. */
+static int choose_minute(struct scrape *scrape, const struct question *question,
+                         const struct traffic *traffic, struct error *err)
+{
+    const int64_t end_ns = time_floor(scrape->now_ns - SETTLING_NS, NS_PER_MINUTE);
+    const int64_t joined_ns =
+        time_floor(view_pending_since(question->view, end_ns - 1) + 1, NS_PER_MINUTE);
+
+    scrape->minute = (struct span){end_ns - NS_PER_MINUTE, end_ns};
+    if (traffic_describe(traffic, &(struct span){scrape->minute.start_ns, scrape->now_ns}, true,
+                         err) < 0)
+        return -1;
+    if (scan_covered_span(traffic->catalog, &(struct scan){.range = scrape->minute}).end_ns >=
+            end_ns ||
+        joined_ns == end_ns || joined_ns < NS_PER_MINUTE)
+        return 0;
+    scrape->minute = (struct span){joined_ns - NS_PER_MINUTE, joined_ns};
+    return traffic_describe(traffic, &(struct span){scrape->minute.start_ns, joined_ns}, true, err);
 }
 
 static int gather(struct scrape *scrape, struct question *question, struct error *err)
 {
     const struct traffic *traffic = view_traffic(question->view, err);
 
-    if (!traffic || report_make(&scrape->owners, traffic, err) < 0 ||
-        !(scrape->catalog = view_catalog(question->view, question->query.range, err)))
+    if (!traffic || choose_minute(scrape, question, traffic, err) < 0)
+        return -1;
+
+    const struct scan health = {.range = scrape->minute,
+                                .wanted = WANT(FACT_HEALTH),
+                                .scope = SCOPE_EACH_LINK,
+                                .quiet = true,
+                                .facts = on_health,
+                                .context = scrape};
+
+    scrape->catalog = traffic->catalog;
+    question->query.range = scrape->minute;
+    if (report_make(&scrape->owners, traffic, err) < 0 || traffic->scan(traffic, &health, err) < 0)
         return -1;
     add_feeds(scrape);
-    add_minute(scrape, traffic->catalog, question->query.range);
+    add_minute(scrape);
     return 0;
 }
 
@@ -342,12 +384,11 @@ int metrics_answer(struct question *question, struct error *err)
         .out = question->out,
         .names = question->names,
         .now_ns = time_now(),
+        .lossy = SET_OF(struct feed_key),
         .links = MAP_OF(struct link_minute, link),
     };
-    const int64_t end_ns = time_floor(scrape.now_ns - SETTLING_NS, NS_PER_MINUTE);
 
     question->type = PROMETHEUS_CONTENT_TYPE;
-    question->query.range = scrape.minute = (struct span){end_ns - NS_PER_MINUTE, end_ns};
     question->query.top = 0;
     if (query_add_dimensions(&question->query, "link,direction,user", err) < 0)
         return -1;
@@ -364,5 +405,6 @@ int metrics_answer(struct question *question, struct error *err)
     status_metrics_write(&status, question->out);
     report_release(&scrape.owners);
     map_release(&scrape.links);
+    map_release(&scrape.lossy);
     return 0;
 }

@@ -13,6 +13,14 @@ static int parse_time(const char *text, void *field, struct error *err)
     return query_parse_time(text, field, err);
 }
 
+static int parse_since(const char *text, void *field, struct error *err)
+{
+    struct question *question = field;
+
+    question->has_since = true;
+    return query_parse_time(text, &question->query.range.start_ns, err);
+}
+
 static int parse_dimensions(const char *text, void *field, struct error *err)
 {
     return query_add_dimensions(field, text, err);
@@ -43,7 +51,7 @@ static const struct parameter_spec {
     {"step", TAKES_GROUPING, option_duration, AT(query.step_ns)},
     {"top", TAKES_TOP, option_number, AT(query.top)},
     {"where", TAKES_FILTER, parse_condition, 0},
-    {"since", TAKES_FILTER, parse_time, AT(query.range.start_ns)},
+    {"since", TAKES_FILTER, parse_since, 0},
     {"until", TAKES_FILTER, parse_time, AT(query.range.end_ns)},
     {"format", TAKES_FILTER, parse_format, 0},
     {"threshold", TAKES_THRESHOLD, why_parse_threshold, AT(threshold)},
@@ -85,6 +93,7 @@ static struct reply find_answer(struct question *question, answerer *answer)
         .warnings = &question->warnings,
         .range = question->query.range,
         .batch_bytes_max = question->backend->query_bytes_max,
+        .cancellation = question->backend->cancellation,
     };
     struct reply reply = {.status = 200};
     struct error err;
@@ -101,7 +110,7 @@ static struct reply find_answer(struct question *question, answerer *answer)
     free(reply.body);
     if (question->view && view_refused(question->view))
         question->refusal = REFUSAL_TOO_COSTLY;
-    if (question->refusal == REFUSAL_FAILED)
+    if (question->refusal == REFUSAL_FAILED && !cancellation_has_come(request.cancellation))
         log_warning("a question failed: %s", err.message);
     return reply_refusal(question->refusal, "%s", err.message);
 }

@@ -25,6 +25,7 @@ struct backend {
     /* The server sets these for each request. */
     const struct config *config;
     struct server_status status;
+    struct cancellation cancellation;
 };
 
 /* Which parameters a route takes. */
@@ -42,6 +43,7 @@ struct parameter {
 struct question {
     const struct backend *backend;
     struct query query;
+    bool has_since; /* which may be 0, like none */
     double threshold;
     struct names *names;
     struct warnings warnings;

@@ -1,7 +1,6 @@
 #include "decoder/server/routes.h"
 
 #include "decoder/query/chargeback.h"
-#include "decoder/query/episodes.h"
 #include "decoder/query/ledger.h"
 #include "decoder/query/report.h"
 #include "decoder/query/why.h"
@@ -46,42 +45,28 @@ static int answer_chargeback(struct question *question, struct error *err)
 
 static int answer_ledger(struct question *question, struct error *err)
 {
-    struct catalog *catalog = view_catalog(question->view, question->query.range, err);
+    const struct traffic *traffic = view_traffic(question->view, err);
     struct ledger ledger;
 
-    if (!catalog)
+    if (!traffic)
         return -1;
 
-    const int result = ledger_make(&ledger, catalog, &question->query, err);
+    const int result = ledger_make(&ledger, traffic, &question->query, err);
     if (result == 0)
         answer_write(ledger_json(&ledger), question->out);
     ledger_release(&ledger);
     return result;
 }
 
-/* With as much of the time before as the limit on cost allows. */
-static struct catalog *catalog_with_lookback(struct question *question, struct error *err)
-{
-    const struct span range = question->query.range;
-
-    for (int64_t lookback_ns = EPISODE_LOOKBACK_NS;; lookback_ns /= 4) {
-        const struct span wider = {MAX_OF(range.start_ns - lookback_ns, 0), range.end_ns};
-        struct catalog *catalog = view_catalog(question->view, wider, err);
-
-        if (catalog || !view_refused(question->view) || lookback_ns < NS_PER_MINUTE)
-            return catalog;
-    }
-}
-
 static int answer_why(struct question *question, struct error *err)
 {
-    struct catalog *catalog = catalog_with_lookback(question, err);
+    const struct traffic *traffic = view_traffic(question->view, err);
     struct why why;
 
-    if (!catalog)
+    if (!traffic)
         return -1;
 
-    const int result = why_make(&why, catalog, &question->query, question->threshold, err);
+    const int result = why_make(&why, traffic, &question->query, question->threshold, err);
     if (result == 0)
         answer_write(why_json(&why), question->out);
     why_release(&why);

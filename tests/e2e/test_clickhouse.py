@@ -345,8 +345,8 @@ def test_a_schema_that_is_newer_or_laid_out_otherwise_is_refused(shards, scene):
 
     scene.run("export", *inputs, "--clickhouse", store.url)
     assert "another ?cluster=" in refusal(f"http://{shards[0].address}/{store.database}")
-    store.sql(f"INSERT INTO schema_versions VALUES (2, '{clickhouse.CLUSTER}')")
-    assert "schema version 2" in refusal(store.url) and "schema version 2" in scene.run(store.url, status=1).stderr
+    store.sql(f"INSERT INTO schema_versions VALUES (99, '{clickhouse.CLUSTER}')")
+    assert "schema version 99" in refusal(store.url) and "schema version 99" in scene.run(store.url, status=1).stderr
 
 
 def test_wrong_usage_is_explained(shards, scene):
@@ -358,7 +358,7 @@ def test_wrong_usage_is_explained(shards, scene):
         (2, "only ?cluster=", ["export", records, "--clickhouse", url + "?password=x"]),
         (2, "no --where", ["export", records, "--clickhouse", url, "--where", "user=quant1"]),
         (2, "whole minutes", ["export", records, "--clickhouse", url, "--since", EPOCH + 10]),
-        (1, "the rest need batches", ["ledger", url]),
+        (1, "the rest need batches", ["dump", url]),
         (1, "needs a store to share", [*serve, "--turn", "1/2"]),
         (2, "not a turn", [*serve, "--turn", "3/2"]),
         (1, "outside the data folder", [*serve, "--forward", scene.folder / "data" / "out"]),

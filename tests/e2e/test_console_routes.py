@@ -116,9 +116,10 @@ def test_too_costly_a_series_comes_from_the_rollups(tmp_path):
     with collector(tmp_path / "data", *scene.config, "--query-limit", "1k") as running:
         running.post(scene.spool(stream(0, 300, CLIENT, SERVER, 300)))
         running.wait()
-        answer = running.get("series", **WHOLE)
-        assert (answer["step_seconds"], answer["totals"]["bytes"], answer["complete"]) == (60, 300_000, True)
-        assert refusal(running, "series", **WHOLE, step="10s")[0] == 422
+        for by, step in ("user", 10), ("program", 60):
+            answer = running.get("series", **WHOLE, by=by)
+            assert (answer["step_seconds"], answer["totals"]["bytes"], answer["complete"]) == (step, 300_000, True)
+        assert refusal(running, "series", **WHOLE, by="program", step="10s")[0] == 422
         assert refusal(running, "series", **WHOLE, by="src")[0] == 422
 
 

@@ -204,9 +204,9 @@ def test_a_costly_question_is_refused_but_rollups_answer(day, tmp_path):
     with serving(tmp_path, *day.config, "--query-limit", "1k") as server:
         server.post(*day.inputs)
         server.wait()
-        for query in "report?by=src", "ledger", "why":
-            answer = server.ask(f"/api/v1/{query}")
-            assert answer.refusal == (422, "too-costly") and "less time" in answer.message
+        answer = server.ask("/api/v1/report?by=src")
+        assert answer.refusal == (422, "too-costly") and "less time" in answer.message
+        assert server.get("ledger")["links"][0]["bytes"] == 1830000
         assert server.get("report", by="user")["totals"]["bytes"] == 1830000
 
 

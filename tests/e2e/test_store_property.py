@@ -49,10 +49,9 @@ def draw_questions(chance, scene):
         by, where = ",".join(chance.sample(DIMENSIONS, 2)), chance.sample(CONDITIONS, chance.randint(0, 2))
         yield "report", {"by": by, "where": where, "top": chance.choice((0, 3)), **span}
         yield "series", {"by": chance.choice(("user", "host", "team,program")), "step": "1m", **span}
-        for route in ("chargeback", "ledger", "fleet"):
+        for route in ("chargeback", "why", "ledger", "fleet"):
             yield route, span
-        yield "why", span | {"until": scene.range["until"]}
-    yield "why", {"threshold": "80%", "where": ["link=chi-wan"], "since": draw_range(chance, scene, 10)["since"]}
+    yield "why", {"threshold": "80%", "where": ["link=chi-wan"], **draw_range(chance, scene, 10)}
     yield "ledger", {"where": ["link=ny-wan"], **draw_range(chance, scene, 10)}
 
 
@@ -106,10 +105,9 @@ def check(folder, seed, store=None, start_s=None):
             running.wait()
             yield running
 
-    def compare(running, routes=None):
+    def compare(running):
         for (route, parameters), answer in zip(questions, expected):
-            if not routes or route in routes:
-                yield from differences(running.get(route, **parameters), answer, f"{route} {parameters}: ")
+            yield from differences(running.get(route, **parameters), answer, f"{route} {parameters}: ")
 
     config.write_text(CONFIG + collector_section(store))
     deliver(chance, scene, data, ["--config", config])
@@ -117,7 +115,7 @@ def check(folder, seed, store=None, start_s=None):
         assert_none(compare(running))
     with keeping(batches="1s") as running:
         running.wait(running.has_no_batches)
-        assert_none(compare(running, ("report", "series", "chargeback")))
+        assert_none(compare(running))
 
 
 @pytest.mark.parametrize("seed", seeds(1, 2, 3, 4))

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <zstd.h>
 
+#include "decoder/join/join.h"
 #include "decoder/query/ledger.h"
 #include "decoder/query/report.h"
 #include "proto/frames.h"
@@ -47,10 +48,11 @@ static void make_report(struct catalog *catalog, const char *by)
 static void make_ledger(struct catalog *catalog)
 {
     const struct query query = QUERY_DEFAULTS;
+    const struct traffic traffic = traffic_of_catalog(catalog);
     struct ledger ledger;
     struct error err;
 
-    if (ledger_make(&ledger, catalog, &query, &err) == 0)
+    if (ledger_make(&ledger, &traffic, &query, &err) == 0)
         json_decref(ledger_json(&ledger));
     ledger_release(&ledger);
 }

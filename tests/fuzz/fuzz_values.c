@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "decoder/export/outlet.h"
-#include "decoder/query/query.h"
+#include "decoder/facts/query.h"
 #include "decoder/store/clickhouse/client.h"
 #include "ship/url.h"
 #include "tests/fuzz/fuzz.h"

@@ -239,6 +239,7 @@ int client_ask(struct client *client, struct request request, struct error *err,
     else
         return 0;
     client->response.body.size = 0;
+    client->failed = true;
     return -1;
 }
 

@@ -56,6 +56,7 @@ struct client {
     const struct store_url *url;
     void *curl;
     struct response response; /* to the last request */
+    bool failed;              /* some request did; the owner resets it */
 };
 
 struct request {

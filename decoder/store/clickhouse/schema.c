@@ -1,115 +1,237 @@
 /*
- * The tables and views, in SQL that ClickHouse 18.16 and current ones both take. The text is spelt
- * out, not made from the dimensions, because a version never changes. Every step can be repeated.
+ * The tables and views, in SQL that ClickHouse 18.16 and current ones both take. A writer adds
+ * whichever tiers and columns a server lacks, and every step of that can be repeated.
  */
-#include <stdlib.h>
+#include <pthread.h>
 
-#include "decoder/facts/rollup.h"
 #include "decoder/store/clickhouse/internal.h"
 
-enum { SCHEMA_VERSION = 1 };
+/* Version 1 had fewer tiers, and its commits did not say which were written. */
+enum { SCHEMA_VERSION = 2 };
 
-/* In the order of `dimensions`. Null is '', 4294967295 or an address of all ones. */
-#define OWNERS(TEXT) \
-    TEXT(user)       \
-    TEXT(team) TEXT(program) TEXT(service) TEXT(link) TEXT(direction) TEXT(basis) TEXT(reason)
-/* clang-format off */
-#define DETAILS(TEXT, NUMBER, tuple)                                                          \
-    TEXT(user) TEXT(team) TEXT(program) TEXT(script) TEXT(job) TEXT(host) TEXT(service)       \
-    TEXT(dataset) TEXT(peer_user) TEXT(peer_program) TEXT(peer_host) TEXT(src_site)           \
-    TEXT(dst_site) TEXT(link) TEXT(direction) NUMBER(proto) tuple NUMBER(port) NUMBER(vlan)   \
-    TEXT(basis) TEXT(reason)
-#define FLOWS(TEXT, NUMBER, ADDRESS) \
-    DETAILS(TEXT, NUMBER, ADDRESS(src) ADDRESS(dst) NUMBER(sport) NUMBER(dport))
-
-#define TEXT_COLUMN(name) ", " #name " String"
-#define NUMBER_COLUMN(name) ", " #name " UInt32"
-#define ADDRESS_COLUMN(name) ", " #name " FixedString(16)"
-#define ROW_COLUMNS                                                                              \
-    "period Int64, version Int64, time_ns Int64, counted UInt8, bytes UInt64, ip_bytes UInt64, " \
-    "packets UInt64, variance Float64"
-
-#define TEXT_SHOWN(name) ", nullIf(" #name ", '') AS " #name
-#define NUMBER_SHOWN(name) ", nullIf(" #name ", 4294967295) AS " #name
-#define ADDRESS_SHOWN(name)                                                                      \
-    ", nullIf(replaceRegexpOne(IPv6NumToString(" #name "), '^::ffff:([0-9]+[.])', '\\\\1'), "    \
-    "'ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff') AS " #name
-
-#define BY_DAYS(days) \
-    "MergeTree PARTITION BY intDiv(period, 86400 * " #days ") ORDER BY (period, version)"
-
-static const struct table {
-    const char *name, *columns, *engine;
-    const char *view, *shown; /* may be NULL */
-    enum unit unit;
-} tables[] = {
-    {"commits",
-     "unit Int64, period Int64, version Int64, revision Int64, state Int64, source UInt64, "
-     "flow_count UInt64, detail_count UInt64, owner_count UInt64",
-     .engine = "ReplacingMergeTree(revision) ORDER BY (unit, period)"},
-    {"facts",
-     "period Int64, version Int64, kind String, link String, name String, text String, "
-     "start_ns Int64, end_ns Int64, figures Array(UInt64)",
-     .engine = "MergeTree PARTITION BY intDiv(period, 86400 * 366) ORDER BY (kind, period)"},
-    {"flow_rows", ROW_COLUMNS FLOWS(TEXT_COLUMN, NUMBER_COLUMN, ADDRESS_COLUMN), BY_DAYS(1),
-     "flows", ", time_ns" FLOWS(TEXT_SHOWN, NUMBER_SHOWN, ADDRESS_SHOWN), UNIT_MINUTE},
-    {"minute_rows", ROW_COLUMNS DETAILS(TEXT_COLUMN, NUMBER_COLUMN, ""), BY_DAYS(1),
-     "minutes", DETAILS(TEXT_SHOWN, NUMBER_SHOWN, ""), UNIT_MINUTE},
-    {"hour_rows", ROW_COLUMNS DETAILS(TEXT_COLUMN, NUMBER_COLUMN, ""), BY_DAYS(30),
-     "hours", DETAILS(TEXT_SHOWN, NUMBER_SHOWN, ""), UNIT_HOUR},
-    {"owner_minute_rows", ROW_COLUMNS OWNERS(TEXT_COLUMN), BY_DAYS(1),
-     "owner_minutes", OWNERS(TEXT_SHOWN), UNIT_MINUTE},
-    {"owner_hour_rows", ROW_COLUMNS OWNERS(TEXT_COLUMN), BY_DAYS(30),
-     "owner_hours", OWNERS(TEXT_SHOWN), UNIT_HOUR},
-};
-/* clang-format on */
-
-const char *const clickhouse_tables[UNIT_COUNT][LEVEL_COUNT] = {
-    [UNIT_MINUTE] = {"flow_rows", "minute_rows", "owner_minute_rows"},
-    [UNIT_HOUR] = {NULL, "hour_rows", "owner_hour_rows"},
+struct table {
+    char *name;
+    const char *engine;
+    struct buffer definitions; /* of its columns, each "name Type" and a NUL */
 };
 
-dimension_set level_dimensions(enum level level)
+/* One server's database. */
+struct place {
+    struct client *client;
+    struct request at;
+    struct names *columns; /* "table.column" for all that it has */
+};
+
+static void define(struct table *table, const char *name, const char *type)
 {
-    if (level == LEVEL_FLOWS)
-        return ((dimension_set)1 << DIMENSION_COUNT) - 1 - DIMENSION_BIT(time_ns);
-    return level == LEVEL_DETAILS ? rollup_details() : rollup_owners();
+    buffer_printf(&table->definitions, "%s %s", name, type);
+    table->definitions.size++;
 }
 
-void sql_add_columns(struct buffer *sql, dimension_set set)
+/* Null is '', 4294967295 or an address of all ones. */
+static const char *column_definition(const struct column *column)
 {
-    buffer_printf(sql, "%s", "");
-    for (size_t i = 0; i < DIMENSION_COUNT; i++)
-        if (set >> i & 1)
-            buffer_printf(sql, ", %s", dimensions[i].name);
+    static const char *const types[] = {
+        [COLUMN_NAME] = "String",
+        [COLUMN_WORD] = "String",
+        [COLUMN_NUMBER] = "UInt32 DEFAULT 4294967295",
+        [COLUMN_PROTOCOL] = "UInt32 DEFAULT 4294967295",
+        [COLUMN_ADDRESS] =
+            "FixedString(16) DEFAULT toFixedString(unhex('ffffffffffffffffffffffffffffffff'), 16)",
+        [COLUMN_FLAG] = "UInt8",
+        [COLUMN_INTEGER] = "Int64",
+        [COLUMN_AMOUNT] = "UInt64",
+        [COLUMN_REAL] = "Float64",
+    };
+
+    return types[column->type];
 }
 
-static int create_table(struct client *client, struct request at, const struct table *table,
-                        struct error *err)
+static bool has(const struct place *place, const char *table, const char *column, size_t size)
 {
-    const char *database = client->url->database;
+    char *key = memory_printf("%s.%.*s", table, (int)size, column);
+    const size_t known = names_count(place->columns);
+    const bool found = names_add(place->columns, key) < known;
 
-    if (client_ask(client, at, err, "CREATE TABLE IF NOT EXISTS %s%s (%s) ENGINE = %s", table->name,
-                   local_suffix(client), table->columns, table->engine) < 0)
+    free(key);
+    return found;
+}
+
+static int read_columns(struct place *place, struct error *err)
+{
+    struct client *client = place->client;
+
+    if (client_ask(client, place->at, err,
+                   "SELECT concat(table, '.', name) FROM system.columns WHERE database = '%s'",
+                   client->url->database) < 0)
         return -1;
-    if (*client->url->cluster &&
-        client_ask(client, at, err,
-                   "CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = Distributed('%s', '%s', %s_local)",
-                   table->name, table->columns, client->url->cluster, database, table->name) < 0)
-        return -1;
-    if (!table->view)
-        return 0;
-    return client_ask(client, at, err,
-                      "CREATE VIEW IF NOT EXISTS %s AS SELECT intDiv(time_ns, 1000000000) AS time"
-                      "%s, counted, bytes, ip_bytes, packets, variance FROM `%s`.%s "
-                      "WHERE (period, version) GLOBAL IN (SELECT period, argMax(version, revision) "
-                      "FROM `%s`.commits WHERE unit = %d GROUP BY period "
-                      "HAVING argMax(state, revision) = %d)",
-                      table->view, table->shown, database, table->name, database, table->unit,
-                      COMMIT_WHOLE);
+    while (response_has_more(&client->response))
+        response_name(&client->response, place->columns);
+    return client_check_response(client, err);
 }
 
-/* Gives 1 if the server has the schema, and 0 if it has none. */
+/* Every table's first column is one that it has always had. */
+static int complete_part(const struct place *place, const struct table *table, const char *name,
+                         const char *engine, struct error *err)
+{
+    const char *first = table->definitions.data, *end = first + table->definitions.size;
+    const bool exists = has(place, name, first, strcspn(first, " "));
+    struct buffer sql = {0};
+
+    for (const char *it = exists ? first + strlen(first) + 1 : first; it < end;
+         it += strlen(it) + 1)
+        if (!exists || !has(place, name, it, strcspn(it, " ")))
+            buffer_printf(&sql, "%s%s%s", sql.size ? ", " : "", exists ? "ADD COLUMN " : "", it);
+
+    int result = 0;
+
+    if (!exists)
+        result =
+            client_ask(place->client, place->at, err,
+                       "CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s", name, sql.data, engine);
+    else if (sql.size)
+        result = client_ask(place->client, place->at, err, "ALTER TABLE %s %s", name, sql.data);
+    buffer_release(&sql);
+    return result;
+}
+
+/* Releases the table. */
+static int complete_table(const struct place *place, struct table *table, struct error *err)
+{
+    const struct store_url *url = place->client->url;
+    char *local = memory_printf("%s%s", table->name, local_suffix(place->client));
+    char *across = memory_printf("Distributed('%s', '%s', %s)", url->cluster, url->database, local);
+    int result = complete_part(place, table, local, table->engine, err);
+
+    if (result == 0 && *url->cluster)
+        result = complete_part(place, table, table->name, across, err);
+    free(local);
+    free(across);
+    free(table->name);
+    buffer_release(&table->definitions);
+    return result;
+}
+
+static void show_column(struct buffer *sql, const struct column *column)
+{
+    const char *name = column->name;
+
+    if (column_is_text(column))
+        buffer_printf(sql, ", nullIf(%s, '') AS %s", name, name);
+    else if (column->type == COLUMN_NUMBER || column->type == COLUMN_PROTOCOL)
+        buffer_printf(sql, ", nullIf(%s, 4294967295) AS %s", name, name);
+    else if (column->type == COLUMN_ADDRESS)
+        buffer_printf(sql,
+                      ", nullIf(replaceRegexpOne(IPv6NumToString(%s), '^::ffff:([0-9]+[.])', "
+                      "'\\\\1'), 'ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff') AS %s",
+                      name, name);
+    else
+        buffer_printf(sql, ", %s", name);
+}
+
+static int complete_view(const struct place *place, enum unit unit, enum shape shape,
+                         struct error *err)
+{
+    const char *database = place->client->url->database;
+    char buffer[TIER_NAME_SIZE];
+    const char *stem = tier_name(unit, shape, buffer);
+    char *view = memory_printf("%ss", stem);
+    struct buffer shown = {0};
+    bool whole = true;
+    int result = 0;
+
+    FOR_EACH_COLUMN (column, columns_after_time(tier_columns(unit, shape))) {
+        show_column(&shown, column);
+        whole &= has(place, view, column->name, strlen(column->name));
+    }
+    if (!whole)
+        result = client_ask(place->client, place->at, err, "DROP TABLE IF EXISTS %s", view);
+    if (!whole && result == 0)
+        result = client_ask(
+            place->client, place->at, err,
+            "CREATE VIEW IF NOT EXISTS %s AS SELECT intDiv(time_ns, 1000000000) AS time%s%s "
+            "FROM `%s`.%s_rows WHERE (period, version) GLOBAL IN (SELECT period, "
+            "argMax(version, revision) FROM `%s`.commits WHERE unit = %d GROUP BY period "
+            "HAVING argMax(state, revision) = %d)",
+            view, shape == SHAPE_FLOWS ? ", time_ns" : "", shown.data, database, stem, database,
+            unit, COMMIT_WHOLE);
+    buffer_release(&shown);
+    free(view);
+    return result;
+}
+
+static int complete_tier(const struct place *place, enum unit unit, enum shape shape,
+                         struct error *err)
+{
+    char stem[TIER_NAME_SIZE];
+    char *engine = memory_printf(
+        "MergeTree PARTITION BY intDiv(period, 86400 * %d) ORDER BY (period, version)",
+        unit_ns(unit) < NS_PER_HOUR ? 1 : 30);
+    struct table table = {memory_printf("%s_rows", tier_name(unit, shape, stem)), engine, {0}};
+
+    define(&table, "period", "Int64");
+    define(&table, "version", "Int64");
+    define(&table, "time_ns", "Int64");
+    FOR_EACH_COLUMN (column, columns_after_time(tier_columns(unit, shape)))
+        define(&table, column->name, column_definition(column));
+
+    const int result = complete_table(place, &table, err);
+
+    free(engine);
+    return result == 0 && shape <= SHAPE_OWNERS ? complete_view(place, unit, shape, err) : result;
+}
+
+static int complete_commits(const struct place *place, struct error *err)
+{
+    static const char *const signed_columns[] = {"unit", "period", "version", "revision", "state"};
+    struct table table = {
+        memory_strdup("commits"), "ReplacingMergeTree(revision) ORDER BY (unit, period)", {0}};
+    char name[TIER_NAME_SIZE];
+
+    for (size_t i = 0; i < COUNT_OF(signed_columns); i++)
+        define(&table, signed_columns[i], "Int64");
+    define(&table, "source", "UInt64");
+    for (enum shape shape = 0; shape < SHAPE_COUNT; shape++) {
+        snprintf(name, sizeof name, "%s_count", shape_name(shape));
+        define(&table, name, "UInt64");
+    }
+    define(&table, "shapes", "UInt64");
+    return complete_table(place, &table, err);
+}
+
+/* Notes were once the only facts beside the shares, and their table keeps its name. */
+static int complete_notes(const struct place *place, struct error *err)
+{
+    static const char *const definitions[][2] = {
+        {"period", "Int64"},   {"version", "Int64"}, {"kind", "String"},
+        {"link", "String"},    {"name", "String"},   {"text", "String"},
+        {"start_ns", "Int64"}, {"end_ns", "Int64"},  {"figures", "Array(UInt64)"},
+    };
+    struct table table = {
+        memory_strdup("facts"),
+        "MergeTree PARTITION BY intDiv(period, 86400 * 366) ORDER BY (kind, period)",
+        {0}};
+
+    for (size_t i = 0; i < COUNT_OF(definitions); i++)
+        define(&table, definitions[i][0], definitions[i][1]);
+    return complete_table(place, &table, err);
+}
+
+static int complete_tables(struct client *client, struct request at, struct error *err)
+{
+    struct place place = {client, at, names_new()};
+    bool failed = read_columns(&place, err) < 0 || complete_commits(&place, err) < 0 ||
+                  complete_notes(&place, err) < 0;
+
+    for (enum unit unit = 0; unit < UNIT_COUNT; unit++)
+        for (enum shape shape = 0; !failed && shape < SHAPE_COUNT; shape++)
+            failed =
+                unit_shapes(unit) & SHAPE(shape) && complete_tier(&place, unit, shape, err) < 0;
+    names_free(place.columns);
+    return failed ? -1 : 0;
+}
+
+/* Gives the server's version, which is 0 if it has none yet. */
 static int check_version(struct clickhouse_store *store, struct request at, struct error *err)
 {
     struct client *client = &store->client;
@@ -122,6 +244,7 @@ static int check_version(struct clickhouse_store *store, struct request at, stru
 
     const uint64_t version = response_number(&client->response),
                    others = response_number(&client->response);
+
     if (client_check_response(client, err) < 0)
         return -1;
     if (version > SCHEMA_VERSION)
@@ -134,10 +257,10 @@ static int check_version(struct clickhouse_store *store, struct request at, stru
                          "%s/%s was made with another ?cluster=, which its table schema_versions "
                          "names: write to it with that one",
                          server, client->url->database);
-    return version == SCHEMA_VERSION;
+    return (int)version;
 }
 
-static int create_schema(struct clickhouse_store *store, size_t server, struct error *err)
+static int prepare_server(struct clickhouse_store *store, size_t server, struct error *err)
 {
     struct client *client = &store->client;
     const struct request at = {.server = server};
@@ -150,22 +273,38 @@ static int create_schema(struct clickhouse_store *store, size_t server, struct e
         return -1;
 
     const int found = check_version(store, at, err);
-    if (found)
-        return found;
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        if (create_table(client, at, &tables[i], err) < 0)
-            return -1;
-    return client_ask(client, at, err, "INSERT INTO schema_versions VALUES (%d, '%s')",
+
+    if (found < 0 || complete_tables(client, at, err) < 0)
+        return -1;
+    if (found == SCHEMA_VERSION)
+        return 0;
+    return client_ask(client, at, err,
+                      "INSERT INTO schema_versions (version, cluster) VALUES (%d, '%s')",
                       SCHEMA_VERSION, client->url->cluster);
 }
 
-int clickhouse_prepare(struct clickhouse_store *store, struct error *err)
+struct client *clickhouse_connect(struct store *base, struct error *err)
 {
-    for (size_t i = 0; !store->ready && store->writes && i < store->client.url->server_count; i++)
-        if (create_schema(store, i, err) < 0)
-            return -1;
-    if (!store->ready && !store->writes && check_version(store, (struct request){0}, err) < 0)
-        return -1;
-    store->ready = true;
-    return 0;
+    /* Two that add the same column at once would make one of them fail. */
+    static pthread_mutex_t preparing = PTHREAD_MUTEX_INITIALIZER;
+    struct clickhouse_store *store = (struct clickhouse_store *)base;
+    struct client *client = &store->client;
+    int result = 0;
+
+    /* After a failure the server may be a new one. */
+    if (store->schema_version && !client->failed)
+        return client;
+    pthread_mutex_lock(&preparing);
+
+    /* Readers go by the first server's version, so it comes last. */
+    for (size_t left = client->url->server_count; store->writes && result == 0 && left; left--)
+        result = prepare_server(store, left - 1, err);
+    pthread_mutex_unlock(&preparing);
+    if (result == 0)
+        result = store->writes ? SCHEMA_VERSION : check_version(store, (struct request){0}, err);
+    if (result < 0)
+        return NULL;
+    store->schema_version = (uint64_t)MAX_OF(result, 1);
+    client->failed = false;
+    return client;
 }

@@ -1,62 +1,46 @@
-/* What the SQLite store's files share. */
+/*
+ * What the SQLite store's files share. A row's `time` is its period's start in Unix seconds. Text
+ * is an id in `names`, with 0 for null; an unknown number or address is NULL.
+ */
 #pragma once
 
 #include "decoder/archive/database.h"
-#include "decoder/facts/rollup.h"
 #include "decoder/store/store.h"
-
-enum tier_id {
-    TIER_MINUTES,
-    TIER_HOURS,
-    TIER_OWNER_MINUTES,
-    TIER_OWNER_HOURS,
-    TIER_OWNER_DAYS,
-    TIER_COUNT
-};
-
-struct tier {
-    const char *name; /* of its view; the table is NAME_rows */
-    int64_t step_ns;
-    dimension_set (*kept)(void);
-    bool derived; /* from the tier before it */
-};
-
-extern const struct tier tiers[TIER_COUNT];
-extern const struct schema sqlite_schema;
-
-/* What is left of an hour. */
-enum hour_state { HOUR_WHOLE, HOUR_WITHOUT_MINUTES, HOUR_GONE };
 
 struct sqlite_store {
     struct store base;
     struct database *db;
 };
 
-static inline bool dimension_is_text(const struct dimension *dimension)
+#define SQLITE_SHAPES ((SHAPE(SHAPE_COUNT) - 1) & ~SHAPE(SHAPE_FLOWS))
+
+static inline struct database *database_of(const struct store *store)
 {
-    return dimension->type == DIMENSION_NAME || dimension->type == DIMENSION_WORD;
+    return ((const struct sqlite_store *)store)->db;
 }
 
-/* As the `time` columns hold it. */
+/* The periods that start within the span, as the `time` columns hold them. */
 static inline struct span in_seconds(struct span span)
 {
-    return (struct span){span.start_ns / NS_PER_SECOND, span.end_ns / NS_PER_SECOND};
+    return (struct span){time_ceil(span.start_ns, NS_PER_SECOND) / NS_PER_SECOND,
+                         time_ceil(span.end_ns, NS_PER_SECOND) / NS_PER_SECOND};
 }
 
-/* ", user, team": the dimensions' columns, each after a comma. Free it. */
-char *sqlite_columns(dimension_set set);
+/* schema.c: a writer upgrades the file, and a reader takes an older one as it is. */
+struct database *sqlite_open(const char *path, bool writes, struct error *err);
 
 /* rows.c */
-void sqlite_write_rows(struct database *db, enum tier_id tier, struct rollup *rollup,
-                       const struct names *names);
-void sqlite_delete_rows(struct database *db, enum tier_id tier, struct span span);
+int sqlite_read_rows(struct store *store, const struct row_request *request, struct error *err);
+void sqlite_write_rows(struct database *db, enum unit unit, enum shape shape,
+                       const struct rollup *rows, const struct names *names, struct map *name_ids);
+void sqlite_delete_rows(struct database *db, enum unit unit, struct span span);
 
-/* scan.c: from that tier where it is fresh and fits, else from finer ones. */
-int sqlite_scan_rows(struct database *db, enum tier_id tier, const struct scan *scan,
-                     struct names *names, struct warnings *warnings, uint64_t rows_max,
-                     struct error *err);
+/* The ids of the texts that one transaction has used. */
+struct map sqlite_name_ids(void);
 
-/* facts.c */
-void sqlite_delete_facts(struct database *db, struct span span);
-void sqlite_write_facts(struct database *db, const struct catalog *catalog, struct span period);
-void sqlite_read_facts(struct database *db, const struct scan *scan, struct catalog *catalog);
+/* notes.c */
+int sqlite_read_notes(struct store *store, enum note_kind kind, struct span span,
+                      const struct commit_list *commits, struct names *names, struct notes *notes,
+                      struct error *err);
+void sqlite_write_notes(struct database *db, const struct notes *notes, const struct names *names);
+void sqlite_delete_notes(struct database *db, struct span span);

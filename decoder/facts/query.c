@@ -1,4 +1,4 @@
-#include "decoder/query/query.h"
+#include "decoder/facts/query.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -13,7 +13,7 @@ int query_add_dimensions(struct query *query, const char *list, struct error *er
     int result = 0;
 
     do {
-        const struct dimension *dimension = dimension_find(strsep(&rest, separators), err);
+        const struct column *dimension = dimension_find(strsep(&rest, separators), err);
 
         if (!dimension)
             result = -1;
@@ -34,7 +34,7 @@ void query_default_dimensions(struct query *query)
         query_add_dimensions(query, query->step_ns ? "time,user,program" : "user,program", &none);
 }
 
-static int parse_word(const struct dimension *dimension, const char *text, uint32_t *value,
+static int parse_word(const struct column *dimension, const char *text, uint32_t *value,
                       struct error *err)
 {
     char allowed[256] = "";
@@ -59,24 +59,24 @@ static int parse_value(struct condition *condition, const char *text, struct nam
     uint8_t proto;
 
     switch (condition->dimension->type) {
-    case DIMENSION_NAME:
+    case COLUMN_NAME:
         number = names_add(names, text);
         break;
-    case DIMENSION_NUMBER:
+    case COLUMN_NUMBER:
         if (text && number_parse(text, 0, UINT16_MAX, &number, err) < 0)
             return -1;
         break;
-    case DIMENSION_PROTOCOL:
+    case COLUMN_PROTOCOL:
         if (text && protocol_parse(text, &proto, err) < 0)
             return -1;
         number = text ? proto : NUMBER_UNKNOWN;
         break;
-    case DIMENSION_WORD:
+    case COLUMN_WORD:
         return parse_word(condition->dimension, text, &condition->number, err);
-    case DIMENSION_ADDRESS:
+    case COLUMN_ADDRESS:
         condition->prefix = (struct prefix){ADDR_UNKNOWN, 128};
         return text ? prefix_parse(text, &condition->prefix, err) : 0;
-    case DIMENSION_TIME:
+    default:
         return time_parse(text ? text : "", &condition->time_ns, err);
     }
     condition->number = (uint32_t)number;
@@ -121,17 +121,17 @@ int query_add_condition(struct query *query, const char *text, struct names *nam
 }
 
 /* Lists the configured values of the dimension, and says whether `name` is one. */
-static bool is_configured(const struct config *config, const struct dimension *dimension,
+static bool is_configured(const struct config *config, const struct column *dimension,
                           const char *name, char *known, size_t size)
 {
-    const bool is_site = DIMENSION_IS(dimension, src_site) || DIMENSION_IS(dimension, dst_site);
-    const bool is_team = DIMENSION_IS(dimension, team);
+    const bool is_site = COLUMN_IS(dimension, src_site) || COLUMN_IS(dimension, dst_site);
+    const bool is_team = COLUMN_IS(dimension, team);
     const struct group_config *groups = is_team ? config->teams : config->services;
     size_t count = 0;
 
     if (is_site && config->site_map)
         count = config->site_count;
-    else if (is_team || DIMENSION_IS(dimension, service))
+    else if (is_team || COLUMN_IS(dimension, service))
         count = is_team ? config->team_count : config->service_count;
     for (size_t i = 0; i < count; i++) {
         const char *candidate = is_site ? config->sites[i].name : groups[i].name;
@@ -147,7 +147,7 @@ void query_warn_of_unknown_names(const struct query *query, const struct config 
                                  const struct names *names, struct warnings *warnings)
 {
     for (const struct condition *it = query->where; it != query->where + query->where_count; it++) {
-        if (it->dimension->type != DIMENSION_NAME || it->number == NAME_NONE)
+        if (it->dimension->type != COLUMN_NAME || it->number == NAME_NONE)
             continue;
 
         const char *name = names_text(names, it->number);
@@ -238,24 +238,42 @@ bool query_filters_by(const struct query *query, size_t offset)
     return false;
 }
 
-enum join_scope query_scope(const struct query *query)
+column_set query_filter_columns(const struct query *query)
+{
+    column_set set = 0;
+
+    for (size_t i = 0; i < query->where_count; i++)
+        set |= column_bit_at(query->where[i].dimension->offset);
+    return set;
+}
+
+column_set query_dimensions(const struct query *query)
+{
+    column_set set = query_filter_columns(query);
+
+    for (size_t i = 0; i < query->by_count; i++)
+        set |= column_bit_at(query->by[i]->offset);
+    return set;
+}
+
+enum scope query_scope(const struct query *query)
 {
     const size_t link = offsetof(struct share, link);
 
-    return query_groups_by(query, link) || query_filters_by(query, link) ? JOIN_EACH_LINK
-                                                                         : JOIN_COUNTED_ONCE;
+    return query_groups_by(query, link) || query_filters_by(query, link) ? SCOPE_EACH_LINK
+                                                                         : SCOPE_COUNTED_ONCE;
 }
 
 static bool has_value(const struct query *query, const struct condition *condition,
                       const struct share *share)
 {
-    const void *value = dimension_value(condition->dimension, share);
+    const void *value = column_value(condition->dimension, share);
 
     switch (condition->dimension->type) {
-    case DIMENSION_ADDRESS:
+    case COLUMN_ADDRESS:
         return addr_equal(value, &ADDR_UNKNOWN) ? addr_equal(value, &condition->prefix.addr)
                                                 : prefix_contains(&condition->prefix, value);
-    case DIMENSION_TIME:
+    case COLUMN_TIME:
         return query_time(query, share) == condition->time_ns;
     default:
         return *(const uint32_t *)value == condition->number;
@@ -266,7 +284,7 @@ static bool has_value(const struct query *query, const struct condition *conditi
 static bool matches(const struct query *query, const struct share *share, const size_t *only)
 {
     for (size_t i = 0; i < query->where_count;) {
-        const struct dimension *dimension = query->where[i].dimension;
+        const struct column *dimension = query->where[i].dimension;
         bool has_choices = false, chosen = false, refused = false;
 
         for (; i < query->where_count && query->where[i].dimension == dimension; i++) {
@@ -295,4 +313,18 @@ bool query_matches_on(const struct query *query, const struct share *share, size
 bool query_matches_link(const struct query *query, name_id link)
 {
     return query_matches_on(query, &(struct share){.link = link}, offsetof(struct share, link));
+}
+
+const struct condition *query_only_user(const struct query *query)
+{
+    const struct condition *only = NULL;
+
+    for (size_t i = 0; query && i < query->where_count; i++) {
+        if (!COLUMN_IS(query->where[i].dimension, user) || query->where[i].negated)
+            continue;
+        if (only)
+            return NULL;
+        only = &query->where[i];
+    }
+    return only;
 }

@@ -1,14 +1,21 @@
 /* A question about traffic, the same for the command line, the API and every store. */
 #pragma once
 
+#include "common/config.h"
 #include "decoder/facts/columns.h"
-#include "decoder/join/join.h"
+#include "decoder/input/warnings.h"
 
 enum { QUERY_TOP_DEFAULT = 20 };
 
+enum scope {
+    SCOPE_COUNTED_ONCE, /* only the shares that count */
+    SCOPE_EACH_LINK,    /* all that crossed each link; `counted` means nothing */
+    SCOPE_BOTH,         /* all that crossed each link, with `counted` set on those that count */
+};
+
 /* DIM=VALUE or DIM!=VALUE. */
 struct condition {
-    const struct dimension *dimension;
+    const struct column *dimension;
     bool negated;
     union {
         uint32_t number; /* or a name, or a word's value */
@@ -18,7 +25,7 @@ struct condition {
 };
 
 struct query {
-    const struct dimension *by[DIMENSION_COUNT];
+    const struct column *by[DIMENSION_COUNT];
     size_t by_count;
     struct condition *where; /* those of one dimension lie together */
     size_t where_count;
@@ -51,8 +58,12 @@ int query_parse_time(const char *text, int64_t *time_ns, struct error *err);
 bool query_groups_by(const struct query *query, size_t offset);
 bool query_filters_by(const struct query *query, size_t offset);
 
+/* Those in `where`, and those in `by` too. */
+column_set query_filter_columns(const struct query *query);
+column_set query_dimensions(const struct query *query);
+
 /* Naming the link asks for all that crossed each link. */
-enum join_scope query_scope(const struct query *query);
+enum scope query_scope(const struct query *query);
 
 /* For each dimension, one of its `=` conditions must hold, and every `!=`. */
 bool query_matches(const struct query *query, const struct share *share);
@@ -60,6 +71,9 @@ bool query_matches(const struct query *query, const struct share *share);
 /* By the conditions on one member of struct share alone. */
 bool query_matches_on(const struct query *query, const struct share *share, size_t offset);
 bool query_matches_link(const struct query *query, name_id link);
+
+/* The condition, if just one user can pass; else NULL. Accepts NULL. */
+const struct condition *query_only_user(const struct query *query);
 
 static inline size_t query_rows_kept(const struct query *query, size_t rows)
 {

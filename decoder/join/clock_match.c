@@ -1,0 +1,189 @@
+#include "decoder/join/clock_match.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#define AGREEMENT_NS NS_PER_SECOND
+
+/* A record that starts on one of these was probably cut there, or rounded to it. */
+#define ROUND_TIME_NS (10 * NS_PER_SECOND)
+
+struct tuple {
+    struct addr local, remote;
+    uint32_t local_port, remote_port;
+};
+
+/* One tuple's records. */
+struct connection {
+    struct tuple tuple;
+    name_id host;
+    struct span_set in_use; /* each span starts with a new connection, at the most */
+};
+
+void handshakes_note(struct handshakes *handshakes, const struct catalog *catalog,
+                     const struct share *shares, size_t count)
+{
+    for (const struct share *share = shares; share < shares + count; share++) {
+        if (share->proto != IPPROTO_TCP || !(share->tcp_flags & TH_SYN) ||
+            share->volume.variance > 0 || !map_find(&catalog->roster.addresses, &share->src))
+            continue;
+
+        struct fact fact = {.share = *share, .opened_ns = share->active.start_ns};
+
+        fact.share.host = NAME_NONE;
+        handshakes_add(handshakes, &fact);
+    }
+}
+
+static struct tuple tuple_of_handshake(const struct address_handshakes *address, size_t index)
+{
+    const struct handshake *it = &address->kept[index];
+
+    return (struct tuple){address->key.addr, it->dst, it->sport, it->dport};
+}
+
+static struct tuple tuple_of_record(const struct socket_record *record)
+{
+    return (struct tuple){record->local, record->remote, record->local_port, record->remote_port};
+}
+
+static void add_record(struct connection *connection, const struct socket_record *record)
+{
+    if (record->proto != IPPROTO_TCP)
+        return;
+    connection->host = record->host;
+    span_set_add(&connection->in_use,
+                 (struct span){record->start_ns, record->end_ns + AGREEMENT_NS});
+}
+
+/* The tuple may have been used before and after, so the nearest start is taken to be the one. */
+static void match(struct handshake *handshake, const struct connection *connection,
+                  int64_t within_ns)
+{
+    const struct span_set *in_use = &connection->in_use;
+    int64_t offset_ns = INT64_MAX;
+
+    for (size_t i = 0; i < in_use->count; i++)
+        if (llabs(in_use->spans[i].start_ns - handshake->opened_ns) < llabs(offset_ns))
+            offset_ns = in_use->spans[i].start_ns - handshake->opened_ns;
+    if (llabs(offset_ns) > within_ns)
+        return;
+
+    /* The handshake may belong in the middle of a record that covers several connections. */
+    const size_t at = span_set_seek(in_use, handshake->opened_ns + AGREEMENT_NS);
+    const bool covered = at < in_use->count && span_holds(in_use->spans[at], handshake->opened_ns);
+
+    if (!covered || !offset_ns || (handshake->opened_ns + offset_ns) % ROUND_TIME_NS != 0) {
+        handshake->host = connection->host;
+        handshake->clock_offset_ns = offset_ns;
+    }
+}
+
+/* The index may also hold records from outside its window, which must make no difference. */
+static void find_in_index(struct connection *connection, const struct socket_index *index)
+{
+    const struct tuple *tuple = &connection->tuple;
+    const uint32_t hash = tuple_hash(&tuple->local, (uint16_t)tuple->local_port, &tuple->remote,
+                                     (uint16_t)tuple->remote_port);
+    const struct indexed_socket *socket;
+
+    for (uint32_t link = *socket_index_chain(index, hash); (socket = socket_index_at(index, link));
+         link = socket->next) {
+        const struct tuple found = tuple_of_record(&socket->record);
+
+        if (!memcmp(&found, tuple, sizeof found) && socket_index_holds(index, &socket->record))
+            add_record(connection, &socket->record);
+    }
+}
+
+void handshakes_match_near(struct handshakes *handshakes, const struct socket_index *index)
+{
+    struct connection connection = {0};
+
+    for (size_t i = 0; i < handshakes->addresses.count; i++) {
+        struct address_handshakes *address = map_item(&handshakes->addresses, i);
+
+        for (size_t k = 0; k < address->count; k++) {
+            connection.tuple = tuple_of_handshake(address, k);
+            connection.in_use.count = 0;
+            find_in_index(&connection, index);
+            match(&address->kept[k], &connection, index->catalog->config->clock_skew_ns);
+        }
+    }
+    span_set_release(&connection.in_use);
+}
+
+struct search {
+    struct map connections, hosts;
+    struct span reach;
+};
+
+static void on_sockets(void *connections, const struct socket_record *sockets, size_t count)
+{
+    for (const struct socket_record *it = sockets; it < sockets + count; it++) {
+        const struct tuple tuple = tuple_of_record(it);
+        struct connection *connection = map_find(connections, &tuple);
+
+        if (connection)
+            add_record(connection, it);
+    }
+}
+
+static void search_for(struct search *search, const struct catalog *catalog,
+                       const struct address_handshakes *address)
+{
+    for (size_t i = 0; i < address->count; i++) {
+        const int64_t time_ns = address->kept[i].opened_ns;
+        const struct address_claim *claim =
+            roster_find(&catalog->roster, &address->key.addr, time_ns);
+        const struct tuple tuple = tuple_of_handshake(address, i);
+
+        map_obtain(&search->connections, &tuple);
+        map_obtain(&search->hosts, &(name_id){claim ? claim->host : NAME_NONE});
+        search->reach = span_hull(search->reach,
+                                  span_widen((struct span){time_ns, time_ns}, ROSTER_HORIZON_NS));
+    }
+}
+
+/* An agent's batch has the records of its own host alone. */
+static bool may_have_records(const struct search *search, const struct stored_batch *batch)
+{
+    return batch->header.kind != SOURCE_AGENT || map_find(&search->hosts, &batch->header.source) ||
+           map_find(&search->hosts, &(name_id){NAME_NONE});
+}
+
+static void match_found(struct handshakes *handshakes, const struct search *search)
+{
+    for (size_t i = 0; i < handshakes->addresses.count; i++) {
+        struct address_handshakes *address = map_item(&handshakes->addresses, i);
+
+        for (size_t k = 0; k < address->count; k++) {
+            const struct tuple tuple = tuple_of_handshake(address, k);
+            const struct connection *connection = map_find(&search->connections, &tuple);
+
+            if (connection && !address->kept[k].host)
+                match(&address->kept[k], connection, ROSTER_HORIZON_NS - 1);
+        }
+    }
+}
+
+void handshakes_match_far(struct handshakes *sets, size_t count, struct catalog *catalog)
+{
+    struct search search = {MAP_OF(struct connection, tuple), SET_OF(name_id), {0}};
+    const struct indexed_rows *rows;
+
+    for (const struct handshakes *set = sets; set < sets + count; set++)
+        for (size_t i = 0; i < set->addresses.count; i++)
+            if (handshakes_are_unmatched(map_item(&set->addresses, i)))
+                search_for(&search, catalog, map_item(&set->addresses, i));
+    for (size_t at = 0;
+         search.hosts.count && (rows = row_index_next(&catalog->sockets, &at, search.reach));)
+        if (may_have_records(&search, rows->batch))
+            catalog_read_sockets(catalog, rows, on_sockets, &search.connections);
+    for (size_t i = 0; search.hosts.count && i < count; i++)
+        match_found(&sets[i], &search);
+    for (size_t i = 0; i < search.connections.count; i++)
+        span_set_release(&((struct connection *)map_item(&search.connections, i))->in_use);
+    map_release(&search.connections);
+    map_release(&search.hosts);
+}
