@@ -1,6 +1,6 @@
 /*
  * Collectors that share a store take the minutes in turn. Each has every batch, so a minute comes
- * out the same whoever joins it. docs/scaling.md explains the choice.
+ * out the same whoever joins it. docs/collector.md explains the choice.
  */
 #pragma once
 
