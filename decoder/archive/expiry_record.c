@@ -41,11 +41,7 @@ int expiry_record_write(struct archive *archive, struct error *err)
     const struct generation generation = generation_read(archive->index);
     struct span_set expired = {0};
 
-    /* A folder that never had a batch has nothing to forget. */
-    if (generation.own == archive->recorded_generation ||
-        !database_number(archive->index, 0,
-                         "SELECT 1 FROM files UNION ALL SELECT 1 FROM times WHERE list = 'expired'",
-                         ""))
+    if (generation.own == archive->recorded_generation)
         return database_check(archive->index, err);
     archive_read_times(archive, TIME_EXPIRED, &expired);
 
