@@ -6,12 +6,19 @@
 #include "common/hash.h"
 #include "common/memory.h"
 
-enum { SMALL_SLOTS = 1 << 16 };
+enum { SMALL_SLOTS = 1 << 16, CACHE_LINE = 64 };
 
 /* Keys come off the wire. The seed is an address, which the loader places at random. */
 static inline uint32_t hash_key(const void *key, size_t size)
 {
-    return (uint32_t)hash_bytes(key, size, (uintptr_t)&map_find);
+    const uint64_t seed = (uintptr_t)&map_find;
+    const size_t half = size / 16 * 8;
+
+    /* Each word waits for the one before, so the halves of a long key go side by side. */
+    if (size < CACHE_LINE)
+        return (uint32_t)hash_bytes(key, size, seed);
+    return (uint32_t)hash_mix(hash_bytes(key, half, seed),
+                              hash_bytes((const char *)key + half, size - half, ~seed));
 }
 
 static void *slot_item(const struct map *map, uint64_t slot)
@@ -52,6 +59,7 @@ static void grow_slots(struct map *map)
     const size_t count = map->slot_count ? 2 * map->slot_count : 16;
     uint64_t *slots = memory_alloc(count, sizeof *slots);
 
+    memory_prefer_huge(slots, count * sizeof *slots);
     for (size_t i = 0; i < map->slot_count; i++) {
         if (!map->slots[i])
             continue;
@@ -86,7 +94,10 @@ static __attribute__((noinline)) void *insert(struct map *map, const void *key, 
 
     uint64_t *slot = probe(map, key, map->key_size, hash);
 
-    map->items = memory_reserve(map->items, &map->capacity, map->count + 1, map->item_size);
+    if (map->count == map->capacity) {
+        map->items = memory_reserve(map->items, &map->capacity, map->count + 1, map->item_size);
+        memory_prefer_huge(map->items, map->capacity * map->item_size);
+    }
     void *item = map_item(map, map->count++);
     memset(item, 0, map->item_size);
     memcpy(item, key, map->key_size);
@@ -111,6 +122,36 @@ void *map_obtain(struct map *map, const void *key)
     if (map->key_size == 16)
         return obtain(map, key, 16);
     return obtain(map, key, map->key_size);
+}
+
+void map_obtain_burst(struct map *map, const void *keys, size_t stride, size_t count,
+                      uint32_t *indexes)
+{
+    const size_t size = map->key_size, mask = map->slot_count - 1;
+    uint32_t hashes[MAP_BURST];
+
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hash_key((const char *)keys + i * stride, size);
+        if (map->count)
+            __builtin_prefetch(&map->slots[hashes[i] & mask]);
+    }
+    for (size_t i = 0; map->count && i < count; i++) {
+        const uint64_t *slot = &map->slots[hashes[i] & mask];
+
+        if (*slot >> 32 != hashes[i])
+            slot = &map->slots[(hashes[i] + 1) & mask];
+        for (size_t at = 0; *slot && *slot >> 32 == hashes[i] && at < map->item_size + CACHE_LINE;
+             at += CACHE_LINE)
+            __builtin_prefetch((const char *)slot_item(map, *slot) + at);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const void *key = (const char *)keys + i * stride;
+        const uint64_t slot = map->count ? *probe(map, key, size, hashes[i]) : 0;
+
+        if (!slot)
+            insert(map, key, hashes[i]);
+        indexes[i] = (uint32_t)(slot ? slot : map->count) - 1;
+    }
 }
 
 void map_sort(struct map *map, int (*compare)(const void *, const void *, void *), void *context)

@@ -32,6 +32,15 @@ void *map_find(const struct map *map, const void *key);
 /* The item with that key, added with its other members zero if there was none. */
 void *map_obtain(struct map *map, const void *key) __attribute__((returns_nonnull));
 
+enum { MAP_BURST = 32 };
+
+/*
+ * The same for up to MAP_BURST keys that lie `stride` bytes apart, giving their items' indexes. In
+ * a large map it is several times as fast, as the cache misses overlap.
+ */
+void map_obtain_burst(struct map *map, const void *keys, size_t stride, size_t count,
+                      uint32_t *indexes);
+
 /* Whether the key is new. */
 static inline bool map_add(struct map *map, const void *key)
 {

@@ -42,8 +42,6 @@ static const char *const roles[] = {
     [MOVER_WHOLE] = "whole",
     [MOVER_HOST] = "host",
     [MOVER_PEER] = "peer",
-    [MOVER_OTHER_HOSTS] = "other-hosts",
-    [MOVER_OTHER_PEERS] = "other-peers",
 };
 
 static const char *const source_kinds[] = {

@@ -41,8 +41,6 @@ enum mover_role {
     MOVER_WHOLE,
     MOVER_HOST,
     MOVER_PEER,
-    MOVER_OTHER_HOSTS, /* those too small to be kept by name */
-    MOVER_OTHER_PEERS,
 };
 
 /* Each kind uses the columns that columns.c gives it. The rest are null. */

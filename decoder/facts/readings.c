@@ -1,7 +1,7 @@
 #include "decoder/facts/readings.h"
 
 /* A port scan must not decide how much memory this takes. */
-enum { MERGED_ROWS_MAX = 1 << 18 };
+enum { MERGED_ROWS_MAX = 1 << 19 };
 
 column_set mover_columns(void)
 {
@@ -34,11 +34,16 @@ void readings_init(struct readings *readings, const struct scan *scan, struct ca
         kept |= shape_columns(SHAPE_MOVERS) | SHARE_COLUMN(peer_host) | SHARE_COLUMN(src) |
                 SHARE_COLUMN(dst);
     rollup_init(&readings->merged, readings->gives_shares ? kept | details : kept, 0);
+    rollup_init(&readings->movers,
+                mover_columns() | SHARE_COLUMN(summed_seconds) | SHARE_COLUMN(volume.bytes) |
+                    SHARE_COLUMN(volume.variance),
+                0);
 }
 
 void readings_release(struct readings *readings)
 {
     rollup_release(&readings->merged);
+    rollup_release(&readings->movers);
 }
 
 /* Nobody can install an agent outside the sites, so there the other end is the one to name. */
@@ -51,71 +56,100 @@ static struct addr suspect_address(const struct readings *readings, const struct
 }
 
 /* In the merged rows, `src` is the own end and `dst` the peer, and only where no host is known. */
+static void prepare_row(const struct readings *readings, const struct share *share,
+                        struct fact *row)
+{
+    row->share = *share;
+    row->address = share->reason ? suspect_address(readings, share) : ADDR_UNKNOWN;
+    row->share.src = share->host ? ADDR_UNKNOWN : share->src_is_own ? share->src : share->dst;
+    row->share.dst = share->peer_host ? ADDR_UNKNOWN : share->src_is_own ? share->dst : share->src;
+}
+
 void readings_add(struct readings *readings, const struct share *shares, size_t count)
 {
     const struct scan *scan = readings->scan;
     const bool wants_all = scan_wants(scan, FACT_MOVER);
-    struct fact row = {0};
+    struct fact rows[MAP_BURST];
 
-    for (const struct share *share = shares; share < shares + count; share++) {
-        if ((!wants_all && !share->reason) || (scan->filter && !query_matches(scan->filter, share)))
-            continue;
-        row.share = *share;
-        row.address = share->reason ? suspect_address(readings, share) : ADDR_UNKNOWN;
-        row.share.src = share->host ? ADDR_UNKNOWN : share->src_is_own ? share->src : share->dst;
-        row.share.dst = share->peer_host    ? ADDR_UNKNOWN
-                        : share->src_is_own ? share->dst
-                                            : share->src;
-        rollup_add(&readings->merged, &row);
+    for (const struct share *share = shares; share < shares + count;) {
+        size_t taken = 0;
+
+        for (; share < shares + count && taken < COUNT_OF(rows); share++)
+            if ((wants_all || share->reason) &&
+                (!scan->filter || query_matches(scan->filter, share)))
+                prepare_row(readings, share, &rows[taken++]);
+        rollup_add_rows(&readings->merged, rows, sizeof *rows, taken);
     }
     if (readings->merged.rows.count > MERGED_ROWS_MAX)
         readings_flush(readings);
 }
 
-static void give_mover(struct fact_sink sink, const struct share *row)
+static void give_ends(struct fact_sink sink, struct fact *mover, const struct share *row)
 {
-    struct fact mover = fact_of_interval(row->link, row->time_ns);
-    struct share *share = &mover.share;
+    struct share *share = &mover->share;
 
     share->volume = row->volume;
-    share->summed_seconds = row->summed_seconds;
-    share->direction = row->direction;
-    share->reason = row->reason;
-    share->user = row->user;
-    share->team = row->team;
-    share->program = row->program;
-    share->job = row->job;
-    share->service = row->service;
-    fact_sink_put(sink, FACT_MOVER, &mover);
-    if (row->reason == REASON_OVERFLOW)
-        return;
-
-    mover.role = MOVER_HOST;
-    mover.address = row->src;
+    mover->role = MOVER_HOST;
+    mover->address = row->src;
     share->host = row->host;
-    fact_sink_put(sink, FACT_MOVER, &mover);
+    share->peer_user = share->peer_program = NAME_NONE;
+    fact_sink_put(sink, FACT_MOVER, mover);
 
-    mover.role = MOVER_PEER;
-    mover.address = row->dst;
+    mover->role = MOVER_PEER;
+    mover->address = row->dst;
     share->host = row->peer_host;
     share->peer_user = row->peer_user;
     share->peer_program = row->peer_program;
-    fact_sink_put(sink, FACT_MOVER, &mover);
+    fact_sink_put(sink, FACT_MOVER, mover);
+}
+
+/* `mover_of` has each merged row's place among the movers. */
+static void give_movers(struct readings *readings, const uint32_t *mover_of)
+{
+    const struct scan *scan = readings->scan;
+    const size_t count = readings->movers.rows.count;
+    struct fact mover = fact_of_interval(NAME_NONE, 0), row = mover;
+    bool *has_ends = memory_alloc(count, sizeof *has_ends);
+
+    for (size_t i = 0; i < count; i++) {
+        rollup_get(&readings->movers, i, &mover);
+        fact_sink_put(scan_sink(scan), FACT_MOVER, &mover);
+    }
+    for (size_t i = 0; i < count; i++) {
+        rollup_get(&readings->movers, i, &mover);
+        has_ends[i] = mover.share.reason != REASON_OVERFLOW &&
+                      (!scan->wants_ends || scan->wants_ends(scan->context, &mover));
+    }
+    for (size_t i = 0; count && i < readings->merged.rows.count; i++) {
+        if (!has_ends[mover_of[i]])
+            continue;
+        rollup_get(&readings->movers, mover_of[i], &mover);
+        rollup_get(&readings->merged, i, &row);
+        give_ends(scan_sink(scan), &mover, &row.share);
+    }
+    free(has_ends);
 }
 
 void readings_flush(struct readings *readings)
 {
     const struct scan *scan = readings->scan;
+    const size_t count = readings->merged.rows.count;
+    struct share_stream shares = {.deliver = scan->shares, .context = scan->context};
     struct fact row = fact_of_interval(NAME_NONE, 0);
+    uint32_t *mover_of = memory_alloc(count, sizeof *mover_of);
 
-    for (size_t i = 0; i < readings->merged.rows.count; i++) {
+    for (size_t i = 0; i < count; i++) {
         rollup_get(&readings->merged, i, &row);
         if (readings->gives_shares)
-            scan->shares(scan->context, &row.share, 1);
+            share_stream_add(&shares, &row.share);
         if (scan_wants(scan, FACT_MOVER))
-            give_mover(scan_sink(scan), &row.share);
+            mover_of[i] = (uint32_t)rollup_add(&readings->movers, &row);
         if (scan_wants(scan, FACT_SUSPECT) && row.share.reason)
             fact_sink_put(scan_sink(scan), FACT_SUSPECT, &row);
     }
-    map_clear(&readings->merged.rows);
+    share_stream_flush(&shares);
+    give_movers(readings, mover_of);
+    rollup_clear(&readings->merged);
+    rollup_clear(&readings->movers);
+    free(mover_of);
 }

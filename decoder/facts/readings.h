@@ -17,7 +17,7 @@ struct readings {
     const struct scan *scan;
     name_id external;  /* the site */
     bool gives_shares; /* the merged ones are all that the scan needs */
-    struct rollup merged;
+    struct rollup merged, movers;
 };
 
 void readings_init(struct readings *readings, const struct scan *scan, struct catalog *catalog);

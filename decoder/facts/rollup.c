@@ -1,5 +1,10 @@
 #include "decoder/facts/rollup.h"
 
+struct row_place {
+    int64_t time_ns;
+    uint32_t first, index;
+};
+
 static void pack(struct rollup *rollup, column_set set)
 {
     size_t at = rollup->rows.item_size;
@@ -22,18 +27,35 @@ void rollup_init(struct rollup *rollup, column_set kept, int64_t step_ns)
     pack(rollup, kept & measure_columns());
 }
 
+static void forget_order(struct rollup *rollup)
+{
+    free(rollup->order);
+    rollup->order = NULL;
+}
+
 void rollup_release(struct rollup *rollup)
 {
+    forget_order(rollup);
     map_release(&rollup->rows);
 }
 
-/* Nearly every value is a name, and a constant size makes its copy one move. */
+void rollup_clear(struct rollup *rollup)
+{
+    forget_order(rollup);
+    map_clear(&rollup->rows);
+}
+
+/* A constant size makes each copy one move. */
 static inline void copy_value(char *to, const char *from, size_t size)
 {
     if (size == sizeof(uint32_t))
         memcpy(to, from, sizeof(uint32_t));
+    else if (size == sizeof(uint64_t))
+        memcpy(to, from, sizeof(uint64_t));
+    else if (size == sizeof(struct addr))
+        memcpy(to, from, sizeof(struct addr));
     else
-        memcpy(to, from, size);
+        *to = *from;
 }
 
 static void merge_value(const struct packed_column *column, void *sum, const void *value)
@@ -46,28 +68,95 @@ static void merge_value(const struct packed_column *column, void *sum, const voi
         *(uint64_t *)sum = MAX_OF(*(uint64_t *)sum, *(const uint64_t *)value);
 }
 
-void rollup_add(struct rollup *rollup, const void *row)
+/* Column by column, which decides each one's size once, and reads no key right after writing it. */
+static void make_keys(const struct rollup *rollup, const char *rows, size_t stride, size_t count,
+                      char *keys)
 {
-    const int64_t time_ns = ((const struct share *)row)->time_ns;
-    const struct packed_column *column = rollup->packed;
-    int64_t key[sizeof(struct fact) / sizeof(int64_t)];
+    const size_t key_size = rollup->rows.key_size;
+    int64_t time_ns = INT64_MIN, rounded_ns = 0;
 
-    key[rollup->rows.key_size / sizeof *key - 1] = 0;
-    key[0] = rollup->step_ns ? time_floor(time_ns, rollup->step_ns) : time_ns;
-    for (; column < rollup->packed + rollup->key_count; column++)
-        copy_value((char *)key + column->at, (const char *)row + column->offset, column->size);
+    for (size_t i = 0; i < count; i++) {
+        if (((const struct share *)(rows + i * stride))->time_ns != time_ns) {
+            time_ns = ((const struct share *)(rows + i * stride))->time_ns;
+            rounded_ns = rollup->step_ns ? time_floor(time_ns, rollup->step_ns) : time_ns;
+        }
+        memset(keys + (i + 1) * key_size - sizeof time_ns, 0, sizeof time_ns);
+        memcpy(keys + i * key_size, &rounded_ns, sizeof rounded_ns);
+    }
+    for (size_t k = 0; k < rollup->key_count; k++) {
+        const struct packed_column column = rollup->packed[k];
+        const char *from = rows + column.offset;
+        char *to = keys + column.at;
 
-    char *sums = map_obtain(&rollup->rows, key);
+        for (size_t i = 0; i < count; i++, from += stride, to += key_size)
+            copy_value(to, from, column.size);
+    }
+}
 
-    for (; column < rollup->packed + rollup->count; column++)
-        merge_value(column, sums + column->at, (const char *)row + column->offset);
+static size_t add_burst(struct rollup *rollup, const char *rows, size_t stride, size_t count)
+{
+    char keys[MAP_BURST * sizeof(struct fact)];
+    uint32_t indexes[MAP_BURST];
+
+    make_keys(rollup, rows, stride, count, keys);
+    map_obtain_burst(&rollup->rows, keys, rollup->rows.key_size, count, indexes);
+    for (size_t k = rollup->key_count; k < rollup->count; k++) {
+        const struct packed_column column = rollup->packed[k];
+
+        for (size_t i = 0; i < count; i++)
+            merge_value(&column, (char *)map_item(&rollup->rows, indexes[i]) + column.at,
+                        rows + i * stride + column.offset);
+    }
+    if (rollup->order)
+        forget_order(rollup);
+    return indexes[0];
+}
+
+void rollup_add_rows(struct rollup *rollup, const void *rows, size_t stride, size_t count)
+{
+    for (size_t at = 0; at < count; at += MAP_BURST)
+        add_burst(rollup, (const char *)rows + at * stride, stride,
+                  MIN_OF(count - at, (size_t)MAP_BURST));
+}
+
+size_t rollup_add(struct rollup *rollup, const void *row)
+{
+    return add_burst(rollup, row, 0, 1);
+}
+
+static int compare_places(const void *left, const void *right)
+{
+    const struct row_place *a = left, *b = right;
+
+    return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns) : COMPARE(a->first, b->first);
+}
+
+void rollup_sort(struct rollup *rollup)
+{
+    forget_order(rollup);
+    rollup->order = memory_alloc(rollup->rows.count, sizeof *rollup->order);
+    for (size_t i = 0; i < rollup->rows.count; i++) {
+        memcpy(&rollup->order[i], map_item(&rollup->rows, i), offsetof(struct row_place, index));
+        rollup->order[i].index = (uint32_t)i;
+    }
+    qsort(rollup->order, rollup->rows.count, sizeof *rollup->order, compare_places);
+}
+
+static const char *row_at(const struct rollup *rollup, size_t index)
+{
+    return map_item(&rollup->rows, rollup->order ? rollup->order[index].index : index);
 }
 
 void rollup_get(const struct rollup *rollup, size_t index, struct fact *fact)
 {
-    const char *row = map_item(&rollup->rows, index);
+    const char *row = row_at(rollup, index);
 
     memcpy(&fact->share.time_ns, row, sizeof(int64_t));
     for (const struct packed_column *it = rollup->packed; it < rollup->packed + rollup->count; it++)
         copy_value((char *)fact + it->offset, row + it->at, it->size);
+}
+
+int64_t rollup_time(const struct rollup *rollup, size_t index)
+{
+    return rollup->order ? rollup->order[index].time_ns : *(const int64_t *)row_at(rollup, index);
 }

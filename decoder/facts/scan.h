@@ -55,6 +55,10 @@ struct scan {
     void (*shares)(void *context, const struct share *shares, size_t count);
     void (*facts)(void *context, enum fact_kind kind, const struct fact *fact);
     bool (*wants_link)(void *context, name_id link); /* may be NULL */
+
+    /* Asked after a slot's movers, of each: whether to go on to its hosts and peers. May be NULL.
+     */
+    bool (*wants_ends)(void *context, const struct fact *mover);
     void *context;
 };
 

@@ -165,8 +165,8 @@ static void order_episodes(struct why *why)
 
 /* Movers */
 
-static void add_end(struct why *why, struct mover *mover, const struct fact *fact, bool during,
-                    uint64_t bytes)
+static void add_end(struct why *why, const struct mover *mover, const struct fact *fact,
+                    bool during, uint64_t bytes)
 {
     const struct why_end_key key = {
         .addr = fact->address,
@@ -178,22 +178,19 @@ static void add_end(struct why *why, struct mover *mover, const struct fact *fac
         .program = fact->share.peer_program,
     };
 
+    /* Minutes keep no addresses. */
+    if (!key.host && addr_equal(&key.addr, &ADDR_UNKNOWN))
+        return;
+
     /* The time before comes first, and must leave room for the episode. */
     const size_t room = during ? ENDS_TRACKED_MAX : ENDS_TRACKED_MAX / 8;
-
-    /* Minutes keep no addresses. */
-    if (!key.host && addr_equal(&key.addr, &ADDR_UNKNOWN)) {
-        (key.is_peer ? &mover->peers : &mover->hosts)->more |= during;
-        return;
-    }
-
     struct why_end *end =
         why->ends.count < room ? map_obtain(&why->ends, &key) : map_find(&why->ends, &key);
 
     if (end)
         end->bytes += bytes;
-    else
-        (key.is_peer ? &mover->peers : &mover->hosts)->more |= during;
+    if (end && during)
+        ((struct mover *)map_item(&why->movers, key.mover))->named_bytes[key.is_peer] += bytes;
 }
 
 static void add_mover(struct why *why, const struct episode *episode, const struct fact *fact,
@@ -206,10 +203,8 @@ static void add_mover(struct why *why, const struct episode *episode, const stru
 
     if (fact->role == MOVER_WHOLE)
         volume_add(during ? &mover->during : &mover->before, volume);
-    else if (fact->role == MOVER_HOST || fact->role == MOVER_PEER)
-        add_end(why, mover, fact, during, volume->bytes);
     else
-        (fact->role == MOVER_OTHER_PEERS ? &mover->peers : &mover->hosts)->more |= during;
+        add_end(why, mover, fact, during, volume->bytes);
 }
 
 /* A sum over more time than `span` has of it is taken to be spread evenly. */
@@ -277,8 +272,8 @@ static void list_ends(struct why *why)
         struct mover *mover = map_item(&why->movers, end->key.mover);
         struct why_ends *ends = end->key.is_peer ? &mover->peers : &mover->hosts;
 
-        /* One who was squeezed out altogether is shown where they were before. */
-        if (!end->key.during && mover->during.bytes)
+        /* One who was squeezed out, or to too little to be kept by host, is shown as before. */
+        if (!end->key.during && mover->named_bytes[end->key.is_peer])
             continue;
         if (ends->count < WHY_ENDS_LISTED)
             ends->busiest[ends->count] = end;
@@ -307,6 +302,13 @@ static void rate_mover(struct episode *episode, struct mover *mover)
     mover->before_bps = 8 * (double)mover->before.bytes / before_seconds;
     mover->error_bps = 8 * hypot((double)volume_error(&mover->during) / episode->load.seconds,
                                  (double)volume_error(&mover->before) / before_seconds);
+
+    /* Parts of a minute are rounded one by one. */
+    const uint64_t most =
+        mover->key.reason == REASON_OVERFLOW ? 0 : mover->during.bytes - mover->during.bytes / 1000;
+
+    mover->hosts.more = mover->named_bytes[false] < most;
+    mover->peers.more = mover->named_bytes[true] < most;
 
     const double change_bps = mover_change_bps(mover);
     if (fabs(change_bps) <= fmax(CHANGE_MIN * episode->load.seen_bps, mover->error_bps))

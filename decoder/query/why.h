@@ -36,6 +36,7 @@ struct mover {
         name_id user, program, job, service;
     } key;
     struct volume before, during;
+    uint64_t named_bytes[2]; /* during the episode: of its hosts, and of its peers */
     double before_bps, during_bps, error_bps;
     struct why_ends hosts, peers; /* during the episode */
 };

@@ -80,7 +80,7 @@ static void tell_ends(const struct teller *teller, const char *before, const str
     if (ends->count > named)
         fprintf(teller->out, " and %s%zu more", ends->more ? "over " : "", ends->count - named);
     else if (ends->more)
-        fputs(named ? ", among others" : "hosts without an agent", teller->out);
+        fputs(named ? ", among others" : "hosts that are not kept by name", teller->out);
 }
 
 static void tell_load(struct teller *teller)

@@ -88,8 +88,8 @@ static void add_step(struct plan *plan, const struct commit *commit, shape_set s
 /* A minute without traffic answers any question about traffic, whatever has become of it. */
 static bool is_idle(const struct commit *commit, enum fact_kind kind)
 {
-    const bool has_traffic = commit->rows[SHAPE_DETAILS] || commit->rows[SHAPE_OWNERS] ||
-                             commit->rows[SHAPE_LOADS];
+    const bool has_traffic =
+        commit->rows[SHAPE_DETAILS] || commit->rows[SHAPE_OWNERS] || commit->rows[SHAPE_LOADS];
 
     if (commit->unit != UNIT_MINUTE)
         return false;

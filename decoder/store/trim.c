@@ -9,8 +9,11 @@
  */
 enum { LARGEST_KEPT = 32, SMALLEST_PART = 1000 };
 
-/* A mover keeps this many hosts, and peers, and more by its part of the bytes. */
-enum { ENDS_KEPT = 16, ENDS_SHARED = 1024 };
+/*
+ * Their hosts, and likewise their peers, have so many places to share by bytes, and so many to
+ * share equally. A mover whose part is less than a few has none: a list that short would mislead.
+ */
+enum { ENDS_BY_BYTES = 1024, ENDS_EQUALLY = 512, ENDS_MIN = 4 };
 
 struct facts {
     struct fact *items;
@@ -18,7 +21,8 @@ struct facts {
 };
 
 struct order {
-    column_set group, rest;
+    column_set group; /* beside time; names and words alone */
+    column_set rest;
     const struct names *names;
 };
 
@@ -28,15 +32,16 @@ static void facts_add(struct facts *facts, const struct fact *fact)
     facts->items[facts->count++] = *fact;
 }
 
-/* Any order keeps a group together, and bytes are quicker to compare than text. */
+/* Any order keeps a group together, and ids are quicker to compare than text. */
 static int compare_groups(const struct fact *a, const struct fact *b, column_set group)
 {
+    if (a->share.time_ns != b->share.time_ns)
+        return COMPARE(a->share.time_ns, b->share.time_ns);
     FOR_EACH_COLUMN (column, group) {
-        const int order =
-            memcmp(column_value(column, a), column_value(column, b), column_size(column));
+        const uint32_t *left = column_value(column, a), *right = column_value(column, b);
 
-        if (order)
-            return order;
+        if (*left != *right)
+            return COMPARE(*left, *right);
     }
     return 0;
 }
@@ -72,11 +77,13 @@ static size_t group_end(struct fact *const *sorted, size_t first, size_t count, 
     return after;
 }
 
-/* A mover that is kept. */
+enum { MOVER_COLUMNS_MAX = 12 };
+
+/* A mover whose ends are kept. */
 struct kept_mover {
     struct kept_key {
         int64_t time_ns;
-        uint32_t values[DIMENSION_COUNT + 1];
+        uint32_t values[MOVER_COLUMNS_MAX];
     } key;
     size_t ends_max;
 };
@@ -95,7 +102,7 @@ static struct kept_key key_of(const struct fact *fact, column_set of_movers)
 static void keep_largest(const struct facts *all, enum shape shape, const struct names *names,
                          struct facts *kept, struct map *movers)
 {
-    const column_set group = SHARE_COLUMN(time_ns) | SHARE_COLUMN(link) | SHARE_COLUMN(direction);
+    const column_set group = SHARE_COLUMN(link) | SHARE_COLUMN(direction);
     const column_set of_movers = mover_columns();
     struct fact **sorted =
         sort_facts(all, (struct order){group, shape_columns(shape) & ~measure_columns(), names});
@@ -113,30 +120,26 @@ static void keep_largest(const struct facts *all, enum shape shape, const struct
             if (i - first >= LARGEST_KEPT && bytes <= total / SMALLEST_PART)
                 break;
             facts_add(kept, sorted[i]);
-            ((struct kept_mover *)map_obtain(movers, &key))->ends_max =
-                ENDS_KEPT + (size_t)(ENDS_SHARED * (double)bytes / (double)MAX_OF(total, 1));
+            const size_t ends_max =
+                ENDS_EQUALLY / (after - first) +
+                (size_t)(ENDS_BY_BYTES * (double)bytes / (double)MAX_OF(total, 1));
+
+            if (ends_max >= ENDS_MIN)
+                ((struct kept_mover *)map_obtain(movers, &key))->ends_max = ends_max;
         }
     }
     free(sorted);
-}
-
-static void make_anonymous(struct fact *end)
-{
-    if (end->role == MOVER_HOST || end->role == MOVER_PEER)
-        end->role = end->role == MOVER_HOST ? MOVER_OTHER_HOSTS : MOVER_OTHER_PEERS;
-    end->share.host = end->share.peer_user = end->share.peer_program = NAME_NONE;
-    end->address = ADDR_UNKNOWN;
 }
 
 static void keep_ends(const struct rollup *from, const struct map *movers,
                       const struct names *names, struct facts *kept)
 {
     const column_set of_movers = mover_columns();
-    const column_set group = SHARE_COLUMN(time_ns) | of_movers | FACT_COLUMN(role);
+    const column_set group = of_movers | FACT_COLUMN(role);
     struct fact fact = fact_of_interval(NAME_NONE, 0);
     struct facts ends = {0};
 
-    for (size_t i = 0; i < from->rows.count; i++) {
+    for (size_t i = 0; movers->count && i < from->rows.count; i++) {
         rollup_get(from, i, &fact);
 
         const struct kept_key key = key_of(&fact, of_movers);
@@ -153,11 +156,8 @@ static void keep_ends(const struct rollup *from, const struct map *movers,
         const struct kept_mover *mover = map_find(movers, &key);
 
         after = group_end(sorted, first, ends.count, group);
-        for (size_t i = first; i < after; i++) {
-            if (i - first >= mover->ends_max)
-                make_anonymous(sorted[i]);
+        for (size_t i = first; i < MIN_OF(after, first + mover->ends_max); i++)
             facts_add(kept, sorted[i]);
-        }
     }
     free(sorted);
     free(ends.items);
@@ -196,29 +196,59 @@ static void keep_latest(const struct facts *all, struct facts *kept)
     map_release(&minutes);
 }
 
-void trim_rows(enum shape shape, struct rollup *from, struct rollup *into,
-               const struct names *names)
+static struct facts list_all_but_ends(const struct rollup *rows)
 {
     struct fact fact = fact_of_interval(NAME_NONE, 0);
-    struct map movers = MAP_OF(struct kept_mover, key);
-    struct facts all = {0}, kept = {0};
+    struct facts all = {0};
 
-    if (shape != SHAPE_MOVERS && shape != SHAPE_SUSPECTS && shape != SHAPE_HANDSHAKES)
-        return;
-    for (size_t i = 0; i < from->rows.count; i++) {
-        rollup_get(from, i, &fact);
+    for (size_t i = 0; i < rows->rows.count; i++) {
+        rollup_get(rows, i, &fact);
         if (fact.role == MOVER_WHOLE)
             facts_add(&all, &fact);
     }
+    return all;
+}
+
+void largest_choose(struct largest *largest, const struct rollup *movers, const struct names *names)
+{
+    struct facts all = list_all_but_ends(movers), kept = {0};
+
+    largest_release(largest);
+    *largest = (struct largest){MAP_OF(struct kept_mover, key), mover_columns()};
+    keep_largest(&all, SHAPE_MOVERS, names, &kept, &largest->movers);
+    free(all.items);
+    free(kept.items);
+}
+
+bool largest_has_ends(const struct largest *largest, const struct fact *mover)
+{
+    const struct kept_key key = key_of(mover, largest->columns);
+
+    return map_find(&largest->movers, &key);
+}
+
+void largest_release(struct largest *largest)
+{
+    map_release(&largest->movers);
+}
+
+void trim_rows(enum shape shape, struct rollup *from, struct rollup *into,
+               const struct names *names)
+{
+    if (shape != SHAPE_MOVERS && shape != SHAPE_SUSPECTS && shape != SHAPE_HANDSHAKES)
+        return;
+
+    struct map movers = MAP_OF(struct kept_mover, key);
+    struct facts all = list_all_but_ends(from), kept = {0};
+
     if (shape == SHAPE_HANDSHAKES)
         keep_latest(&all, &kept);
     else
         keep_largest(&all, shape, names, &kept, &movers);
     if (shape == SHAPE_MOVERS)
         keep_ends(from, &movers, names, &kept);
-    map_clear(&from->rows);
-    for (size_t i = 0; i < kept.count; i++)
-        rollup_add(into, &kept.items[i]);
+    rollup_clear(from);
+    rollup_add_rows(into, kept.items, sizeof *kept.items, kept.count);
     map_release(&movers);
     free(all.items);
     free(kept.items);

@@ -9,3 +9,14 @@
 /* Moves the rows worth keeping of each time from one rollup to the other. They may be the same. */
 void trim_rows(enum shape shape, struct rollup *from, struct rollup *into,
                const struct names *names);
+
+/* The movers that would be kept of some rows. Starts zeroed. */
+struct largest {
+    struct map movers;
+    column_set columns;
+};
+
+void largest_choose(struct largest *largest, const struct rollup *movers,
+                    const struct names *names);
+bool largest_has_ends(const struct largest *largest, const struct fact *mover);
+void largest_release(struct largest *largest);

@@ -4,7 +4,7 @@
 #include "decoder/store/read.h"
 #include "decoder/store/trim.h"
 
-/* An unfinished minute is written again and again, so more details than this wait for its end. */
+/* An unfinished minute is written again and again, so more rows than this wait for its end. */
 enum { UNFINISHED_ROWS_MAX = 4000 };
 
 /*
@@ -29,7 +29,10 @@ struct joining {
     struct store *store;
     int64_t slot_ns, current_slot_ns;
     struct rollup untrimmed[SHAPE_COUNT]; /* of the current slot */
-    struct handshakes *handshakes;        /* for each minute of `probed` */
+    struct rollup owners;                 /* the same */
+    struct largest largest;
+    bool has_chosen;               /* since the last mover */
+    struct handshakes *handshakes; /* for each minute of `probed` */
     struct span probed;
     int result;
     struct error *err;
@@ -104,7 +107,7 @@ static void write_flows(struct joining *joining, const struct share *shares, siz
             joining->store, writer->last_version, shares, count, writer->names, joining->err);
 }
 
-/* The shares of one call are of one interval. */
+/* Flows come straight from the join, and those of one call are of one interval. */
 static void on_shares(void *context, const struct share *shares, size_t count)
 {
     struct joining *joining = context;
@@ -114,13 +117,36 @@ static void on_shares(void *context, const struct share *shares, size_t count)
         write_flows(joining, shares, count);
         commit_at(&writer->commits, shares->time_ns)->rows[SHAPE_FLOWS] += count;
     }
-    for (const struct share *share = shares; share < shares + count; share++)
-        for (enum shape shape = SHAPE_DETAILS; shape <= SHAPE_USERS; shape++)
-            rollup_add(&writer->rows[shape], share);
+    rollup_add_rows(&writer->rows[SHAPE_DETAILS], shares, sizeof *shares, count);
+    rollup_add_rows(&joining->owners, shares, sizeof *shares, count);
+}
+
+static void add_owners(struct joining *joining)
+{
+    struct fact fact = fact_of_interval(NAME_NONE, 0);
+
+    for (size_t i = 0; i < joining->owners.rows.count; i++) {
+        rollup_get(&joining->owners, i, &fact);
+        rollup_add(&joining->writer->rows[SHAPE_OWNERS], &fact);
+        rollup_add(&joining->writer->rows[SHAPE_USERS], &fact);
+    }
+    rollup_clear(&joining->owners);
+}
+
+static bool wants_ends(void *context, const struct fact *mover)
+{
+    struct joining *joining = context;
+
+    if (!joining->has_chosen)
+        largest_choose(&joining->largest, &joining->untrimmed[SHAPE_MOVERS],
+                       joining->writer->names);
+    joining->has_chosen = true;
+    return largest_has_ends(&joining->largest, mover);
 }
 
 static void trim_slot(struct joining *joining)
 {
+    add_owners(joining);
     for (enum shape shape = SHAPE_MOVERS; shape <= SHAPE_SUSPECTS; shape++)
         trim_rows(shape, &joining->untrimmed[shape], &joining->writer->rows[shape],
                   joining->writer->names);
@@ -145,6 +171,7 @@ static void on_fact(void *context, enum fact_kind kind, const struct fact *fact)
         if (time_floor(time_ns, joining->slot_ns) != joining->current_slot_ns)
             trim_slot(joining);
         joining->current_slot_ns = time_floor(time_ns, joining->slot_ns);
+        joining->has_chosen = false;
         rollup_add(&joining->untrimmed[fact_shape(kind)], fact);
     } else {
         keep_fact(joining->writer, kind, fact);
@@ -163,6 +190,7 @@ static void join_stretch(struct joining *joining, struct catalog *catalog, struc
         .partial = true,
         .shares = on_shares,
         .facts = on_fact,
+        .wants_ends = wants_ends,
         .context = joining,
     };
     struct error cause;
@@ -195,6 +223,7 @@ int writer_join(struct writer *writer, struct store *store, struct catalog *cata
     struct joining joining = {writer, store, MAX_OF(catalog->slot_ns, 1), .err = err};
     struct span stretch;
 
+    rollup_init(&joining.owners, shape_columns(SHAPE_OWNERS), 0);
     for (enum shape shape = SHAPE_MOVERS; shape <= SHAPE_SUSPECTS; shape++)
         init_rollup(&joining.untrimmed[shape], shape);
     for (; joining.result == 0 && span_length(stretch = turn_first_within(store->turn, piece));
@@ -203,22 +232,12 @@ int writer_join(struct writer *writer, struct store *store, struct catalog *cata
     write_flows(&joining, NULL, 0);
     for (enum shape shape = SHAPE_MOVERS; shape <= SHAPE_SUSPECTS; shape++)
         rollup_release(&joining.untrimmed[shape]);
+    rollup_release(&joining.owners);
+    largest_release(&joining.largest);
     return joining.result;
 }
 
 /* Committing */
-
-/* In the order of SQLite's keys, near enough, which keeps its inserts on one page at a time. */
-static int compare_rows(const void *left, const void *right, void *unused)
-{
-    const struct {
-        int64_t time_ns;
-        uint32_t first;
-    } *a = left, *b = right;
-
-    (void)unused;
-    return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns) : COMPARE(a->first, b->first);
-}
 
 int store_write_rows(struct store *store, struct commit_list commits, struct rollup *rows,
                      const struct notes *notes, const struct names *names, struct error *err)
@@ -231,9 +250,11 @@ int store_write_rows(struct store *store, struct commit_list commits, struct rol
         if (!(commits.items->shapes & SHAPE(shape)))
             continue;
         trim_rows(shape, &rows[shape], &rows[shape], names);
-        map_sort(&rows[shape].rows, compare_rows, NULL);
+
+        /* That is the order of SQLite's keys, near enough to insert on one page at a time. */
+        rollup_sort(&rows[shape]);
         for (size_t i = 0; i < rows[shape].rows.count; i++) {
-            const int64_t time_ns = *(const int64_t *)map_item(&rows[shape].rows, i);
+            const int64_t time_ns = rollup_time(&rows[shape], i);
 
             if (!commit || !span_holds(commit_span(commit), time_ns))
                 commit = commit_at(&commits, time_ns);
@@ -262,8 +283,22 @@ int writer_commit(struct writer *writer, struct store *store, bool last, struct 
         it->shapes = shapes;
     }
     writer->next_version++;
-    return store_write_rows(store, writer->commits, writer->rows, &writer->notes, writer->names,
-                            err);
+
+    /* Clocks are judged by the minutes before meanwhile. */
+    const struct rollup handshakes = writer->rows[SHAPE_HANDSHAKES];
+    const bool holds_back = !last && handshakes.rows.count > UNFINISHED_ROWS_MAX;
+
+    if (holds_back)
+        init_rollup(&writer->rows[SHAPE_HANDSHAKES], SHAPE_HANDSHAKES);
+
+    const int result =
+        store_write_rows(store, writer->commits, writer->rows, &writer->notes, writer->names, err);
+
+    if (holds_back) {
+        rollup_release(&writer->rows[SHAPE_HANDSHAKES]);
+        writer->rows[SHAPE_HANDSHAKES] = handshakes;
+    }
+    return result;
 }
 
 uint64_t writer_flow_rows(const struct writer *writer)

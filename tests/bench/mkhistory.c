@@ -1,6 +1,6 @@
 /*
- * mkhistory DATA_FOLDER DAYS: repeats the minutes that a stopped collector has stored in SQLite back
- * in time, so that questions about a month can be measured without a month of joins.
+ * mkhistory DATA_FOLDER DAYS: repeats the minutes that a stopped collector has stored in SQLite
+ * back in time, so that questions about a month can be measured without a month of joins.
  *
  * The stored minutes must start on the hour and divide it. Each tier gets as many rows as a real
  * history would give it, but for one saving. Of minutes and intervals, a long question reads only
@@ -135,10 +135,10 @@ static void write_periods(const struct model *model, enum unit unit, shape_set s
     commits.items = memory_alloc(commits.count, sizeof *commits.items);
     for (size_t i = 0; i < commits.count; i++)
         commits.items[i] = (struct commit){
-            unit,    (span.start_ns + (int64_t)i * unit_ns(unit)) / NS_PER_SECOND,
-            version, version,
+            unit,         (span.start_ns + (int64_t)i * unit_ns(unit)) / NS_PER_SECOND,
+            version,      version,
             COMMIT_WHOLE, minutes * (uint64_t)version,
-            shapes,  {0}};
+            shapes,       {0}};
     for (enum shape shape = SHAPE_DETAILS; shape < SHAPE_COUNT; shape++) {
         rollup_init(&rows[shape], tier_columns(unit, shape), step_of(unit, shape));
         if (shapes & SHAPE(shape))
