@@ -5,6 +5,9 @@
 /* Usage records that span nearly the same time are listed as one. */
 #define USAGE_GRAIN_NS (10 * NS_PER_SECOND)
 
+/* Of a source or an address, the index takes no time that ends further ahead (archive.c). */
+#define AHEAD_MAX_NS (10 * NS_PER_MINUTE)
+
 struct arrivals arrivals_begin(struct archive *archive, struct names *names,
                                struct span_set *pending)
 {
@@ -93,6 +96,11 @@ static void mark_usage_around(struct arrivals *arrivals, struct span span)
              archive_usage_span(arrivals->archive, span, MAX_OF(arrivals->now_ns, span.end_ns)));
 }
 
+static bool is_far_ahead(const struct arrivals *arrivals, struct span span)
+{
+    return span.end_ns > arrivals->now_ns + AHEAD_MAX_NS;
+}
+
 /* The time that `span` adds before and after what was `known`. */
 static void find_growth(struct span known, struct span span, struct span growth[2])
 {
@@ -112,6 +120,9 @@ static struct span claimed_time(struct span span)
 static void note_claim(struct arrivals *arrivals, const struct addr *addr, name_id host,
                        struct span span)
 {
+    if (is_far_ahead(arrivals, span))
+        return;
+
     struct database *db = arrivals->archive->index;
     const struct span known =
         database_span(db, "SELECT start_ns, end_ns FROM claims WHERE address = ? AND host = ?",
@@ -225,6 +236,10 @@ static void note_feed(struct arrivals *arrivals, const struct batch_header *head
 
     while (database_next(db, row))
         known = (struct known_feed){column_span(row, 0), sqlite3_column_int(row, 2)};
+
+    /* The index will not take it, so it changes no time but its own. */
+    if (is_far_ahead(arrivals, span))
+        known = (struct known_feed){span, header->last};
     mark(arrivals, span);
 
     /* The batch before may be missing, and have been a late addition to the interval before. */
