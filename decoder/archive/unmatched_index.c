@@ -1,21 +1,40 @@
 #include "decoder/archive/unmatched_index.h"
 
-/* An agent's heartbeat reaches a day at most, and data that is later than that is rare. */
-#define KEPT_NS (2 * NS_PER_DAY)
+#include <stdlib.h>
+
+/* A join is written after its batches came, so with their retention its row outlasts them. */
+#define KEPT_LONGER_NS NS_PER_DAY
 
 struct unmatched_join {
     struct span span;
-    struct unmatched unmatched;
+    bool everything;
+    uint32_t *hashes; /* in order */
+    size_t count;
 };
+
+static int compare_hashes(const void *left, const void *right)
+{
+    return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+static uint32_t *copy_hashes(const void *hashes, size_t count)
+{
+    uint32_t *copy = memory_alloc(count + 1, sizeof *copy);
+
+    return count ? memcpy(copy, hashes, count * sizeof *copy) : copy;
+}
 
 /* A longer join that this lies within stays, and can only make the answer wider than it need be. */
 void unmatched_index_write(struct archive *archive, struct span span,
                            const struct unmatched *unmatched)
 {
-    const struct map *hashes = &unmatched->hashes;
+    const size_t count = unmatched->hashes.count;
+    uint32_t *hashes = copy_hashes(unmatched->hashes.items, count);
     struct database *db = archive->index;
 
-    database_run(db, "DELETE FROM unmatched WHERE written_ns < ?", "i", time_now() - KEPT_NS);
+    qsort(hashes, count, sizeof *hashes, compare_hashes);
+    database_run(db, "DELETE FROM unmatched WHERE written_ns < ?", "i",
+                 time_now() - KEPT_LONGER_NS - archive->config->keep_batches_ns);
     database_run(db, "DELETE FROM unmatched WHERE start_ns >= ?1 AND end_ns > ?1 AND end_ns <= ?2",
                  "s", span);
 
@@ -24,14 +43,10 @@ void unmatched_index_write(struct archive *archive, struct span span,
         "si", span, time_now());
 
     if (insert)
-        sqlite3_bind_blob(insert, 4, unmatched->everything ? NULL : hashes->items ?: "",
-                          (int)(hashes->count * hashes->item_size), SQLITE_TRANSIENT);
+        sqlite3_bind_blob(insert, 4, unmatched->everything ? NULL : hashes,
+                          (int)(count * sizeof *hashes), SQLITE_TRANSIENT);
     database_next(db, insert);
-}
-
-static bool is_loaded(const struct unmatched_cache *cache, struct span span)
-{
-    return span_set_overlap(&cache->loaded, span);
+    free(hashes);
 }
 
 static void load(struct archive *archive, struct unmatched_cache *cache, struct span span)
@@ -42,17 +57,13 @@ static void load(struct archive *archive, struct unmatched_cache *cache, struct 
         span);
 
     while (database_next(archive->index, row)) {
-        struct unmatched_join join = {column_span(row, 0), UNMATCHED_NONE};
+        struct unmatched_join join = {.span = column_span(row, 0)};
 
-        if (is_loaded(cache, join.span))
+        if (span_set_overlap(&cache->loaded, join.span))
             continue;
-        join.unmatched.everything = sqlite3_column_type(row, 2) == SQLITE_NULL;
-
-        const char *hashes = sqlite3_column_blob(row, 2);
-        const size_t size = join.unmatched.hashes.item_size;
-
-        for (size_t at = 0; at + size <= (size_t)sqlite3_column_bytes(row, 2); at += size)
-            map_obtain(&join.unmatched.hashes, hashes + at);
+        join.everything = sqlite3_column_type(row, 2) == SQLITE_NULL;
+        join.count = (size_t)sqlite3_column_bytes(row, 2) / sizeof *join.hashes;
+        join.hashes = copy_hashes(sqlite3_column_blob(row, 2), join.count);
         cache->joins =
             memory_reserve(cache->joins, &cache->capacity, cache->count + 1, sizeof join);
         cache->joins[cache->count++] = join;
@@ -73,7 +84,8 @@ void unmatched_index_find(struct archive *archive, struct unmatched_cache *cache
             continue;
         span_set_remove(&unknown, it->span);
         for (size_t i = 0; i < count; i++)
-            if (unmatched_has(&it->unmatched, &addresses[i]))
+            if (it->everything || bsearch(&(uint32_t){unmatched_hash(&addresses[i])}, it->hashes,
+                                          it->count, sizeof *it->hashes, compare_hashes))
                 span_set_add(found, span_intersect(it->span, span));
     }
     span_set_add_all(found, &unknown);
@@ -83,7 +95,7 @@ void unmatched_index_find(struct archive *archive, struct unmatched_cache *cache
 void unmatched_cache_release(struct unmatched_cache *cache)
 {
     for (size_t i = 0; i < cache->count; i++)
-        map_release(&cache->joins[i].unmatched.hashes);
+        free(cache->joins[i].hashes);
     free(cache->joins);
     span_set_release(&cache->loaded);
 }

@@ -34,8 +34,3 @@ static inline void unmatched_add(struct unmatched *unmatched, const struct addr 
     map_obtain(&unmatched->hashes, &(uint32_t){unmatched_hash(addr)});
     unmatched->everything = unmatched->hashes.count > UNMATCHED_MAX;
 }
-
-static inline bool unmatched_has(const struct unmatched *unmatched, const struct addr *addr)
-{
-    return unmatched->everything || map_find(&unmatched->hashes, &(uint32_t){unmatched_hash(addr)});
-}
