@@ -21,6 +21,7 @@ struct join_job {
     struct period *period;
     struct span piece;   /* the next of it */
     struct span settles; /* the time that no longer waits afterwards */
+    struct span undoes;  /* what the store may have had, and lacks afterwards: it waits again */
 
     /* The outcome */
     enum { JOB_NOT_RUN, JOB_DONE, JOB_FAILED } state;

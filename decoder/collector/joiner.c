@@ -98,6 +98,7 @@ static int record_jobs(struct round *round, struct span_set *pending, struct joi
                        struct error *err)
 {
     struct archive *archive = round->archive;
+    const int64_t data_end_ns = round->recent_count ? archive_joinable_extent(archive).end_ns : 0;
 
     database_begin(archive->index);
     for (const struct join_job *job = round->jobs; job < round->jobs + round->count; job++) {
@@ -105,10 +106,12 @@ static int record_jobs(struct round *round, struct span_set *pending, struct joi
 
         if (job->state == JOB_DONE) {
             span_set_remove(pending, job->settles);
+            span_set_add(pending, span_intersect(job->undoes, (struct span){0, data_end_ns}));
             outdated_clear(archive, job->settles);
-            unmatched_index_write(archive,
-                                  (struct span){period->minutes.start_ns, job->piece.end_ns},
-                                  &period->unmatched);
+            unmatched_index_write(
+                archive,
+                span_hull(job->settles, (struct span){period->minutes.start_ns, job->piece.end_ns}),
+                &period->unmatched);
             status->flows += job->flows;
             status->joined_ns += span_length(job->piece);
         } else if (job->period->joined_until_ns) {

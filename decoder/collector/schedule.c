@@ -63,9 +63,13 @@ size_t schedule_recent(struct schedule *schedule, struct present present, struct
 
         const struct span piece = choose_piece(recent, ready_until_ns, pending, present.now_ns);
 
+        /* A first piece replaces the whole minute. */
+        const struct span undone = {piece.start_ns == start_ns ? piece.end_ns : minute.end_ns,
+                                    minute.end_ns};
+
         if (span_length(piece))
-            jobs[count++] =
-                (struct join_job){.period = &recent->period, .piece = piece, .settles = piece};
+            jobs[count++] = (struct join_job){
+                .period = &recent->period, .piece = piece, .settles = piece, .undoes = undone};
         span_set_remove(pending, minute);
     }
     return count;
