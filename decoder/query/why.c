@@ -207,12 +207,13 @@ static void add_mover(struct why *why, const struct episode *episode, const stru
         add_end(why, mover, fact, during, volume->bytes);
 }
 
-/* A sum over more time than `span` has of it is taken to be spread evenly. */
+/* A sum over more time than is wanted of it is taken to be spread evenly. Two passes may get it. */
 static void add_within(struct why *why, struct episode *episode, bool during, enum fact_kind kind,
                        const struct fact *fact)
 {
     const struct span period = share_period(&fact->share);
-    const int64_t within_ns = span_overlap(during ? episode->span : episode->before, period);
+    const int64_t within_ns = span_overlap(during ? episode->span : episode->before,
+                                           span_intersect(period, why->scanned));
     const struct volume volume = splitter_next(&(struct splitter){.whole = fact->share.volume},
                                                (double)within_ns / (double)span_length(period));
 
@@ -448,7 +449,7 @@ static int scan_movers(struct why *why, const struct traffic *traffic, struct er
         edges_add(&edges, it->span);
     }
     for (size_t i = 0; result == 0 && i < times.count; i++) {
-        scan.range = times.spans[i];
+        why->scanned = scan.range = times.spans[i];
         result = traffic->scan(traffic, &scan, err);
     }
     span_set_release(&times);

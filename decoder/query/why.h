@@ -74,6 +74,7 @@ struct why {
     size_t episode_count, episode_capacity;
     struct map movers, ends;
     struct map episode_runs;
+    struct span scanned; /* by the current pass over movers */
 };
 
 /* It must be released even if this fails. */
