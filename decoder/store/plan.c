@@ -55,6 +55,16 @@ bool commit_is_fresh(const struct commit_list *commits, const struct commit *com
            (commit->unit == UNIT_HOUR && commits_have_expired(minutes));
 }
 
+bool commit_lacks_minutes(const struct commit_list *commits, const struct commit *hour)
+{
+    const struct commit_list minutes = commits_within(commits, UNIT_MINUTE, commit_span(hour));
+    bool lacks = false;
+
+    for (const struct commit *it = minutes.items; it < minutes.items + minutes.count; it++)
+        lacks |= it->version > hour->version && it->rows[SHAPE_OWNERS];
+    return lacks && hour->source != commits_source(minutes) && commits_have_expired(minutes);
+}
+
 static shape_set usable_shapes(const struct planner *planner, const struct commit *commit,
                                const struct span_set *wanted)
 {
@@ -139,6 +149,22 @@ void plan_add_hours(struct plan *plan, const struct commit_list *commits,
     const struct planner planner = planner_make(commits, &coarse);
 
     plan_unit(plan, &planner, UNIT_HOUR, wanted);
+}
+
+void plan_remove_minutes(struct plan *plan, const struct span_set *hours)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct plan_step step = plan->steps[i];
+        const struct span span = commit_span(step.commit);
+
+        if (span_length(span) < NS_PER_HOUR && span_set_overlap(hours, span))
+            plan->rows -= step.commit->rows[step.shape];
+        else
+            plan->steps[kept++] = step;
+    }
+    plan->count = kept;
 }
 
 void plan_release(struct plan *plan)

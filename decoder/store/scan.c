@@ -101,6 +101,8 @@ static void fill_hours(const struct scanning *scanning, struct span_set *left)
         span_set_add(&filled, span_intersect(span_round_out(left->spans[i], NS_PER_HOUR),
                                              scanning->scan->range));
     span_set_keep(&filled, hours);
+    span_set_keep(&filled, scanning->request->time);
+    span_set_remove_all(&filled, &scanning->request->left);
     span_set_add_all(left, &filled);
     span_set_release(&filled);
 }
@@ -115,14 +117,22 @@ static void plan_roughly(struct scanning *scanning, enum fact_kind kind, struct 
     if (scan->takes_hours && left->count && span_set_overlap(hours, span_set_hull(left))) {
         const size_t before = source->own.count + source->of_shares.count;
         const int64_t first_ns = left->spans->start_ns;
+        struct span_set taken = {0};
 
         fill_hours(scanning, left);
+        span_set_add_all(&taken, left);
         if (filter_fits(scan, kind))
             plan_add_hours(&source->own, &scanning->commits, &own, left);
         if (is_made_of_shares(kind))
             plan_add_hours(&source->of_shares, &scanning->commits, &shares, left);
         if (source->own.count + source->of_shares.count > before)
             warn_of_hours(scanning->request->catalog->warnings, first_ns);
+
+        /* Some of an hour's minutes may have readings, and must not count beside it. */
+        span_set_remove_all(&taken, left);
+        plan_remove_minutes(&source->own, &taken);
+        plan_remove_minutes(&source->of_shares, &taken);
+        span_set_release(&taken);
     }
     if (is_made_of_shares(kind))
         plan_from_minutes(scanning, kind, left);
@@ -212,6 +222,24 @@ static void warn_of_lost_hours(const struct scanning *scanning)
     }
 }
 
+/* An hour cannot be summed again once it has lost minutes, so it lacks any that came later. */
+static void warn_of_late_minutes(const struct scanning *scanning, const struct plan *plan)
+{
+    char time[TIME_TEXT_SIZE];
+
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct span span = commit_span(plan->steps[i].commit);
+        const struct commit_list hours = commits_within(&scanning->commits, UNIT_HOUR, span);
+
+        for (size_t k = 0; span_length(span) >= NS_PER_HOUR && k < hours.count; k++)
+            if (commit_lacks_minutes(&scanning->commits, &hours.items[k]))
+                warnings_add(scanning->request->catalog->warnings, WARNING_EXPIRED,
+                             "data came for the hour from %s after its other minutes had expired, "
+                             "and the hour's sums lack it: ask about those minutes alone",
+                             time_format(commit_span(&hours.items[k]).start_ns, time));
+    }
+}
+
 static void plan_all(struct scanning *scanning)
 {
     const struct store_scan *request = scanning->request;
@@ -234,6 +262,7 @@ static void plan_all(struct scanning *scanning)
         span_set_remove_all(&left, &request->unwritten);
         if (left.count)
             warn_of_lack(scanning, &left);
+        warn_of_late_minutes(scanning, &scanning->sources[kind].own);
         if (scanning->sources[kind].of_shares.count)
             warnings_add(request->catalog->warnings, WARNING_FROM_MINUTES,
                          "link readings lack what this question needs, so owners are taken from "

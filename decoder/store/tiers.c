@@ -123,7 +123,7 @@ uint64_t commits_source(struct commit_list minutes)
 bool commits_have_expired(struct commit_list minutes)
 {
     for (size_t i = 0; i < minutes.count; i++)
-        if (minutes.items[i].state == COMMIT_NOTES_ONLY)
+        if (minutes.items[i].state == COMMIT_NOTES_ONLY && commit_has_rows(&minutes.items[i]))
             return true;
     return false;
 }
