@@ -84,10 +84,10 @@ def post_history(server, scene, minutes=40):
 # The present
 
 
-def fleet_by_interval(folder, start, seconds):
+def fleet_by_interval(folder, start, interval_s, count):
     """Its number of flows, and for each interval a file from each source."""
-    options = "--agents", 2, "--start", start, "--duration", f"{seconds}s", "--live"
-    made = programs.run("mkfleet", "--out", folder, *options)
+    options = "--agents", 2, "--start", start, "--interval", f"{interval_s}s", "--duration", f"{count * interval_s}s"
+    made = programs.run("mkfleet", "--out", folder, "--live", *options)
     intervals = {}
     for path in sorted(folder.rglob("*.pb.zst")):
         intervals.setdefault(programs.decode("check", path)["files"][0]["start"], []).append(path)
@@ -98,11 +98,12 @@ def post_at_once(server, paths):
     assert server.ask(UPLOAD, b"".join(path.read_bytes() for path in paths)).status < 300
 
 
-def test_live_intervals_are_joined_once(scene):
+@pytest.mark.parametrize("interval_s, count", [(10, 8), (9, 9), (1, 5)])
+def test_live_intervals_are_joined_once(scene, interval_s, count):
     scene.configure(SITES + NY_LINK + CHI_LINK)
 
     # The sources' clocks are ahead, so that a slow test is not late.
-    flows, intervals = fleet_by_interval(scene.folder / "fleet", this_minute() + 60, 80)
+    flows, intervals = fleet_by_interval(scene.folder / "fleet", this_minute() + 70, interval_s, count)
     with serving(scene.folder, *scene.config) as server:
         post_at_once(server, intervals[0])
         for paths in intervals[1:]:
@@ -110,8 +111,25 @@ def test_live_intervals_are_joined_once(scene):
             server.post(*paths[:2])
             server.wait(lambda: server.sql("index.sqlite", "SELECT 1 FROM times WHERE list = 'pending'"))
             server.post(*paths[2:])
-        assert joined(server) == [flows, 120]
+        joined_flows, seconds = joined(server)
+        assert joined_flows == flows and seconds <= 120
         check_against_batches(server, scene)
+
+
+@pytest.mark.parametrize("interval_s", [9, 300])
+def test_a_reload_or_a_kill_between_intervals_changes_no_answer(scene, interval_s):
+    scene.configure(SITES + NY_LINK + CHI_LINK)
+    start = this_minute() + (70 if interval_s < 60 else -900)
+    _, intervals = fleet_by_interval(scene.folder / "fleet", start, interval_s, 4)
+    for first, second in (intervals[:2], intervals[2:]):
+        with serving(scene.folder, *scene.config, status=-9) as server:
+            for paths in (first, second):
+                post_at_once(server, paths)
+                server.wait()
+                check_against_batches(server, scene)
+                server.reload()
+            server.daemon.process.kill()
+            server.daemon.process.wait()
 
 
 def test_a_kill_in_a_minute_that_is_joined_again_loses_nothing(scene):
