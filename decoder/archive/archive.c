@@ -270,6 +270,23 @@ struct span archive_extent(struct archive *archive)
     return span_hull(heard, expired);
 }
 
+int64_t archive_probe_interval_ns(struct archive *archive)
+{
+    sqlite3_stmt *row =
+        database_query(archive->index,
+                       "SELECT DISTINCT interval_ns FROM feeds WHERE kind = ?1 AND interval_ns > 0 "
+                       "AND end_ns + ?2 > (SELECT max(end_ns) FROM feeds WHERE kind = ?1)",
+                       "ii", (int64_t)SOURCE_PROBE, NS_PER_HOUR);
+    int64_t common_ns = 0;
+
+    while (database_next(archive->index, row)) {
+        const int64_t interval_ns = sqlite3_column_int64(row, 0);
+
+        common_ns = common_interval_ns(common_ns ?: interval_ns, interval_ns);
+    }
+    return common_ns;
+}
+
 uint64_t archive_bytes_within(struct archive *archive, struct span span)
 {
     return (uint64_t)database_number(

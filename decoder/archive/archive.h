@@ -89,6 +89,10 @@ int64_t archive_margin_ns(struct archive *archive);
 /* From the first probe batch that ever came to the last. */
 struct span archive_extent(struct archive *archive);
 
+/* A multiple of the latest interval of each probe that reported within an hour of the last; or 0.
+ */
+int64_t archive_probe_interval_ns(struct archive *archive);
+
 /* From the first minute of any source's batches to their end: nothing outside it makes a fact. */
 struct span archive_joinable_extent(struct archive *archive);
 

@@ -107,6 +107,11 @@ struct span view_extent(const struct view *view)
     return view->extent;
 }
 
+int64_t view_probe_interval_ns(struct view *view)
+{
+    return archive_probe_interval_ns(&view->archive);
+}
+
 bool view_refused(const struct view *view)
 {
     return view->refused;

@@ -47,6 +47,9 @@ int view_add_to_catalog(struct view *view, struct catalog *catalog, struct span 
 /* From the first probe batch that the collector has, or has rollups of, to the last. */
 struct span view_extent(const struct view *view);
 
+/* What the ends of a range should be multiples of, to cut no probe's interval; 0 if unknown. */
+int64_t view_probe_interval_ns(struct view *view);
+
 /* Where the stretch of time that waits to be joined around that moment begins; else the moment. */
 int64_t view_pending_since(const struct view *view, int64_t time_ns);
 

@@ -43,6 +43,7 @@ struct source {
 struct fleet {
     struct catalog *catalog;
     struct span range;
+    int64_t now_ns; /* the range's end, unless that is still to come */
     struct map sources;
     struct clocks clocks;
 };
@@ -92,7 +93,7 @@ static void add_feed(struct fleet *fleet, const struct feed *feed)
     source->gap_ns = span_set_overlap(&feed->gaps, fleet->range);
     for (size_t i = 0; i < feed->gaps.count; i++)
         source->gaps += span_overlap(feed->gaps.spans[i], fleet->range) > 0;
-    source->state = judge(source, feed, fleet->range.end_ns);
+    source->state = judge(source, feed, fleet->now_ns);
 }
 
 static void add_links_without_probes(struct fleet *fleet)
@@ -135,7 +136,7 @@ static void add_hosts_without_agents(struct fleet *fleet)
 
         /* The record of an open socket has no end. */
         source->last_seen_ns =
-            MAX_OF(source->last_seen_ns, MIN_OF(claim->span.end_ns, fleet->range.end_ns));
+            MAX_OF(source->last_seen_ns, MIN_OF(claim->span.end_ns, fleet->now_ns));
     }
 }
 
@@ -232,7 +233,11 @@ json_t *fleet_json(const struct traffic *traffic, struct span range, struct erro
 {
     struct catalog *catalog = traffic->catalog;
     struct fleet fleet = {
-        .catalog = catalog, .range = range, .sources = MAP_OF(struct source, key)};
+        .catalog = catalog,
+        .range = range,
+        .now_ns = MIN_OF(range.end_ns, time_now()),
+        .sources = MAP_OF(struct source, key),
+    };
     json_t *answer = NULL;
 
     clocks_init(&fleet.clocks);

@@ -3,5 +3,8 @@
 
 #include "decoder/facts/scan.h"
 
-/* States are as of the end of `range`, and counts are of the batches within it. NULL on failure. */
+/*
+ * States are as of the end of `range`, or of now if that is earlier. Counts are of the batches
+ * within it. NULL on failure.
+ */
 json_t *fleet_json(const struct traffic *traffic, struct span range, struct error *err);

@@ -19,6 +19,8 @@ struct reply console_find_asset(const char *path)
 
 int console_answer_info(struct question *question, struct error *err)
 {
+    const struct span range = question->query.range;
+    const int64_t interval_ns = view_probe_interval_ns(question->view);
     json_t *names = json_array();
     json_t *answer = json_pack("{ss so}", "version", WANPROBE_VERSION, "dimensions", names);
 
@@ -27,6 +29,14 @@ int console_answer_info(struct question *question, struct error *err)
         json_array_append_new(names, json_string(columns[i].name));
     answer_put_time(answer, "now", time_now());
     answer_put_span(answer, view_extent(question->view));
+    json_object_set_new(answer, "interval_seconds",
+                        interval_ns ? json_real((double)interval_ns / NS_PER_SECOND) : json_null());
+
+    /* So the page takes every spelling of a time that the command line does, and no other. */
+    if (question->has_since)
+        answer_put_time(answer, "since", range.start_ns);
+    if (range.end_ns != ALL_TIME.end_ns)
+        answer_put_time(answer, "until", range.end_ns);
     answer_write(answer, question->out);
     return 0;
 }

@@ -50,10 +50,10 @@ static const struct parameter_spec {
     {"by", TAKES_GROUPING, parse_dimensions, AT(query)},
     {"step", TAKES_GROUPING, option_duration, AT(query.step_ns)},
     {"top", TAKES_TOP, option_number, AT(query.top)},
-    {"where", TAKES_FILTER, parse_condition, 0},
-    {"since", TAKES_FILTER, parse_since, 0},
-    {"until", TAKES_FILTER, parse_time, AT(query.range.end_ns)},
-    {"format", TAKES_FILTER, parse_format, 0},
+    {"where", TAKES_WHERE, parse_condition, 0},
+    {"since", TAKES_RANGE, parse_since, 0},
+    {"until", TAKES_RANGE, parse_time, AT(query.range.end_ns)},
+    {"format", TAKES_RANGE, parse_format, 0},
     {"threshold", TAKES_THRESHOLD, why_parse_threshold, AT(threshold)},
 };
 

@@ -30,10 +30,12 @@ struct backend {
 
 /* Which parameters a route takes. */
 enum parameter_set {
-    TAKES_FILTER = 1 << 0,   /* where, since, until */
+    TAKES_RANGE = 1 << 0,    /* since, until */
     TAKES_TOP = 1 << 1,      /* top */
     TAKES_GROUPING = 1 << 2, /* by, step */
     TAKES_THRESHOLD = 1 << 3,
+    TAKES_WHERE = 1 << 4,
+    TAKES_FILTER = TAKES_RANGE | TAKES_WHERE,
 };
 
 struct parameter {

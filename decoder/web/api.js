@@ -1,5 +1,6 @@
 // Asking the collector. A token is kept for as long as the tab is open, and never in the URL.
-import { timestamp } from "./format.js";
+import { SECOND } from "./format.js";
+import { timesOf } from "./state.js";
 
 /**
  * @typedef {object} Info
@@ -8,7 +9,13 @@ import { timestamp } from "./format.js";
  * @property {number} now by the collector's clock
  * @property {number} start of the data; NaN if there is none
  * @property {number} end
+ * @property {number} interval the probes'
+ * @property {number} since as the collector read it; NaN if it was not given
+ * @property {number} until
  */
+
+/** A busy collector says so within 5 s, so one that takes longer over `info` hangs. */
+const PATIENCE = 6 * SECOND;
 
 export class ApiError extends Error {
   /** @param {number} status 0 if there was no answer @param {string} message */
@@ -20,31 +27,42 @@ export class ApiError extends Error {
 
 export const hasToken = () => sessionStorage.getItem("token") !== null;
 
-/** @param {string} token */
-export const setToken = (token) => sessionStorage.setItem("token", token);
+/** @param {string} text a token, perhaps copied with the header around it */
+export const setToken = (text) => sessionStorage.setItem("token", text.trim().replace(/^(authorization:\s*)?bearer\s+/i, ""));
 
-/** @param {string} route @param {string[][]} parameters @param {AbortSignal} signal */
-export async function ask(route, parameters, signal) {
+export const forgetToken = () => sessionStorage.removeItem("token");
+
+/** @param {string} route @param {string[][]} parameters @param {AbortSignal[]} signals */
+async function request(route, parameters, signals) {
   const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem("token")}` } : {};
-  const response = await fetch(`api/v1/${route}?${new URLSearchParams(parameters)}`, { headers, signal }).catch(() => {
-    throw new ApiError(0, "Check that probe-decode serve is running. This page keeps trying.");
-  });
-  const answer = await response.json().catch(() => null);
+  const signal = AbortSignal.any(signals);
+  const response = await fetch(`api/v1/${route}?${new URLSearchParams(parameters)}`, { headers, signal }).catch(() => null);
+  const answer = await response?.json().catch(() => null);
 
+  if (signal.aborted) throw new ApiError(0, `Nothing came for ${PATIENCE / SECOND} s: it hangs, or the network does. This page keeps trying.`);
+  if (!response) throw new ApiError(0, "Check that probe-decode serve is running. This page keeps trying.");
   if (response.ok && answer) return answer;
   throw new ApiError(response.status, answer?.error?.message ?? `The answer, with status ${response.status}, is not JSON.`);
 }
 
-/** @param {AbortSignal} signal @returns {Promise<Info>} */
-export async function askInfo(signal) {
-  const info = await ask("info", [], signal);
+/** @param {?import("./state.js").Times} times for the collector to read @param {...AbortSignal} signals @returns {Promise<Info>} */
+export async function askInfo(times, ...signals) {
+  const info = await request("info", Object.entries(times ?? {}).filter(([, text]) => text), [...signals, AbortSignal.timeout(PATIENCE)]);
+  const moments = ["now", "start", "end", "since", "until"].map((name) => [name, Date.parse(info[name])]);
 
-  return { ...info, now: Date.parse(info.now), start: Date.parse(info.start), end: Date.parse(info.end) };
+  return { ...info, ...Object.fromEntries(moments), interval: Math.ceil((info.interval_seconds ?? 1) * SECOND) };
+}
+
+/**
+ * A question may take any time, as long as the collector shows that it is alive.
+ * @param {string} route @param {string[][]} parameters @param {AbortSignal} signal
+ */
+export function ask(route, parameters, signal) {
+  const hung = new AbortController();
+  const check = setInterval(() => askInfo(null, signal).catch((error) => error.status || hung.abort()), PATIENCE / 2);
+
+  return request(route, parameters, [signal, hung.signal]).finally(() => clearInterval(check));
 }
 
 /** @param {import("./state.js").Range} range @param {string[]} [where] */
-export const selection = ({ since, until }, where = []) => [
-  ["since", timestamp(since)],
-  ["until", timestamp(until)],
-  ...where.map((condition) => ["where", condition]),
-];
+export const selection = (range, where = []) => [...Object.entries(timesOf(range)), ...where.map((condition) => ["where", condition])];

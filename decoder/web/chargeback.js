@@ -3,17 +3,28 @@ import { selection } from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { bar, card, errors, figures, noTraffic, note, table } from "./parts.js";
-import { drillHref } from "./state.js";
+import { conditionsOf, drillHref, timesOf } from "./state.js";
+
+/** In characters. A file's name may have 255. */
+const CONDITIONS_NAMED_MAX = 180;
+
+/** A link's percentile may have traffic whose bytes are counted on another link. */
+const isCharged = (charge) => charge.bytes > 0 || charge.p95_bps > 0;
 
 function lines({ rows, teams, unattributed, totals }) {
   const members = (team) => rows.filter((row) => row.team === team.team && !row.unattributed);
+  const isInTwoTeams = (row) => rows.some((it) => it.user === row.user && it.team !== row.team);
   const user = (row) => ({
-    ...row, name: format.value("user", row.user), classes: "level-1 opens", colour: "accent", href: drillHref([`user=${row.user ?? ""}`]),
+    ...row,
+    name: format.value("user", row.user),
+    classes: "level-1 opens",
+    colour: "accent",
+    href: drillHref(conditionsOf(row, isInTwoTeams(row) ? ["team", "user"] : ["user"])),
   });
 
   return [
     ...teams.flatMap((team) => [{ ...team, name: format.value("team", team.team), classes: "sum" }, ...members(team).map(user)]),
-    unattributed.bytes > 0 && { ...unattributed, name: "unattributed", classes: "sum opens", colour: "unattributed", href: drillHref(["basis=none"]) },
+    isCharged(unattributed) && { ...unattributed, name: "unattributed", classes: "sum opens", colour: "unattributed", href: drillHref(["basis=none"]) },
     { ...totals, name: "Total", classes: "sum" },
   ].filter(Boolean);
 }
@@ -21,7 +32,7 @@ function lines({ rows, teams, unattributed, totals }) {
 /** The answer lists what has no owner as its last row. */
 const marked = (answer) => ({
   ...answer,
-  rows: answer.rows.map((row, i) => ({ ...row, unattributed: answer.unattributed.bytes > 0 && i === answer.rows.length - 1 })),
+  rows: answer.rows.map((row, i) => ({ ...row, unattributed: isCharged(answer.unattributed) && i === answer.rows.length - 1 })),
 });
 
 /** As the command line writes it, with a quote mark before what a spreadsheet would run. */
@@ -31,14 +42,23 @@ function csvText(text) {
   return /[,;" ]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }
 
-function download(answer) {
+/** The range and the conditions, in characters that every file system takes. */
+function fileName({ range, state }) {
+  const times = Object.values(timesOf(range)).map((time) => time.replaceAll(":", ""));
+  const conditions = state.where.map((it) => it.replace(/[^\w.=!-]+/g, "-")).join("_");
+
+  return ["chargeback", ...times, conditions.length > CONDITIONS_NAMED_MAX ? `${conditions.slice(0, CONDITIONS_NAMED_MAX)}_etc` : conditions]
+    .filter(Boolean).join("_");
+}
+
+function download(answer, context) {
   const line = (row) => [
     csvText(row.team), row.unattributed ? "(unattributed)" : csvText(row.user),
     row.bytes, row.packets, row.error, row.share.toFixed(6), row.p95_bps, row.p95_error_bps,
   ].join();
 
   return {
-    name: `chargeback-${answer.start.slice(0, 10)}.csv`,
+    name: `${fileName(context)}.csv`,
     text: ["team,user,bytes,packets,error,share,p95_bps,p95_error_bps", ...marked(answer).rows.map(line), ""].join("\n"),
   };
 }
@@ -67,6 +87,7 @@ export const chargeback = {
   render(answer, context) {
     const { totals } = answer;
     const sampled = totals.error > 0;
+    const billed = answer.links.reduce((sum, link) => sum + link.p95_bps, 0);
 
     if (!totals.bytes) return noTraffic(context);
     return [
@@ -81,7 +102,10 @@ export const chargeback = {
             sampled && errors("Error", "error", format.bytes),
             figures("Part in p95", "p95_bps", format.rate, "What it moved in the five minutes that set each link's percentile"),
             sampled && errors("p95 error", "p95_error_bps", format.rate),
-            { title: "Share of p95", kind: "number", cell: (it) => format.percent(it.p95_bps, totals.p95_bps) },
+            {
+              title: "Share of p95", kind: "number", cell: (it) => format.percent(it.p95_bps, billed),
+              hint: "Of the links' whole percentiles, whatever the conditions",
+            },
           ],
           lines(marked(answer)),
         ),

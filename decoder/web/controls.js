@@ -1,13 +1,16 @@
 // What stands around every view: tabs, the time range, conditions, grouping and the theme.
+import { askInfo, hasToken } from "./api.js";
 import { byId, h, patch } from "./dom.js";
 import * as format from "./format.js";
 import { muted } from "./parts.js";
-import { currentState, go, href, isLive, nextGrouping, parseCondition, RANGES, roundOut } from "./state.js";
+import {
+  currentState, go, grainOf, href, isAbsolute, isLive, nextGrouping, parseCondition, RANGES, resolveRange, roundOut, timesOf, withZone,
+} from "./state.js";
 
 /** @typedef {import("./parts.js").Context} Context @typedef {import("./parts.js").View} View */
 
-/** @type {?import("./state.js").Range} */
-let shownRange = null;
+/** @type {?import("./api.js").Info} */
+let latestInfo = null;
 
 /** @type {Record<string, unknown>[]} */
 let shownRows = [];
@@ -38,37 +41,65 @@ function crumbs(where) {
   return [h("a", { href: upTo(0) }, "All traffic"), where.map(crumb)];
 }
 
-/** @param {import("./api.js").Info} info */
-function freshness(info) {
-  if (!info.end) return [h("span.dot"), "no data yet"];
-  if (isLive(info)) return [h("span.dot.good"), "live"];
-  return [h("span.dot.warn"), `data ends ${format.moment(info.end)}`];
+/** @param {import("./api.js").Info | "waiting" | "offline" | "no answer"} info or why there is none */
+export function showFreshness(info) {
+  const show = (colour, text) => patch(byId("freshness"), h("span.dot", { class: colour }), text);
+
+  if (typeof info === "string") show(info === "waiting" ? "warn" : "bad", info);
+  else if (!info.end) show(null, "no data yet");
+  else if (isLive(info)) show("good", "live");
+  else show("warn", `data ends ${format.moment(info.end)}`);
 }
 
-/** @param {import("./state.js").Range} range */
-function moves({ since, until }) {
-  const half = (until - since) / 2;
-  const move = (text, label, key, from, to) => {
-    const fixed = roundOut({ since: since + from * half, until: until + to * half });
+/** Null until the collector has read the state's times. @param {import("./state.js").State} state */
+function knownRange(state) {
+  const range = latestInfo && resolveRange(state, latestInfo);
 
-    return h("a.button.square", { href: href({ fixed }), "aria-label": label, title: `${label} (${key})`, "data-key": key }, text);
+  return range?.since < range?.until ? range : null;
+}
+
+/** @param {import("./state.js").State} state @param {import("./state.js").Range} range */
+function moves(state, range) {
+  const grain = (it) => grainOf(it, latestInfo, state);
+  const half = (range.until - range.since) / 2;
+  const shift = Math.ceil(half / grain(range)) * grain(range);
+  const move = (text, label, key, from, to) => {
+    const moved = { since: range.since + from, until: Math.max(range.until + to, format.SECOND) };
+    const address = href({ fixed: timesOf(roundOut(moved, grain(moved))) });
+
+    return h("a.button.square", { href: address, "aria-label": label, title: `${label} (${key})`, "data-key": key }, text);
   };
 
-  return [move("‹", "Earlier", "[", -1, -1), move("−", "Zoom out", "-", -1, 1), move("+", "Zoom in", "+", 0.5, -0.5), move("›", "Later", "]", 1, 1)];
+  return [
+    move("‹", "Earlier", "[", -shift, -shift),
+    move("−", "Zoom out", "-", -half, half),
+    move("+", "Zoom in", "+", half / 2, -half / 2),
+    move("›", "Later", "]", shift, shift),
+  ];
+}
+
+/** @param {import("./state.js").State} state */
+function showRange(state) {
+  const range = knownRange(state);
+  const ranges = Object.entries(RANGES).map(([key, [, text]]) => [key, text]);
+  const fixed = state.fixed ? [["fixed", range ? format.period(range.since, range.until) : "As in the address"]] : [];
+
+  fill(byId("last"), [...fixed, ...ranges, ["choose", "Other range…"]], state.fixed ? "fixed" : state.last);
+  patch(byId("moves"), range && moves(state, range));
 }
 
 /** The parts that need no answer. @param {Record<string, View>} views @param {View} view @param {import("./state.js").State} state */
 export function showState(views, view, state) {
-  const ranges = Object.entries(RANGES).map(([key, [, text]]) => [key, text]);
-  const fixed = state.fixed ? [["fixed", format.period(state.fixed.since, state.fixed.until)]] : [];
-
   document.title = `${view.title} · wanprobe`;
   patch(byId("tabs"), Object.entries(views).map(([name, it], index) =>
     h("a", { href: href({ view: name }), "aria-current": it === view && "page", "data-key": index + 1 }, it.title)));
   patch(byId("crumbs"), crumbs(state.where));
-  fill(byId("last"), [...fixed, ...ranges, ["choose", "Other range…"]], state.fixed ? "fixed" : state.last);
-  byId("toolbar").hidden = Boolean(view.unfiltered);
+  showRange(state);
+  byId("toolbar").hidden = Boolean(view.lists);
+  byId("search").hidden = !view.lists;
   byId("grouping").hidden = !view.groups;
+  byId("sign-out").hidden = !hasToken();
+  if (byId("find").value !== state.find) byId("find").value = state.find;
 }
 
 /** @param {Context} context */
@@ -76,9 +107,8 @@ export function showContext({ state, range, info }) {
   const dimensions = info.dimensions.filter((name) => name !== "time").map((name) => [name]);
   const { dimension } = byId("filter").elements;
 
-  shownRange = range;
-  patch(byId("freshness"), freshness(info));
-  patch(byId("moves"), moves(range));
+  latestInfo = info;
+  showRange(state);
   fill(byId("by"), dimensions, state.by[0]);
   fill(byId("then"), [["", "and…"], ...dimensions.filter(([name]) => name !== state.by[0])], state.by[1] ?? "");
   fill(dimension, dimensions, dimension.value || "user");
@@ -96,35 +126,37 @@ export function suggestValues(rows = shownRows) {
   patch(byId("values"), [...values].map((value) => h("option", { value })));
 }
 
-/** NaN unless it is a date and perhaps a time. @param {string} text */
-function parseTime(text) {
-  const [, day, time = "00:00", zone = "Z"] = /^\s*(\d{4}-\d\d-\d\d)(?:[ T]([\d:.]+))?\s*(?:UTC|(Z|[+-]\d\d:\d\d))?\s*$/i.exec(text) ?? [];
-
-  return day ? Date.parse(`${day}T${time}${zone}`) : NaN;
-}
-
 function connectRange() {
   const dialog = byId("range-dialog");
   const form = dialog.querySelector("form");
   const { since, until } = form.elements;
-  const check = () => {
-    since.setCustomValidity(parseTime(since.value) >= 0 ? "" : "Write a time such as 2026-03-02 14:00.");
-    until.setCustomValidity(parseTime(until.value) > parseTime(since.value) ? "" : "Write a later time, such as 2026-03-02 15:00.");
-  };
 
   byId("last").addEventListener("change", ({ target }) => {
     const state = currentState();
+    const range = knownRange(state);
 
     if (Object.hasOwn(RANGES, target.value)) return go(href({ last: target.value, fixed: null }));
     target.value = state.fixed ? "fixed" : state.last;
-    since.value = shownRange ? format.moment(shownRange.since) : "";
-    until.value = shownRange ? format.moment(shownRange.until) : "";
-    check();
+    since.value = range ? format.moment(range.since) : "";
+    until.value = range ? format.moment(range.until) : "";
+    patch(byId("range-error"));
     dialog.showModal();
   });
-  form.addEventListener("input", check);
-  form.addEventListener("submit", ({ submitter }) => {
-    if (submitter.value === "show") go(href({ fixed: { since: parseTime(since.value), until: parseTime(until.value) } }));
+  form.addEventListener("submit", async (event) => {
+    if (event.submitter.value !== "show") return;
+
+    const fixed = { since: withZone(since.value), until: withZone(until.value) };
+
+    event.preventDefault();
+    try {
+      const info = await askInfo(fixed);
+      const spelt = (name) => (isAbsolute(fixed[name]) ? format.timestamp(info[name]) : fixed[name]);
+
+      if (dialog.open) go(href({ fixed: { since: spelt("since"), until: spelt("until") } }));
+      dialog.close();
+    } catch (error) {
+      patch(byId("range-error"), error.message);
+    }
   });
 }
 
@@ -138,6 +170,7 @@ function connectConditions() {
     go(href({ where: [...new Set([...currentState().where, dimension.value + relation.value + value.value.trim()])] }));
     value.value = "";
   });
+  byId("find").addEventListener("input", ({ target }) => go(href({ find: target.value }), true));
   byId("grouping").addEventListener("change", () => {
     go(href({ by: [...new Set([byId("by").value, byId("then").value].filter(Boolean))] }));
   });
@@ -153,12 +186,18 @@ function connectLinks() {
     go(link.getAttribute("href"));
   });
   addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog")) return;
-    if (event.key === "/") {
-      event.preventDefault();
-      byId("filter").elements.value.focus();
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("dialog")) return;
+    if (event.target.matches("input")) {
+      if (event.key === "Escape") event.target.blur();
+      return;
     }
-    [...document.querySelectorAll("[data-key]")].find((link) => link.dataset.key === event.key)?.click();
+
+    const link = [...document.querySelectorAll("[data-key]")].find((it) => it.dataset.key === event.key);
+
+    // A list that was just used still has the focus, and would take the key as a choice.
+    if (link || event.key === "/") event.preventDefault();
+    if (event.key === "/") (byId("search").hidden ? byId("filter").elements.value : byId("find")).focus();
+    link?.click();
   });
 }
 

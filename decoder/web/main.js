@@ -1,14 +1,14 @@
 // The console's loop: read the URL, ask the collector, show the answer, and ask again while it is live.
-import { ask, askInfo } from "./api.js";
+import { ask, askInfo, forgetToken } from "./api.js";
 import { chargeback } from "./chargeback.js";
-import { connectControls, showContext, showState, suggestValues } from "./controls.js";
+import { connectControls, showContext, showFreshness, showState, suggestValues } from "./controls.js";
 import { byId, h, patch } from "./dom.js";
 import { fleet } from "./fleet.js";
 import { SECOND } from "./format.js";
 import { ledger } from "./ledger.js";
 import { askForToken, needsToken, showProblem, showWarnings } from "./notices.js";
-import { drawPlots } from "./plot.js";
-import { currentState, resolveRange } from "./state.js";
+import { clearCursors, drawPlots } from "./plot.js";
+import { currentQuestion, currentState, resolveRange } from "./state.js";
 import { traffic } from "./traffic.js";
 import { why } from "./why.js";
 
@@ -22,14 +22,29 @@ const REST_FACTOR = 5;
 /** Data may still come for a range that ended this lately. */
 const SETTLING = 120 * SECOND;
 
-/** @type {?{view: import("./parts.js").View, answer: any, context: import("./parts.js").Context, address: string}} */
+/** An answer that takes longer is no longer called live. */
+const LATE = 2 * SECOND;
+
+/**
+ * @typedef {object} Shown
+ * @property {import("./parts.js").View} view
+ * @property {any} answer
+ * @property {import("./parts.js").Context} context
+ * @property {string} question
+ * @property {number} restsUntil by performance.now()
+ */
+
+/** @type {?Shown} */
 let shown = null;
 let asking = new AbortController();
 let timer = 0;
 
+const answersTheAddress = () => shown?.question === currentQuestion();
+
 function paint() {
   const hadFocus = byId("view").contains(document.activeElement);
 
+  if (answersTheAddress()) shown.context.state = currentState();
   patch(byId("view"), shown?.view.render(shown.answer, shown.context));
   drawPlots(byId("view"));
   showWarnings(shown?.answer);
@@ -37,64 +52,91 @@ function paint() {
   if (hadFocus && document.activeElement === document.body) byId("view").querySelector("tbody a, a")?.focus({ preventScroll: true });
 }
 
-const mayChange = ({ answer, context: { state, range, info } }) =>
-  !state.fixed || range.until > info.now - SETTLING || answer.warnings.some(({ code }) => code === "not-joined-yet");
+/** @param {Shown} earlier @param {import("./parts.js").Context} context */
+function mayHaveChanged({ view, answer, context: then }, context) {
+  const isSettled = then.range.until <= then.info.now - SETTLING && answer.complete && answer.start !== null;
 
-/** @returns {Promise<boolean>} whether to ask again */
+  return !context.state.fixed || !isSettled || String(view.parameters(then)) !== String(view.parameters(context));
+}
+
+/** @param {AbortSignal} signal @returns {Promise<boolean>} whether to ask again */
 async function load(signal) {
   const context = { state: currentState() };
   const view = Object.hasOwn(VIEWS, context.state.view) ? VIEWS[context.state.view] : traffic;
+  const started = performance.now();
 
   showState(VIEWS, view, context.state);
   try {
-    context.info = await askInfo(signal);
+    context.info = await askInfo(context.state.fixed, signal);
     context.range = resolveRange(context.state, context.info);
     showContext(context);
-    shown = { view, context, address: location.search, answer: await ask(view.route, view.parameters(context), signal) };
+    if (!answersTheAddress() || (started >= shown.restsUntil && mayHaveChanged(shown, context))) {
+      const answer = await ask(view.route, view.parameters(context), signal);
+
+      shown = { view, answer, context, question: currentQuestion(), restsUntil: started + (1 + REST_FACTOR) * (performance.now() - started) };
+      paint();
+    }
     showProblem(null);
-    paint();
-    return mayChange(shown);
+    showFreshness(context.info);
+    return true;
   } catch (error) {
     if (signal.aborted) return false;
-    if (shown?.address !== location.search) shown = null;
+    if (!answersTheAddress()) shown = null;
     showProblem(error, context, shown !== null);
-    if (!error.status) patch(byId("freshness"), h("span.dot.bad"), "offline");
+    showFreshness(error.status === 0 ? "offline" : "no answer");
     if (needsToken(error)) askForToken(navigate);
     paint();
     return !(error.status >= 400 && error.status < 500);
   }
 }
 
-async function refresh() {
-  const started = performance.now();
+/** @param {boolean} isLoading whether what is shown answers another question */
+function showLoading(isLoading) {
+  byId("view").setAttribute("aria-busy", String(isLoading));
+  byId("loading").hidden = !isLoading;
+  byId("download")?.toggleAttribute("disabled", isLoading);
+}
 
+async function refresh() {
   clearTimeout(timer);
   asking.abort();
 
   const { signal } = (asking = new AbortController());
+  const late = setTimeout(() => byId("problem").hasChildNodes() || showFreshness("waiting"), LATE);
   const again = await load(signal);
 
+  clearTimeout(late);
   if (signal.aborted) return;
-  byId("view").setAttribute("aria-busy", "false");
-  if (again) timer = setTimeout(() => document.hidden || refresh(), Math.max(REFRESH, REST_FACTOR * (performance.now() - started)));
+  showLoading(false);
+  if (again) timer = setTimeout(() => document.hidden || refresh(), REFRESH);
 }
 
 function navigate() {
-  byId("view").setAttribute("aria-busy", "true");
+  clearCursors();
+  if (answersTheAddress()) paint();
+  showLoading(!answersTheAddress());
   refresh();
 }
 
 function download() {
-  const { name, text } = shown.view.download(shown.answer);
+  const { name, text } = shown.view.download(shown.answer, shown.context);
   const address = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
 
   h("a", { href: address, download: name }).click();
   URL.revokeObjectURL(address);
 }
 
+function signOut() {
+  forgetToken();
+  location.reload();
+}
+
 connectControls(paint);
 addEventListener("popstate", navigate);
+addEventListener("scroll", () => document.activeElement.matches("canvas:focus-visible") || clearCursors());
+addEventListener("pointerdown", ({ target }) => clearCursors(target));
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
-byId("view").addEventListener("click", ({ target }) => target.id === "download" && download());
+byId("view").addEventListener("click", ({ target }) => target.id === "download" && answersTheAddress() && download());
 byId("problem").addEventListener("click", ({ target }) => target.id === "enter-token" && askForToken(navigate));
+byId("sign-out").addEventListener("click", signOut);
 navigate();

@@ -3,6 +3,7 @@ import { hasToken, setToken } from "./api.js";
 import { byId, h, patch } from "./dom.js";
 import { MINUTE } from "./format.js";
 import { action } from "./parts.js";
+import { timesOf } from "./state.js";
 
 /** @param {{complete: boolean, warnings: {code: string, message: string}[]}} [answer] */
 export function showWarnings({ complete, warnings: all } = { complete: true, warnings: [] }) {
@@ -39,8 +40,9 @@ export function showProblem(error, { state, range } = {}, isStale = false) {
       isStale && h("p", {}, "What is shown below is the last answer, and is not up to date."),
       needsToken(error) && h("div.actions", {}, h("button", { id: "enter-token", type: "button" }, "Enter a token")),
       isOurs && h("div.actions", {},
-        error.status === 400 && state.where.length > 0 && action("Remove the last condition", { where: state.where.slice(0, -1) }),
-        error.status !== 400 && isLong && action("Ask about its last 5 minutes", { fixed: { since: range.until - 5 * MINUTE, until: range.until } }),
+        error.status === 400 && range && state.where.length > 0 && action("Remove the last condition", { where: state.where.slice(0, -1) }),
+        error.status !== 400 && isLong && action("Ask about its last 5 minutes", { fixed: timesOf({ ...range, since: range.until - 5 * MINUTE }) }),
+        !range && action("Show the latest data", { fixed: null }),
         action("Start over", { view: "traffic", by: ["user"], where: [], fixed: null }))));
 }
 
@@ -56,7 +58,7 @@ export function askForToken(retry) {
     ? "That token does not allow reading. Try another."
     : "It is kept until this tab is closed.";
   form.onsubmit = () => {
-    setToken(form.elements.token.value.trim());
+    setToken(form.elements.token.value);
     form.reset();
     retry();
   };

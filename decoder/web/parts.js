@@ -16,9 +16,9 @@ import { href } from "./state.js";
  * @property {string} route
  * @property {(context: Context) => string[][]} parameters
  * @property {(answer: any, context: Context) => Child} render
- * @property {(answer: any) => {name: string, text: string}} [download]
+ * @property {(answer: any, context: Context) => {name: string, text: string}} [download]
  * @property {boolean} [groups] it takes `by`
- * @property {boolean} [unfiltered] it takes no conditions
+ * @property {boolean} [lists] it takes `find` and `sort`, and no conditions
  */
 
 /**
@@ -28,16 +28,24 @@ import { href } from "./state.js";
  * @property {(row: Row) => Child} cell
  * @property {"number" | "bar" | "prose"} [kind]
  * @property {string} [hint]
+ * @property {string} [key] names it in `sort`
  */
 
 /**
  * A row may have `classes`. One with "opens" follows its first link wherever it is clicked.
  * @template Row
  * @param {(Column<Row> | false)[]} wanted @param {Row[]} rows
+ * @param {string} [sort] how the rows are sorted, if the reader may choose
  */
-export function table(wanted, rows) {
+export function table(wanted, rows, sort) {
   const columns = wanted.filter(Boolean);
-  const heading = (column) => h("th", { class: column.kind, scope: "col", title: column.hint }, column.title);
+  const heading = ({ title, kind, hint, key }) => {
+    const order = key && (sort === key ? "ascending" : sort === `-${key}` && "descending");
+    const next = order === "ascending" || (!order && kind === "number") ? `-${key}` : key;
+
+    return h("th", { class: kind, scope: "col", title: hint, "aria-sort": order },
+      key && sort != null ? h("a", { href: href({ sort: next }) }, title) : title);
+  };
   const line = (row) => h("tr", { class: row.classes }, columns.map((it) => h("td", { class: it.kind }, it.cell(row))));
 
   return h("div.scroll", {}, h("table", {}, h("thead", {}, h("tr", {}, columns.map(heading))), h("tbody", {}, rows.map(line))));
@@ -47,7 +55,7 @@ export function table(wanted, rows) {
 export function figures(title, key, write, hint) {
   const cell = (row) => h("data", { value: row[key], title: row[key] != null && format.count(row[key]) }, write(row[key]));
 
-  return { title, hint, kind: "number", cell };
+  return { title, hint, key, kind: "number", cell };
 }
 
 /** @param {string} title @param {string} key @param {(value: number) => string} write */

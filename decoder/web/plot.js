@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { DAY, HOUR, MINUTE, SECOND } from "./format.js";
 import { drawLabels } from "./labels.js";
-import { followPointer, hideTooltip } from "./pointer.js";
+import { followPointer, hideTooltip, moveCursor } from "./pointer.js";
 
 /**
  * @typedef {{name: string, colour: string, rates: (?number)[], href?: string}} Band
@@ -19,6 +19,7 @@ import { followPointer, hideTooltip } from "./pointer.js";
  * @property {?number} capacity
  * @property {number} highest the rate that the scale must reach
  * @property {{since: number, until: number, href?: string}[]} episodes
+ * @property {(range: import("./state.js").Range) => number} grainOf what a zoom to that range is rounded to
  *
  * @typedef {{plot: Plot, point: ?number, selected: ?number[]}} Scene what a chart shows now
  */
@@ -163,12 +164,20 @@ function draw(canvas, plot) {
 
     scene.plot = plot;
     Object.assign(chart, { data, options }).update();
+    if (scene.point != null) moveCursor(chart, scene, scene.point);
   } else {
     const scene = { plot, point: null, selected: null };
     const chart = new Chart(canvas, { type: "line", data, options, plugins: [marks(scene)] });
 
     drawn.set(canvas, { chart, scene });
     followPointer(chart, scene);
+  }
+}
+
+/** @param {EventTarget} [spared] a canvas that keeps its own */
+export function clearCursors(spared) {
+  for (const [canvas, { chart, scene }] of drawn) {
+    if (canvas !== spared && scene.point != null) moveCursor(chart, scene, null);
   }
 }
 

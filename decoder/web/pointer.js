@@ -2,11 +2,12 @@
 import { byId, h, patch } from "./dom.js";
 import * as format from "./format.js";
 import { swatch } from "./parts.js";
-import { go, href } from "./state.js";
+import { go, href, roundOut, timesOf } from "./state.js";
 
 /** @typedef {import("./plot.js").Plot} Plot @typedef {import("./plot.js").Scene} Scene */
 
 const DRAG_FROM_PX = 5;
+const FINGER_PX = 16;
 const TOOLTIP_GAP_PX = 14;
 
 const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
@@ -34,23 +35,30 @@ function readings(plot, point) {
   ];
 }
 
-/** @param {any} chart @param {Scene} scene @param {?number} point */
-function moveCursor(chart, scene, point) {
-  const { plot } = scene;
-  const tooltip = byId("tooltip");
+/** Beside the step, or else clear of the chart. @param {DOMRect} box the chart's @param {number} left @param {number} right */
+function placeTooltip(box, left, right) {
+  const { offsetWidth: width, offsetHeight: height, style } = byId("tooltip");
+  const beside = [right + TOOLTIP_GAP_PX, left - TOOLTIP_GAP_PX - width].find((x) => x >= 0 && x + width + TOOLTIP_GAP_PX < innerWidth);
+  const top = beside != null ? box.top : box.top >= height ? box.top - height : box.bottom;
 
-  scene.point = point;
+  style.left = `${beside ?? clamp(left - width / 2, 0, innerWidth - width)}px`;
+  style.top = `${clamp(top, 0, innerHeight - height)}px`;
+}
+
+/** @param {any} chart @param {Scene} scene @param {?number} point */
+export function moveCursor(chart, scene, point) {
+  const { plot } = scene;
+
+  scene.point = point == null ? null : clamp(point, 0, lastPoint(plot));
   chart.draw();
-  tooltip.hidden = point == null;
+  byId("tooltip").hidden = point == null;
   if (point == null) return;
-  patch(tooltip, readings(plot, point));
+  patch(byId("tooltip"), readings(plot, scene.point));
 
   const box = chart.canvas.getBoundingClientRect();
-  const [left, right] = [point, point + 1].map((at) => box.left + chart.scales.x.getPixelForValue(plot.since + at * plot.step));
-  const fitsRight = right + tooltip.offsetWidth + 2 * TOOLTIP_GAP_PX < innerWidth;
+  const edge = (at) => box.left + chart.scales.x.getPixelForValue(plot.since + at * plot.step);
 
-  tooltip.style.left = `${fitsRight ? right + TOOLTIP_GAP_PX : Math.max(left - TOOLTIP_GAP_PX - tooltip.offsetWidth, 0)}px`;
-  tooltip.style.top = `${clamp(box.top, 0, innerHeight - tooltip.offsetHeight)}px`;
+  placeTooltip(box, edge(scene.point), edge(scene.point + 1));
 }
 
 /** Where a click leads: into a band, or above the bands to an episode's explanation. @param {Plot} plot */
@@ -62,11 +70,11 @@ function target(plot, { time, point, rate }) {
 }
 
 /** @param {Plot} plot @param {number[]} times */
-function zoom({ since, step }, times) {
+function zoom({ since, step, grainOf }, times) {
   const round = (how, time) => since + how((time - since) / step) * step;
-  const fixed = { since: round(Math.floor, Math.min(...times)), until: round(Math.ceil, Math.max(...times)) };
+  const range = { since: round(Math.floor, Math.min(...times)), until: round(Math.ceil, Math.max(...times)) };
 
-  if (fixed.since < fixed.until) go(href({ fixed }));
+  if (range.since < range.until) go(href({ fixed: timesOf(roundOut(range, grainOf(range))) }));
 }
 
 /** @param {any} chart @param {Scene} scene */
@@ -79,15 +87,16 @@ function followKeys(chart, scene) {
     if (event.key === "Escape") moveCursor(chart, scene, null);
     if (to === undefined || event.altKey) return;
     event.preventDefault();
-    moveCursor(chart, scene, clamp(to, 0, last));
+    moveCursor(chart, scene, to);
   });
-  chart.canvas.addEventListener("blur", () => chart.ctx && moveCursor(chart, scene, null));
+  chart.canvas.addEventListener("blur", () => chart.ctx && scene.point != null && moveCursor(chart, scene, null));
 }
 
-/** @param {any} chart @param {Scene} scene */
+/** A finger cannot hover, so its first tap reads a step and a second one there clicks. @param {any} chart @param {Scene} scene */
 export function followPointer(chart, scene) {
   const { canvas } = chart;
   let pressed = null;
+  let tappedX = NaN;
 
   /** @param {PointerEvent} event */
   const locate = ({ offsetX, offsetY }) => {
@@ -104,24 +113,33 @@ export function followPointer(chart, scene) {
 
   canvas.addEventListener("pointerdown", (event) => {
     if (event.button !== 0) return;
+    if (scene.point == null) tappedX = NaN;
     pressed = locate(event);
+    moveCursor(chart, scene, pressed.point);
     canvas.setPointerCapture(event.pointerId);
   });
   canvas.addEventListener("pointermove", (event) => {
     const at = locate(event);
+    const least = event.pointerType === "touch" ? FINGER_PX : DRAG_FROM_PX;
 
-    if (pressed && (scene.selected || Math.abs(at.x - pressed.x) >= DRAG_FROM_PX)) scene.selected = [pressed.time, at.time];
+    if (pressed && (scene.selected || Math.abs(at.x - pressed.x) >= least)) scene.selected = [pressed.time, at.time];
     canvas.classList.toggle("over-target", !scene.selected && Boolean(target(scene.plot, at)));
     moveCursor(chart, scene, at.point);
   });
-  canvas.addEventListener("pointerup", () => {
+  canvas.addEventListener("pointerup", ({ pointerType }) => {
     const { selected, plot } = scene;
     const address = pressed && target(plot, pressed);
 
+    if (pointerType === "touch" && pressed && !selected && !(Math.abs(pressed.x - tappedX) < FINGER_PX)) {
+      tappedX = pressed.x;
+      pressed = null;
+      return;
+    }
     release();
     if (selected) zoom(plot, selected);
     else if (address) go(address);
   });
-  canvas.addEventListener("pointerleave", release);
+  canvas.addEventListener("pointercancel", release);
+  canvas.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || release());
   followKeys(chart, scene);
 }

@@ -7,10 +7,13 @@ import { DAY, HOUR, MINUTE, SECOND, timestamp } from "./format.js";
  * @property {string[]} by
  * @property {string[]} where conditions as the command line takes them, in the order of drilling
  * @property {string} last a key of RANGES, which follows the data
- * @property {?Range} fixed instead of `last`
+ * @property {?Times} fixed instead of `last`
  * @property {boolean} more whether a long table is unfolded
+ * @property {string} find what the rows of a list must contain
+ * @property {string} sort the key of a column, after "-" for the largest first
  *
  * @typedef {{since: number, until: number}} Range
+ * @typedef {{since: string, until: string}} Times as the command line takes them; either may be empty
  * @typedef {import("./api.js").Info} Info
  */
 
@@ -25,39 +28,54 @@ export const RANGES = {
   "30d": [30 * DAY, "Last 30 days"],
 };
 
-const DEFAULTS = { view: "traffic", by: "user", last: "1h" };
+const DEFAULTS = { view: "traffic", by: "user", last: "1h", since: "", until: "", more: "", find: "", sort: "" };
 const DRILL_ORDER = ["user", "job", "program", "host", "peer_host", "port", "src", "dst"];
 const LIVE_WITHIN = 2 * MINUTE;
+
+/** Within a minute the collector keeps only these apart, and must join batches for any other. */
+const FINE_DIMENSIONS = ["user", "team", "link", "direction", "reason"];
+
+/** The collector reads times. The page adds only that they are UTC, and the "+" that a URL turns into a space. @param {?string} text */
+export const withZone = (text) => (text ?? "").trim()
+  .replace(/^\d{4}-\d\d-\d\d$/, "$&T00:00")
+  .replace(/^\d{4}-\d\d-\d\d[ T][\d:.]+$/i, "$&Z")
+  .replace(/((?::\d\d|T\d{4,6})(?:[.,]\d+)? ?) (\d\d(?::?\d\d)?(?: [A-Z]{3,})?)$/, "$1+$2");
 
 /** @returns {State} */
 export function currentState() {
   const given = new URLSearchParams(location.search);
-  const [since, until] = ["since", "until"].map((name) => Date.parse(given.get(name)));
+  const [since, until] = ["since", "until"].map((name) => withZone(given.get(name)));
 
   return {
     view: given.get("view") || DEFAULTS.view,
     by: (given.get("by") || DEFAULTS.by).split(",").map((name) => name.trim().toLowerCase()),
     where: given.getAll("where"),
     last: Object.hasOwn(RANGES, given.get("last")) ? given.get("last") : DEFAULTS.last,
-    fixed: since < until ? { since, until } : null,
+    fixed: since || until ? { since, until } : null,
     more: given.has("more"),
+    find: given.get("find") ?? "",
+    sort: given.get("sort") ?? "",
   };
 }
 
 /** The address of the current state with some changes. @param {Partial<State>} changes */
 export function href(changes) {
   const isOtherTable = ["view", "by", "where"].some((name) => name in changes);
-  const { view, by, where, last, fixed, more } = { ...currentState(), ...(isOtherTable && { more: false }), ...changes };
-  const time = fixed ? [["since", timestamp(fixed.since)], ["until", timestamp(fixed.until)]] : [["last", last]];
-  const pairs = [["view", view], ["by", by.join()], ...where.map((condition) => ["where", condition]), ...time, ...(more ? [["more", "1"]] : [])];
+  const { view, by, where, last, fixed, more, find, sort } =
+    { ...currentState(), ...(isOtherTable && { more: false, find: "", sort: "" }), ...changes };
+  const rest = Object.entries({ ...(fixed ?? { last }), more: more ? "1" : "", find, sort });
+  const pairs = [["view", view], ["by", by.join()], ...where.map((condition) => ["where", condition]), ...rest];
   const query = new URLSearchParams(pairs.filter(([name, value]) => DEFAULTS[name] !== value));
 
   return `?${query}`.replace(/%3A|%2C|%3D/g, decodeURIComponent);
 }
 
-/** @param {string} address */
-export function go(address) {
-  if (address !== (location.search || "?")) history.pushState(null, "", address);
+/** The address without what only arranges an answer's rows. */
+export const currentQuestion = () => href({ find: "", sort: "" });
+
+/** @param {string} address @param {boolean} [replaces] the present entry of the history */
+export function go(address, replaces = false) {
+  if (address !== (location.search || "?")) history[replaces ? "replaceState" : "pushState"](null, "", address);
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
@@ -65,7 +83,7 @@ export function go(address) {
 export function parseCondition(condition) {
   const [, dimension, mark, value] = /^([^!=]*)(!?)=?(.*)$/s.exec(condition);
 
-  return { dimension, negated: mark === "!", value };
+  return { dimension: dimension.trim().toLowerCase(), negated: mark === "!", value: value.trim() };
 }
 
 /** What to group by next: the step after the latest condition that is not yet pinned. @param {string[]} where */
@@ -79,9 +97,28 @@ export function nextGrouping(where) {
   return [[...after, ...order].find((dimension) => !has(dimension)) ?? "proto"];
 }
 
+/**
+ * The present conditions, narrowed by more. Values of one dimension are alternatives, so a new one
+ * takes the place of the others.
+ * @param {string[]} conditions
+ */
+export function narrowed(conditions) {
+  const dimensions = conditions.map((it) => parseCondition(it).dimension);
+  const isReplaced = ({ dimension, negated }) => !negated && dimensions.includes(dimension);
+
+  return [...new Set([...currentState().where.filter((it) => !isReplaced(parseCondition(it))), ...conditions])];
+}
+
+/** The conditions that select a row. One without any value leaves out what has no owner, as answers do. @param {string[]} by */
+export function conditionsOf(row, by) {
+  const conditions = by.map((dimension) => `${dimension}=${row[dimension] ?? ""}`);
+
+  return by.every((dimension) => row[dimension] == null) ? ["reason=", ...conditions] : conditions;
+}
+
 /** The address that looks inside some traffic. @param {string[]} conditions */
 export function drillHref(conditions) {
-  const where = [...new Set([...currentState().where, ...conditions])];
+  const where = narrowed(conditions);
 
   return href({ view: "traffic", where, by: nextGrouping(where) });
 }
@@ -89,18 +126,48 @@ export function drillHref(conditions) {
 /** Whether probes are reporting the present. @param {Info} info */
 export const isLive = (info) => info.start < info.now + LIVE_WITHIN && info.end > info.now - LIVE_WITHIN;
 
-/** Widens a range to times that the collector answers cheaply. @param {Range} range @returns {Range} */
-export function roundOut({ since, until }) {
-  const length = until - since;
-  const grain = length > 2 * DAY ? HOUR : length > 15 * MINUTE ? MINUTE : 10 * SECOND;
+const divisor = (a, b) => (b ? divisor(b, a % b) : a);
 
-  return { since: Math.max(Math.floor(since / grain) * grain, 0), until: Math.ceil(until / grain) * grain };
+/**
+ * What the ends of a range should be multiples of, so that it is cheap and cuts none of the probes' intervals.
+ * @param {Range} range @param {Info} info @param {State} [state] without it, for any question
+ */
+export function grainOf({ since, until }, { interval }, state) {
+  const length = until - since;
+  const isFine = state && length <= 15 * MINUTE &&
+    [...state.by, ...state.where.map((it) => parseCondition(it).dimension)].every((it) => FINE_DIMENSIONS.includes(it));
+  const stored = isFine ? SECOND : length > 2 * DAY ? HOUR : MINUTE;
+
+  return (stored * interval) / divisor(stored, interval);
 }
 
-/** The time to show. Where the data is old, "last" counts back from its end. @param {State} state @param {Info} info */
-export function resolveRange(state, info) {
-  const until = isLive(info) || !info.end ? info.now : info.end;
-  const since = Math.max(until - RANGES[state.last][0], info.start < until ? info.start : 0);
+/** @param {Range} range @param {number} grain @returns {Range} */
+export const roundOut = ({ since, until }, grain) =>
+  ({ since: Math.max(Math.floor(since / grain) * grain, 0), until: Math.ceil(until / grain) * grain });
 
-  return state.fixed ?? roundOut({ since, until });
+/** @param {Range} range @returns {Times} */
+export const timesOf = ({ since, until }) => ({ since: timestamp(since), until: timestamp(until) });
+
+/** Whether a time stays where it is, as "-15m" and an open end do not. @param {string} [text] */
+export const isAbsolute = (text) => /\d{4}/.test(text ?? "");
+
+/**
+ * The time to show. Where the data is old, "last" counts back from its end.
+ * @param {State} state @param {Info} info with the collector's reading of the state's times
+ * @returns {Range}
+ */
+export function resolveRange({ fixed, last }, info) {
+  // The page's own spelling needs no new `info`, so one move can follow another at once.
+  const read = (name) => (new Date(fixed[name]).toJSON()?.replace(".000", "") === fixed[name] ? Date.parse(fixed[name]) : info[name]);
+  const latest = isLive(info) || !info.end ? info.now : info.end;
+  const given = fixed?.since ? read("since") : -Infinity;
+  const until = fixed?.until ? read("until") : given < latest ? latest : Math.max(info.now, given + MINUTE);
+  const first = info.start < until ? info.start : until - RANGES[last][0];
+  const since = fixed?.since ? given : fixed ? first : Math.max(until - RANGES[last][0], first);
+  const range = roundOut({ since, until }, grainOf({ since, until }, info));
+
+  // An interval counts where it starts, so this moves no byte in or out.
+  if (isAbsolute(fixed?.since)) range.since = Math.ceil(since / info.interval) * info.interval;
+  if (isAbsolute(fixed?.until)) range.until = Math.ceil(until / info.interval) * info.interval;
+  return range.since < range.until ? range : { since, until };
 }

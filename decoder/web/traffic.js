@@ -5,11 +5,13 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { bar, card, errors, figures, muted, noTraffic, note, swatch, table } from "./parts.js";
 import { plotArea } from "./plot.js";
-import { drillHref, href, parseCondition } from "./state.js";
+import { conditionsOf, drillHref, grainOf, href, narrowed, parseCondition, roundOut, timesOf } from "./state.js";
 
 const DIRECTIONS = new Map([["out", "↑ out"], ["in", "↓ in"], ["transit", "⇄ transit"], [null, "no direction"]]);
 const EPISODES_LISTED = 2;
 const ROWS_UNFOLDED = 100;
+
+const ownerlessBytes = (answer) => Object.values(answer.reasons).reduce((sum, bytes) => sum + bytes, 0);
 
 /** The answer's rows, then the rest and what is unattributed, each with a name, a colour and where it leads. */
 function describeRows(answer, { by, more }) {
@@ -20,23 +22,27 @@ function describeRows(answer, { by, more }) {
     name: names[index].join(" · "),
     colour: by.length === 1 && row.basis === "none" ? "unattributed" : colours[index] ?? "rest",
     blank: by.every((dimension) => row[dimension] == null),
-    href: drillHref(by.map((dimension) => `${dimension}=${row[dimension] ?? ""}`)),
+    href: drillHref(conditionsOf(row, by)),
   }));
+
+  // What has no owner may still have a host or a site, and is then in that row.
+  const lacking = answer.unattributed.bytes < ownerlessBytes(answer) ? by.map((dimension) => `${dimension}=`) : [];
 
   return [
     ...rows,
     { ...answer.rest, name: `${format.count(answer.rest.rows)} more`, colour: "rest", blank: true, href: !more && href({ more: true }) },
-    { ...answer.unattributed, name: "unattributed", colour: "unattributed", href: drillHref(["basis=none"]) },
+    { ...answer.unattributed, name: "unattributed", colour: "unattributed", href: drillHref([...lacking, "basis=none"]) },
   ];
 }
 
-function describeEpisodes(link, step) {
+function describeEpisodes(link, info) {
   const where = [`link=${link.link ?? ""}`, `direction=${link.direction ?? ""}`];
 
   return link.episodes.map((episode) => {
     const [since, until] = [episode.start, episode.end].map(Date.parse);
+    const around = { since: since - info.interval, until: until + info.interval };
 
-    return { since, until, href: href({ view: "why", where, fixed: { since: since - step, until: until + step } }) };
+    return { since, until, href: href({ view: "why", where, fixed: timesOf(roundOut(around, grainOf(around, info))) }) };
   });
 }
 
@@ -74,16 +80,16 @@ function bandsOf(link, rows) {
 /** The switch counts everything, so beside a part of the traffic its line would look like loss. */
 const showsWholeLinks = (state) => state.where.every((it) => ["link", "direction"].includes(parseCondition(it).dimension));
 
-function linkCard(link, answer, rows, state) {
+function linkCard(link, answer, rows, { state, info }) {
   const step = answer.step_seconds * format.SECOND;
   const peak = peakOf(stackOf(link));
-  const episodes = describeEpisodes(link, step);
+  const episodes = describeEpisodes(link, info);
   const name = format.linkName(link.link);
   const summary = peak == null ? "no probe data" : `peak ${format.rate(peak)}`;
   const capacity = link.speed_bps && peak != null && ` · ${format.percent(peak, link.speed_bps, 0)} of ${format.brief(link.speed_bps)}`;
 
   const isWhole = showsWholeLinks(state);
-  const only = (...conditions) => href({ where: [...new Set([...state.where, `link=${link.link ?? ""}`, ...conditions])] });
+  const only = (...conditions) => href({ where: narrowed([`link=${link.link ?? ""}`, ...conditions]) });
 
   // A link's directions share one scale, or a trickle of ACKs would look like the load that it answers.
   const highest = Math.max(...answer.links.filter((it) => it.link === link.link).flatMap((it) =>
@@ -104,6 +110,7 @@ function linkCard(link, answer, rows, state) {
       switchRates: isWhole ? link.switch_bps : null,
       capacity: link.speed_bps,
       episodes,
+      grainOf: (range) => grainOf(range, info, state),
     }),
   );
 
@@ -121,7 +128,8 @@ function inOrder(links) {
 }
 
 /** A link that has nothing to draw is left out, and named if that is for want of a probe. */
-function linkCards(answer, rows, state) {
+function linkCards(answer, rows, context) {
+  const { state } = context;
   const hasChart = (it) => (showsWholeLinks(state) ? it.switch_bps || peakOf(it.seen_bps) != null : peakOf(stackOf(it)) > 0);
   const charted = new Set(answer.links.filter(hasChart).map((it) => it.link));
   const links = inOrder(answer.links.filter((it) => charted.has(it.link)));
@@ -131,13 +139,12 @@ function linkCards(answer, rows, state) {
     unwatched.size > 0 && h("p.card.card-head", {},
       h("span", {}, h("span.dot.warn"), `No probe data in this time for ${[...unwatched].map(format.linkName).join(", ")}.`),
       h("a.end.muted", { href: href({ view: "fleet" }) }, "See the fleet")),
-    h("div.pairs", { class: links.length <= 2 && "few" }, links.map((link) => linkCard(link, answer, rows, state))),
+    h("div.pairs", { class: links.length <= 2 && "few" }, links.map((link) => linkCard(link, answer, rows, context))),
   ];
 }
 
 function ownersCard(answer, rows, state) {
   const total = answer.totals.bytes;
-  const ownerless = Object.values(answer.reasons).reduce((sum, bytes) => sum + bytes, 0);
   const step = format.duration(answer.step_seconds * format.SECOND);
   const name = (row) => h(row.href ? "a" : "span", { href: row.href, class: row.blank && "muted", title: row.name }, row.name);
   const key = (kind, text) => h("span", {}, h(`span.key.${kind}`), text);
@@ -148,7 +155,7 @@ function ownersCard(answer, rows, state) {
   return card(
     [
       h("h2", {}, `Top by ${state.by.join(" and ")}`),
-      muted(`${format.percent(total - ownerless, total)} has an owner`),
+      muted(`${format.percent(total - ownerlessBytes(answer), total)} has an owner`),
       state.more && h("a.muted", { href: href({ more: false }) }, `show only ${OWNER_COLOURS}`),
       h("span.end.legend", {}, key("switch", "switch counter"), key("capacity", "capacity"), key("episode", "link full")),
     ],
@@ -189,6 +196,6 @@ export const traffic = {
     const hasSwitch = answer.links.some((link) => link.switch_bps);
 
     if (!answer.totals.bytes && (state.where.length || !(answer.start || hasSwitch))) return noTraffic(context);
-    return [linkCards(answer, rows, state), ownersCard(answer, rows, state)];
+    return [linkCards(answer, rows, context), ownersCard(answer, rows, state)];
   },
 };

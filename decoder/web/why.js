@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { action, bar, card, empty, errors, figures, muted, noTraffic, table } from "./parts.js";
 import { plotArea } from "./plot.js";
-import { href, nextGrouping } from "./state.js";
+import { conditionsOf, grainOf, href, nextGrouping, roundOut, timesOf } from "./state.js";
 
 const ENDS_NAMED = 2;
 
@@ -17,18 +17,18 @@ function ends(listed, count) {
 }
 
 /** The traffic view of an episode and the time around it. */
-function trafficHref({ link, direction, timeline }, conditions) {
+function trafficHref({ link, direction, timeline }, conditions, info) {
   const where = [`link=${link ?? ""}`, `direction=${direction ?? ""}`, ...conditions];
-  const fixed = { since: Date.parse(timeline.start), until: Date.parse(timeline.end) };
+  const range = { since: Date.parse(timeline.start), until: Date.parse(timeline.end) };
 
-  return href({ view: "traffic", where, by: nextGrouping(where), fixed });
+  return href({ view: "traffic", where, by: nextGrouping(where), fixed: timesOf(roundOut(range, grainOf(range, info))) });
 }
 
-function moversTable(episode) {
+function moversTable(episode, info) {
   const movers = [...episode.grew, ...episode.shrank].map((it) => ({ ...it, change_bps: change(it), classes: "opens" }));
   const largest = Math.max(...movers.map((it) => Math.abs(it.change_bps)));
   const owner = (it) =>
-    h("a", { href: trafficHref(episode, [it.reason ? `reason=${it.reason}` : `user=${it.user ?? ""}`]) },
+    h("a", { href: trafficHref(episode, conditionsOf(it, [it.reason ? "reason" : "user"]), info) },
       it.reason ? `unattributed (${it.reason})` : format.value("user", it.user));
 
   return movers.length > 0 && table(
@@ -48,7 +48,7 @@ function moversTable(episode) {
   );
 }
 
-function episodeCard(episode) {
+function episodeCard(episode, { state, info }) {
   const { timeline } = episode;
   const since = Date.parse(timeline.start);
   const name = `${format.linkName(episode.link)} ${episode.direction ?? ""}`;
@@ -58,7 +58,7 @@ function episodeCard(episode) {
       h("h2", {}, name),
       episode.utilization != null && h("span.pill", {}, `${format.percent(episode.utilization, 1, 0)} full`),
       muted(format.periodOf(episode)),
-      h("a.button.end", { href: trafficHref(episode, []) }, "Show by owner"),
+      h("a.button.end", { href: trafficHref(episode, [], info) }, "Show by owner"),
     ],
     h("div.story", {},
       h("div.sentences", {}, episode.sentences.map((sentence) => h("p", {}, sentence))),
@@ -71,8 +71,9 @@ function episodeCard(episode) {
         switchRates: null,
         capacity: episode.speed_bps,
         episodes: [{ since: Date.parse(episode.start), until: Date.parse(episode.end) }],
+        grainOf: (range) => grainOf(range, info, state),
       })),
-    moversTable(episode),
+    moversTable(episode, info),
   );
 }
 
@@ -98,7 +99,7 @@ export const why = {
   render(answer, context) {
     const latestFirst = [...answer.episodes].sort((a, b) => Date.parse(b.start) - Date.parse(a.start));
 
-    if (latestFirst.length) return latestFirst.map(episodeCard);
+    if (latestFirst.length) return latestFirst.map((episode) => episodeCard(episode, context));
     if (!answer.peaks.length) return noTraffic(context);
     return [
       empty(

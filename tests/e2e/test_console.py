@@ -7,29 +7,13 @@ from selenium.webdriver import Keys
 
 from incident import EPOCH, STALL
 from support import programs
-from support.browser import browser
+from support.browser import chromium, page, shown_bytes  # noqa: F401 (fixtures)
 from support.collector import collector
 from support.scene import Scene, socket, stream
 from support.stall import collected_incident
 
 NY_OUT = 2  # of the charts
 CLIENT, SERVER = "10.1.0.1:40000", "10.2.0.1:873"
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with browser() as page:
-        yield page
-
-
-@pytest.fixture
-def page(chromium):
-    chromium.driver.get("about:blank")
-    chromium.complaints()
-    yield chromium
-    # Refusals are logged too, and so are the polls of a page whose collector has gone.
-    expected = ("/api/v1/", "Failed to load resource")
-    assert [line for line in chromium.complaints() if not all(part in line for part in expected)] == []
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +27,6 @@ def inputs(stall, page):
     """Opens the first screen, and gives the command line's arguments for the same data."""
     page.open(stall[0].url)
     return stall[2]
-
-
-def shown_bytes(page):
-    return {name: row["Bytes"] for name, row in page.table().items() if name != "Total"}
 
 
 def reported_bytes(by, *args):
@@ -161,10 +141,8 @@ def test_chargeback_has_the_command_lines_numbers_and_file(page, inputs, stall, 
         assert shown["Bytes"] == row["bytes"]
         assert shown["Part in p95"] == pytest.approx(row["p95_bps"], abs=1)  # rates are summed in another order
 
-    page.driver.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
-    page.find("#download").click()
-    file = tmp_path / "chargeback-2026-03-02.csv"
-    programs.wait_until(lambda: file.exists() and file.stat().st_size, "the download")
+    file = page.download(tmp_path)
+    assert file.name == "chargeback_2026-03-02T140000Z_2026-03-02T140500Z.csv"
     assert file.read_text() == programs.run("probe-decode", "chargeback", stall[0].folder, "--format", "csv").stdout
 
 
@@ -204,14 +182,10 @@ def test_the_theme_is_kept_and_a_narrow_page_fits(page, inputs):
     page.find("#theme").click()
     assert background() == first
 
-    phone = {"width": 380, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-    page.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-    try:
+    with page.phone() as width:
         for key in "23451":
             page.press(key)
-            assert page.script("return document.documentElement.scrollWidth") <= phone["width"]
-    finally:
-        page.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+            assert page.script("return document.documentElement.scrollWidth") <= width
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import os
 import shutil
 import urllib.parse
 
+import pytest
 from selenium import webdriver
 from selenium.webdriver import ActionChains
 from selenium.webdriver.chrome.service import Service
@@ -27,6 +28,12 @@ LOCATE = """
     const [index, seconds, rate] = arguments, canvas = document.querySelectorAll("canvas")[index];
     const { scales } = Chart.getChart(canvas), box = canvas.getBoundingClientRect();
     return [box.left + scales.x.getPixelForValue(1000 * seconds), box.top + scales.y.getPixelForValue(rate)];
+"""
+
+HOLD = """
+    const [route] = arguments, { fetch } = window, released = new Promise((resolve) => (window.release = resolve));
+    window.fetch = (url, options) =>
+        (url.includes(route) ? released.then(() => fetch(url, options)) : fetch(url, options));
 """
 
 
@@ -80,6 +87,39 @@ class Page:
         actions.perform()
         self.settle()
 
+    def touch(self, chart, *places):
+        """Puts a finger on a chart, moves it through the places, and lifts it."""
+        points = [dict(zip("xy", self.script(LOCATE, chart, *place))) for place in places]
+        for kind, touches in ("touchStart", points[:1]), *(("touchMove", [it]) for it in points[1:]), ("touchEnd", []):
+            self.driver.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
+        self.settle()
+
+    def download(self, folder):
+        """Clicks the view's button, and returns the file."""
+        self.driver.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(folder)})
+        self.find("#download").click()
+        return wait_until(lambda: next((it for it in folder.glob("*.csv") if it.stat().st_size), None), "the download")
+
+    @contextlib.contextmanager
+    def holding(self, route):
+        """Requests for the route wait until the block ends, as with a slow collector."""
+        self.script(HOLD, f"api/v1/{route}")
+        yield
+        self.script("release()")
+        self.settle()
+
+    @contextlib.contextmanager
+    def phone(self, width=380):
+        command = self.driver.execute_cdp_cmd
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        command("Emulation.setDeviceMetricsOverride", screen)
+        command("Emulation.setTouchEmulationEnabled", {"enabled": True})
+        try:
+            yield width
+        finally:
+            command("Emulation.setTouchEmulationEnabled", {"enabled": False})
+            command("Emulation.clearDeviceMetricsOverride", {})
+
     def complaints(self):
         """What the browser has logged since the last call: exceptions, failed requests, breaches of policy."""
         return [entry["message"] for entry in self.driver.get_log("browser") if entry["level"] == "SEVERE"]
@@ -93,6 +133,27 @@ def browser():
     options.binary_location = chromium
     for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
         options.add_argument(flag)
+    options.accept_insecure_certs = True  # the tests' collectors sign their own
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(service=Service(chromedriver), options=options) as driver:
         yield Page(driver)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser() as page:
+        yield page
+
+
+@pytest.fixture
+def page(chromium):
+    chromium.driver.get("about:blank")
+    chromium.complaints()
+    yield chromium
+    # Refusals are logged too, and so are the polls of a page whose collector has gone.
+    expected = ("/api/v1/", "Failed to load resource")
+    assert [line for line in chromium.complaints() if not all(part in line for part in expected)] == []
+
+
+def shown_bytes(page):
+    return {name: row["Bytes"] for name, row in page.table().items() if name != "Total"}
