@@ -6,11 +6,13 @@ import pytest
 from selenium.webdriver import Keys
 
 from incident import EPOCH, STALL
-from support import programs
-from support.browser import chromium, page, shown_bytes  # noqa: F401 (fixtures)
+from support import browser, programs
+from support.browser import shown_bytes
 from support.collector import collector
 from support.scene import Scene, socket, stream
 from support.stall import collected_incident
+
+chromium, page = browser.chromium, browser.page  # fixtures
 
 NY_OUT = 2  # of the charts
 CLIENT, SERVER = "10.1.0.1:40000", "10.2.0.1:873"

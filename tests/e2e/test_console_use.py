@@ -7,11 +7,13 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 
 from incident import EPOCH, timestamp
-from support import clickhouse, programs
-from support.browser import chromium, page, shown_bytes  # noqa: F401 (fixtures)
+from support import browser, clickhouse, programs
+from support.browser import shown_bytes
 from support.collector import collector
 from support.scene import NY_LINK, SITES, Scene, socket, stream
 from support.server import READER, SENDER, UPLOAD, batch, serving, tls_options, token_options
+
+chromium, page = browser.chromium, browser.page  # fixtures
 
 SERVER = "10.2.0.1:873"
 ALICE, BOB, CAROL, NOBODY = (f"10.1.0.{host}:40000" for host in (1, 2, 3, 4))
@@ -46,7 +48,8 @@ def site(tmp_path_factory):
     ]
     with collector(scene.folder / "data", *scene.config) as running:
         agent = scene.folder / "agent.pb.zst"
-        agent.write_bytes(batch("away", start=EPOCH + BUSY_END - 10) + batch("away", start=EPOCH + GAP_END, sequence=241))
+        before, after = batch("away", start=EPOCH + BUSY_END - 10), batch("away", start=EPOCH + GAP_END, sequence=241)
+        agent.write_bytes(before + after)
         sampled = scene.spool(stream(GAP_END, END, BOB, SERVER, 1200, 100), "--sample", 4)
         running.post(scene.records(records), agent, scene.spool(busy), sampled)
         running.wait()
