@@ -45,7 +45,7 @@ struct command {
     const char *brief; /* for the list of commands */
     struct usage usage;
     unsigned traits;
-    int64_t lookback_ns;               /* it reads this much before --since */
+    int64_t lookback_ns, lookahead_ns; /* it reads this much before --since, and after --until */
     const struct option_spec *options; /* may be NULL */
     size_t options_size;
 

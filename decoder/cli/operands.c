@@ -84,6 +84,7 @@ static int add_data_folder(struct invocation *invocation, const struct command *
         range.start_ns = MAX_OF(range.start_ns, MIN_OF(view_extent(view).end_ns, range.end_ns) -
                                                     invocation->latest_ns);
     range.start_ns = MAX_OF(range.start_ns - command->lookback_ns, 0);
+    range.end_ns += MIN_OF(command->lookahead_ns, TIME_MAX - range.end_ns);
     return view_add_to_catalog(view, invocation->catalog, range, err);
 }
 

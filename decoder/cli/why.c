@@ -121,7 +121,7 @@ static void print_movers(const struct why *why, const struct episode *episode)
     for (size_t i = 0; (mover = mover_at(why, episode, i)); i++) {
         const double change_bps = mover_change_bps(mover);
 
-        table_add_text(&table, change_bps > 0 ? "grew" : "shrank");
+        table_add_text(&table, change_bps > 0 ? "grew" : mover->squeezed ? "squeezed" : "shrank");
         if (mover->key.reason)
             table_add_cell(&table, "(%s)", reason_name(mover->key.reason));
         else
@@ -160,6 +160,10 @@ static void print_episode(const struct why *why, const struct episode *episode)
 
 static void print_no_episodes(const struct why *why)
 {
+    if (!why->peaks.count && why->catalog->warnings->of_kind[WARNING_NO_TRAFFIC_DATA]) {
+        puts("There is no data for that time, so nothing says whether a link was full.");
+        return;
+    }
     printf("No link is known to have reached %g%% of its speed.\n", 100 * why->threshold);
     for (size_t i = 0; i < why->peaks.count; i++) {
         const struct why_peak *peak = map_item(&why->peaks, i);
@@ -222,6 +226,7 @@ const struct command why_command = {
         },
     .traits = USES_ROLLUPS | READS_INPUTS | LIMITS_ROWS,
     .lookback_ns = EPISODE_LOOKBACK_NS,
+    .lookahead_ns = EPISODE_LOOKAHEAD_NS,
     .options = options,
     .options_size = sizeof(struct why_options),
     .run = run,

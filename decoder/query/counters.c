@@ -90,8 +90,8 @@ static bool make_step(const struct counter_record *before, const struct counter_
            count_between(before->out_octets, after->out_octets, most, &step->octets[DIRECTION_OUT]);
 }
 
-struct counter_steps counter_steps_find(const struct catalog *catalog, name_id link,
-                                        struct span range)
+static struct counter_steps find_steps(const struct catalog *catalog, name_id link,
+                                       struct span range, bool warns)
 {
     const uint64_t speed_bps = link_speed_bps(catalog, link);
     const struct counter_record *readings = catalog->counters;
@@ -115,11 +115,23 @@ struct counter_steps counter_steps_find(const struct catalog *catalog, name_id l
         }
         before = i;
     }
-    if (left_out)
+    if (left_out && warns)
         warnings_add(
             catalog->warnings, WARNING_COUNTER_RESET,
             "link %s: the switch's counters restarted, or rose faster than the link's speed "
             "allows, at %zu of the readings, first at %s; that time is left out",
             link_label(catalog->names, link), left_out, time);
     return steps;
+}
+
+struct counter_steps counter_steps_find(const struct catalog *catalog, name_id link,
+                                        struct span range)
+{
+    return find_steps(catalog, link, range, true);
+}
+
+struct counter_steps counter_steps_find_quietly(const struct catalog *catalog, name_id link,
+                                                struct span range)
+{
+    return find_steps(catalog, link, range, false);
 }

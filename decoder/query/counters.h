@@ -25,6 +25,8 @@ enum { FCS_BYTES = 4, PREAMBLE_AND_GAP_BYTES = 20 };
 /* The link's steps that overlap `range`. Warns of those left out. Free `items`. */
 struct counter_steps counter_steps_find(const struct catalog *catalog, name_id link,
                                         struct span range);
+struct counter_steps counter_steps_find_quietly(const struct catalog *catalog, name_id link,
+                                                struct span range);
 
 /* The configured speed, else the one that the switch gave last, else 0. */
 uint64_t link_speed_bps(const struct catalog *catalog, name_id link);

@@ -40,6 +40,20 @@ struct span episode_find(const struct load_series *series, struct span range, do
     return episode;
 }
 
+struct span episode_aftermath(const struct load_series *series, struct span episode)
+{
+    return (struct span){episode.end_ns, episode.end_ns + (DIP_STEPS_MAX + 1) * series->step_ns};
+}
+
+/* One lower step shows no end: a capture's last interval counts whole, wherever it was cut. */
+bool episode_is_ongoing(const struct load_series *series, struct span episode)
+{
+    struct span after = episode_aftermath(series, episode);
+
+    after.start_ns += series->step_ns;
+    return load_average(series, after).seconds <= 0;
+}
+
 double load_peak(const struct load_series *series, struct span range)
 {
     const size_t after = load_seek(series, range.end_ns);

@@ -54,6 +54,20 @@ static struct load_series *describe(const struct loads *loads, struct load_serie
     return series;
 }
 
+void loads_reopen(struct loads *loads)
+{
+    for (size_t i = 0; i < loads->series.count; i++) {
+        struct load_series *series = map_item(&loads->series, i);
+
+        for (size_t k = 0; series->described && k < series->points.count; k++) {
+            struct load_point *point = map_item(&series->points, k);
+
+            *point = (struct load_point){.start_ns = point->start_ns, .seen = point->seen};
+        }
+        series->described = false;
+    }
+}
+
 void loads_add(struct loads *loads, const struct share *shares, size_t count)
 {
     for (const struct share *share = shares; share < shares + count; share++) {
@@ -153,7 +167,7 @@ static size_t merge_within_step(const struct counter_steps *steps, size_t at, in
 
 void loads_add_switch(struct loads *loads, name_id link, struct span range)
 {
-    const struct counter_steps steps = counter_steps_find(loads->catalog, link, range);
+    const struct counter_steps steps = counter_steps_find_quietly(loads->catalog, link, range);
     struct counter_step step;
 
     for (size_t at = 0; at < steps.count;) {

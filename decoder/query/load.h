@@ -43,6 +43,9 @@ void loads_add_switch(struct loads *loads, name_id link, struct span range);
 /* Orders the series by link and direction, and their points by time. */
 void loads_finish(struct loads *loads);
 
+/* Takes back what the switches added, for when more time has been added since loads_finish. */
+void loads_reopen(struct loads *loads);
+
 static inline const struct load_point *load_point_at(const struct load_series *series, size_t index)
 {
     return map_item(&series->points, index);

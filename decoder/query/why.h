@@ -4,11 +4,14 @@
  */
 #pragma once
 
-#include "decoder/query/load.h"
+#include "decoder/query/load_history.h"
 
 #define WHY_THRESHOLD_DEFAULT 0.9
 
-enum { WHY_ENDS_LISTED = 5 };
+/* Growth or a squeeze is named if it is this part of the largest, and there is room. */
+#define WHY_NAMED_PART_MIN 0.25
+
+enum { WHY_ENDS_LISTED = 5, WHY_CAUSES_MAX = 3 };
 
 /* A machine, by its agent's name or else by its address. */
 struct why_end {
@@ -28,30 +31,63 @@ struct why_ends {
     bool more;    /* there were others, too small to be kept by name */
 };
 
+enum mover_set {
+    MOVERS_ALL,    /* whatever the conditions; of a store, only the largest */
+    MOVERS_CHOSEN, /* by conditions other than on link and direction, if there are any */
+    MOVERS_USERS,  /* summed over all that they ran, and exact */
+    MOVERS_SMALL,  /* all of a cause's, from whole minutes, where the largest leave much out */
+};
+
 /* An owner, summed over its hosts; or all that has no owner for one reason. */
 struct mover {
     struct mover_key {
         uint32_t episode;
+        uint32_t set;
         uint32_t reason;
         name_id user, program, job, service;
     } key;
     struct volume before, during;
+    uint64_t just_before_bytes, after_bytes; /* in the step before, and in the episode's `after` */
+    struct span last; /* the last step of the episode in which it moved anything */
+    uint64_t last_bytes;
     uint64_t named_bytes[2]; /* during the episode: of its hosts, and of its peers */
     double before_bps, during_bps, error_bps;
     struct why_ends hosts, peers; /* during the episode */
+    bool squeezed;
+};
+
+enum cause_field { CAUSE_PROGRAM, CAUSE_JOB, CAUSE_SERVICE, CAUSE_FIELDS };
+
+/* A user who grew, or a reason for having none. */
+struct cause {
+    size_t mover;                 /* an index, of one of MOVERS_USERS */
+    enum mover_set parts;         /* the movers that it is made of */
+    double kept_bps;              /* of its movers among MOVERS_ALL, before plus during */
+    name_id values[CAUSE_FIELDS]; /* each has most of the growth, or is NAME_NONE */
+    bool ran_more;                /* the user has other traffic than that with these values */
+    size_t job_count;             /* of those that grew */
+    double share;                 /* of all growth */
 };
 
 struct episode {
     const struct load_series *series;
     struct span span;
     struct span before; /* empty if no probe covers the time before */
+    struct span after;
+    bool ongoing;
     struct load_average load, load_before;
     uint64_t unattributed_bytes;
     double unattributed_bps;
 
     const struct mover **grew, **shrank; /* the largest change first */
     size_t grew_count, shrank_count;
-    double growth_bps; /* of all that grew */
+
+    /* No condition changes these. */
+    double growth_bps;                   /* of all users who grew */
+    struct cause causes[WHY_CAUSES_MAX]; /* the largest, and those near it */
+    size_t cause_count;
+    name_id service; /* the one that grew most, over all its users */
+    double service_share;
 };
 
 /* The fullest step of a link and direction. */
@@ -61,20 +97,17 @@ struct why_peak {
     double utilization;
 };
 
-enum { BY_INTERVAL, BY_HOUR, WHY_STEPS };
-
 struct why {
     struct catalog *catalog;
     const struct query *query;
     struct span range;
     double threshold;
-    struct loads loads[WHY_STEPS]; /* by the hour only where nothing finer is kept */
-    struct map peaks;              /* by link and direction */
-    struct episode *episodes;      /* the same, and by time */
+    struct load_history history;
+    struct map peaks;         /* by link and direction */
+    struct episode *episodes; /* the same, and by time */
     size_t episode_count, episode_capacity;
     struct map movers, ends;
     struct map episode_runs;
-    struct span scanned; /* by the current pass over movers */
 };
 
 /* It must be released even if this fails. */
@@ -88,6 +121,11 @@ int why_parse_threshold(const char *text, void *threshold, struct error *err);
 static inline double mover_change_bps(const struct mover *mover)
 {
     return mover->during_bps - mover->before_bps;
+}
+
+static inline const struct mover *cause_mover(const struct why *why, const struct cause *cause)
+{
+    return map_item(&why->movers, cause->mover);
 }
 
 /* Plain sentences, as an array of strings. */

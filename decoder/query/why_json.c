@@ -79,6 +79,8 @@ static json_t *movers_json(const struct why *why, const struct episode *episode,
                             rate_json(span_length(episode->before) ? mover->before_bps : NAN));
         json_object_set_new(object, "during_bps", rate_json(mover->during_bps));
         json_object_set_new(object, "error_bps", rate_json(mover->error_bps));
+        if (mover_change_bps(mover) < 0)
+            json_object_set_new(object, "squeezed", json_boolean(mover->squeezed));
         answer_put_number(object, "host_count", mover->hosts.count);
         json_object_set_new(object, "more_hosts", json_boolean(mover->hosts.more));
         json_object_set_new(object, "hosts", ends_json(names, &mover->hosts));
@@ -88,6 +90,29 @@ static json_t *movers_json(const struct why *why, const struct episode *episode,
         json_array_append_new(list, object);
     }
     return list;
+}
+
+static json_t *cause_json(const struct why *why, const struct episode *episode)
+{
+    if (!episode->cause_count)
+        return json_null();
+
+    const struct names *names = why->catalog->names;
+    const struct cause *cause = episode->causes;
+    const struct mover *user = cause_mover(why, cause);
+    json_t *object = json_object();
+
+    answer_put_text(object, "user", names_text(names, user->key.user));
+    answer_put_text(object, "program", names_text(names, cause->values[CAUSE_PROGRAM]));
+    answer_put_text(object, "job", names_text(names, cause->values[CAUSE_JOB]));
+    answer_put_number(object, "job_count", cause->job_count);
+    answer_put_text(object, "service", names_text(names, cause->values[CAUSE_SERVICE]));
+    answer_put_text(object, "reason", reason_name(user->key.reason));
+    json_object_set_new(object, "share", json_real(round(1e4 * cause->share) / 1e4));
+    json_object_set_new(object, "before_bps",
+                        rate_json(span_length(episode->before) ? user->before_bps : NAN));
+    json_object_set_new(object, "during_bps", rate_json(user->during_bps));
+    return object;
 }
 
 static json_t *series_json(const struct why *why, const struct load_series *series)
@@ -123,12 +148,14 @@ static json_t *episode_json(const struct why *why, const struct episode *episode
                             utilization_json(episode->series, episode->load_before.occupied_bps));
     }
     answer_put_span(object, episode->span);
+    json_object_set_new(object, "ongoing", json_boolean(episode->ongoing));
     json_object_set_new(object, "utilization",
                         utilization_json(episode->series, episode->load.occupied_bps));
     json_object_set_new(object, "before", before);
     json_object_set_new(object, "seen_bps", rate_json(episode->load.seen_bps));
     json_object_set_new(object, "unattributed_bps", rate_json(episode->unattributed_bps));
     json_object_set_new(object, "unseen_bps", rate_json(episode->load.unseen_bps));
+    json_object_set_new(object, "cause", cause_json(why, episode));
     json_object_set_new(object, "sentences", episode_sentences(why, episode));
     json_object_set_new(object, "grew",
                         movers_json(why, episode, episode->grew, episode->grew_count));

@@ -5,11 +5,10 @@
 #include "decoder/query/counters.h"
 #include "decoder/query/why.h"
 
-/* Growth or a squeeze is named if it is this part of the largest, and there is room. */
-#define NAMED_PART_MIN 0.25
-enum { NAMED_MAX = 3, ENDS_NAMED_MAX = 3 };
+enum { SQUEEZED_NAMED_MAX = 3, ENDS_NAMED_MAX = 3 };
 
 struct teller {
+    const struct why *why;
     const struct names *names;
     const struct episode *episode;
     json_t *sentences;
@@ -93,8 +92,9 @@ static void tell_load(struct teller *teller)
 
     fprintf(begin(teller), "%s ", link_label(teller->names, series->key.link));
     if (series->speed_bps) {
-        fprintf(teller->out, "was full%s for %s, at %.0f%%", ways[series->key.direction],
+        fprintf(teller->out, "was full%s for %s%s, at %.0f%%", ways[series->key.direction],
                 duration_format(span_length(episode->span), length),
+                episode->ongoing ? " and still was when the data ends" : "",
                 100 * episode->load.occupied_bps / speed_bps);
         tell_rate(teller, " of ", speed_bps);
         if (span_length(episode->before))
@@ -110,27 +110,46 @@ static void tell_load(struct teller *teller)
     end(teller);
 }
 
-static size_t count_named(const struct mover **movers, size_t count)
+/* The rates that follow are of all that the user ran, which must not be taken for one program's. */
+static void tell_user(const struct teller *teller, const struct cause *cause)
 {
-    size_t named = 0;
+    struct mover_key key = cause_mover(teller->why, cause)->key;
 
-    while (named < MIN_OF(count, NAMED_MAX) &&
-           mover_change_bps(movers[named]) / mover_change_bps(movers[0]) >= NAMED_PART_MIN)
-        named++;
-    return named;
+    key.program = cause->values[CAUSE_PROGRAM];
+    key.job = cause->values[CAUSE_JOB];
+    key.service = cause->values[CAUSE_SERVICE];
+
+    const bool is_part = cause->ran_more && (key.program || key.job || key.service);
+
+    if (is_part) {
+        tell_owner(teller, key.user, NAME_NONE);
+        fputs(", mostly through ", teller->out);
+        if (key.service || key.program)
+            fprintf(teller->out, "%s%s", key.service ? "the service " : "",
+                    names_text(teller->names, key.service ?: key.program));
+        if (key.job)
+            fprintf(teller->out, key.service || key.program ? " (job %s)" : "job %s",
+                    names_text(teller->names, key.job));
+    } else {
+        tell_mover(teller, &key);
+    }
+    if (!key.job && cause->job_count > 1)
+        fprintf(teller->out, " (%zu jobs)", cause->job_count);
+    if (is_part)
+        fputc(',', teller->out);
 }
 
-static void tell_cause(struct teller *teller, const struct mover *mover, const char *opening)
+static void tell_cause(struct teller *teller, const struct cause *cause, const char *opening)
 {
     const struct episode *episode = teller->episode;
+    const struct mover *mover = cause_mover(teller->why, cause);
 
     fputs(opening, begin(teller));
-    tell_mover(teller, &mover->key);
+    tell_user(teller, cause);
     if (span_length(episode->before)) {
         tell_rate(teller, " grew from ", mover->before_bps);
         tell_rate(teller, " to ", mover->during_bps);
-        fprintf(teller->out, ", which is %.0f%% of all growth",
-                100 * mover_change_bps(mover) / episode->growth_bps);
+        fprintf(teller->out, ", which is %.0f%% of all growth", 100 * cause->share);
     } else {
         tell_rate(teller, " moved ", mover->during_bps);
     }
@@ -150,7 +169,7 @@ static void tell_cause(struct teller *teller, const struct mover *mover, const c
 static void tell_causes(struct teller *teller)
 {
     const struct episode *episode = teller->episode;
-    const size_t named = count_named(episode->grew, episode->grew_count);
+    const size_t named = episode->cause_count;
 
     if (!episode->load.seen_bps)
         fputs("No probe saw this traffic, so nothing says whose it was", begin(teller));
@@ -164,52 +183,43 @@ static void tell_causes(struct teller *teller)
         end(teller);
 
     for (size_t i = 0; i < named; i++)
-        tell_cause(teller, episode->grew[i],
+        tell_cause(teller, &episode->causes[i],
                    i > 0                           ? "Also: "
                    : !span_length(episode->before) ? "The largest: "
                    : named > 1                     ? "The main cause: "
                                                    : "The cause: ");
 }
 
-/* A service's users are rows of their own, so it is weighed as a whole here. */
 static void tell_service(struct teller *teller)
 {
     const struct episode *episode = teller->episode;
-    name_id largest = NAME_NONE;
-    double largest_bps = 0;
+    const double part = episode->service_share;
 
-    for (size_t i = 0; i < episode->grew_count; i++) {
-        const name_id service = episode->grew[i]->key.service;
-        double bps = 0;
-
-        for (size_t k = 0; service && k < episode->grew_count; k++)
-            bps +=
-                episode->grew[k]->key.service == service ? mover_change_bps(episode->grew[k]) : 0;
-        if (bps > largest_bps) {
-            largest = service;
-            largest_bps = bps;
-        }
-    }
-
-    const double part = largest_bps / episode->growth_bps;
     if (part < 0.1)
         fputs("No known service was responsible", begin(teller));
     else
         fprintf(begin(teller), "The known service %s was %sresponsible, with %.0f%% of the %s",
-                names_text(teller->names, largest), part > 0.5 ? "" : "partly ", 100 * part,
-                span_length(episode->before) ? "growth" : "traffic");
+                names_text(teller->names, episode->service), part > 0.5 ? "" : "partly ",
+                100 * part, span_length(episode->before) ? "growth" : "traffic");
     end(teller);
 }
 
 static void tell_squeezed(struct teller *teller)
 {
     const struct episode *episode = teller->episode;
+    double largest_bps = 0;
 
-    for (size_t i = 0; i < count_named(episode->shrank, episode->shrank_count); i++) {
+    for (size_t i = 0, named = 0; i < episode->shrank_count && named < SQUEEZED_NAMED_MAX; i++) {
+        const struct mover *mover = episode->shrank[i];
+
+        if (!mover->squeezed || -mover_change_bps(mover) < WHY_NAMED_PART_MIN * largest_bps)
+            continue;
+        if (!named++)
+            largest_bps = -mover_change_bps(mover);
         fputs("Squeezed: ", begin(teller));
-        tell_mover(teller, &episode->shrank[i]->key);
-        tell_rate(teller, " fell from ", episode->shrank[i]->before_bps);
-        tell_rate(teller, " to ", episode->shrank[i]->during_bps);
+        tell_mover(teller, &mover->key);
+        tell_rate(teller, " fell from ", mover->before_bps);
+        tell_rate(teller, " to ", mover->during_bps);
         end(teller);
     }
 }
@@ -240,11 +250,11 @@ static void tell_unexplained(struct teller *teller)
 json_t *episode_sentences(const struct why *why, const struct episode *episode)
 {
     struct teller teller = {
-        .names = why->catalog->names, .episode = episode, .sentences = json_array()};
+        .why = why, .names = why->catalog->names, .episode = episode, .sentences = json_array()};
 
     tell_load(&teller);
     tell_causes(&teller);
-    if (episode->grew_count)
+    if (episode->cause_count)
         tell_service(&teller);
     tell_squeezed(&teller);
     tell_unexplained(&teller);

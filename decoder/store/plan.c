@@ -16,7 +16,8 @@ struct plan_need plan_need_of_scan(const struct scan *scan, enum fact_kind kind)
         .columns = kind == FACT_SHARE ? scan->needed & ~time : 0,
         .by_time = kind == FACT_LOAD || (kind == FACT_SHARE && scan->needed & time),
         .step_ns = scan->step_ns,
-        .edges = kind == FACT_TALLY || kind == FACT_MOVER ? scan->edges : NULL,
+        .edges =
+            kind == FACT_TALLY || kind == FACT_MOVER || kind == FACT_SHARE ? scan->edges : NULL,
         .longest_ns = TIME_MAX,
     };
 }
