@@ -24,6 +24,7 @@ struct journal {
     size_t rows_max;
     size_t added; /* since duplicates were last merged */
     uint64_t lost;
+    uint32_t held[QUOTAS]; /* rows, by their quota */
 };
 
 struct journal *journal_new(size_t rows_max)
@@ -93,9 +94,23 @@ static void rows_merge(struct rows *rows)
     rows->count = kept + 1;
 }
 
-static bool is_full(const struct journal *journal)
+static bool has_room(const struct journal *journal, const struct row *row)
 {
-    return journal->uses.count + journal->reads.count >= journal->rows_max;
+    return quota_has_room(journal->held[row->activity.quota],
+                          journal->uses.count + journal->reads.count, journal->rows_max);
+}
+
+static void merge_duplicates(struct journal *journal)
+{
+    struct rows *const lists[] = {&journal->uses, &journal->reads};
+
+    memset(journal->held, 0, sizeof journal->held);
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        rows_merge(lists[i]);
+        for (size_t k = 0; k < lists[i]->count; k++)
+            journal->held[lists[i]->items[k].activity.quota]++;
+    }
+    journal->added = 0;
 }
 
 void journal_add(struct journal *journal, const struct activity_key *key,
@@ -107,17 +122,15 @@ void journal_add(struct journal *journal, const struct activity_key *key,
     row.tuple.echo_id = 0;
 
     /* A busy socket comes again with each drain. Merging is slow, so it must be worth it. */
-    if (is_full(journal) && journal->added > journal->rows_max / 8) {
-        rows_merge(&journal->uses);
-        rows_merge(&journal->reads);
-        journal->added = 0;
-    }
-    if (is_full(journal)) {
+    if (!has_room(journal, &row) && journal->added > journal->rows_max / 32)
+        merge_duplicates(journal);
+    if (!has_room(journal, &row)) {
         journal->lost++;
         return;
     }
     rows_add(memcmp(&row.tuple, &unknown, sizeof unknown) ? &journal->uses : &journal->reads, &row);
     journal->added++;
+    journal->held[row.activity.quota]++;
 }
 
 /* The rows of merged `reads` that are from this socket. */
@@ -257,5 +270,6 @@ struct socket_record *journal_take_records(struct journal *journal, const struct
     }
     rows_clear(uses);
     rows_clear(&journal->reads);
+    memset(journal->held, 0, sizeof journal->held);
     return records;
 }

@@ -10,7 +10,7 @@
 
 struct journal;
 
-/* It holds at most `rows_max` pairs of tuple and owner, and counts the rest as lost. */
+/* It holds at most `rows_max` pairs of tuple and owner, within their quotas. The rest are lost. */
 struct journal *journal_new(size_t rows_max);
 void journal_free(struct journal *journal);
 

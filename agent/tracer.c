@@ -71,6 +71,8 @@ static int open_programs(struct tracer *tracer, const struct tracer_settings *se
         return error_set(err, "cannot open the built-in eBPF programs: %m");
     bpf->rodata->interval_ns = (uint64_t)settings->interval_ns;
     bpf->rodata->confining_cgroup_id = settings->cgroup->id;
+    bpf->rodata->activities_max = tracer->activities_max;
+    bpf->rodata->owners_max = tracer->owners_max;
     if (getrandom(&bpf->rodata->same_site_seed, sizeof bpf->rodata->same_site_seed, 0) < 0)
         return error_set(err, "cannot get random bytes: %m");
     bpf->bss->wall_offset_ns = (uint64_t)settings->wall_offset_ns;
@@ -299,6 +301,8 @@ int tracer_drain(struct tracer *tracer, const struct tracer_visitor *visitor, st
                                        drain_table(activities, visit_activity, visitor, err)))
         return -1;
     bpf->bss->activity_count[set] = bpf->bss->owner_count[set] = 0;
+    memset(bpf->bss->activities_held[set], 0, sizeof bpf->bss->activities_held[set]);
+    memset(bpf->bss->owners_held[set], 0, sizeof bpf->bss->owners_held[set]);
     return 0;
 }
 

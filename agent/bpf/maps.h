@@ -7,6 +7,7 @@
 /* Set before loading. */
 const volatile __u64 interval_ns = 1;
 const volatile __u64 confining_cgroup_id; /* 0: the whole host */
+const volatile __u32 activities_max = 1, owners_max = 1;
 
 /* Written by user space. */
 volatile __u64 wall_offset_ns; /* wall time less monotonic time */
@@ -15,6 +16,7 @@ volatile __u32 sites_edition; /* changes with a reload */
 
 /* Read by user space. */
 __u64 activity_count[GENERATIONS], owner_count[GENERATIONS];
+__u32 activities_held[GENERATIONS][QUOTAS], owners_held[GENERATIONS][QUOTAS];
 __u64 lost[LOSS_SLOTS];
 
 enum { JIFFY_MAX_NS = 10 * 1000 * 1000 };
@@ -118,6 +120,13 @@ static __always_inline __u64 hash_step(__u64 hash, __u64 word)
     return hash ^ hash >> 32;
 }
 
+static __always_inline __u32 quota_of(const struct owner *owner)
+{
+    const __u64 *program = (const __u64 *)owner->program;
+
+    return hash_step(hash_step(hash_step(0, owner->uid), program[0]), program[1]) % QUOTAS;
+}
+
 /* Every activity's owner is in the same generation, so user space needs no memory of its own. */
 static __always_inline bool publish_owner(__u32 set, const struct owner_key *key,
                                           const struct owner *owner)
@@ -129,12 +138,18 @@ static __always_inline bool publish_owner(__u32 set, const struct owner_key *key
     if (bpf_map_lookup_elem(table, key))
         return true;
 
+    __u32 *held = &owners_held[set % GENERATIONS][quota_of(owner)];
+
+    if (!quota_has_room(*held, owner_count[set % GENERATIONS], owners_max))
+        return false;
+
     /* A socket's copy is torn while another CPU hands the socket over; this one never is. */
     const struct owner *recent = bpf_map_lookup_elem(&recent_owners, &key->id);
 
     if (bpf_map_update_elem(table, key, recent ? recent : owner, BPF_NOEXIST))
         return bpf_map_lookup_elem(table, key);
     __sync_fetch_and_add(&owner_count[set % GENERATIONS], 1);
+    __sync_fetch_and_add(held, 1);
     return true;
 }
 
@@ -160,11 +175,16 @@ static __noinline bool book(const struct tuple *tuple, const struct owner *owner
     struct activity *activity = bpf_map_lookup_elem(table, &key);
 
     if (!activity) {
-        const struct activity fresh = {.first_ns = now_ns, .last_ns = now_ns};
+        const __u32 quota = quota_of(owner);
+        const struct activity fresh = {.first_ns = now_ns, .last_ns = now_ns, .quota = quota};
+        __u32 *held = &activities_held[set % GENERATIONS][quota];
 
-        if (publish_owner(set, &key.owner, owner) &&
-            !bpf_map_update_elem(table, &key, &fresh, BPF_NOEXIST))
+        if (quota_has_room(*held, activity_count[set % GENERATIONS], activities_max) &&
+            publish_owner(set, &key.owner, owner) &&
+            !bpf_map_update_elem(table, &key, &fresh, BPF_NOEXIST)) {
             __sync_fetch_and_add(&activity_count[set % GENERATIONS], 1);
+            __sync_fetch_and_add(held, 1);
+        }
         activity = bpf_map_lookup_elem(table, &key);
     }
     if (!activity) {

@@ -69,8 +69,21 @@ struct activity {
     __u64 first_ns, last_ns; /* wall time */
     __u64 sent, received;    /* payload */
     __u32 side;              /* enum side */
-    __u32 evidence;          /* enum evidence */
+    __u16 evidence;          /* enum evidence */
+    __u16 quota;             /* the one that its owner draws on, below QUOTAS */
 };
+
+/*
+ * All processes of one user and program, by a hash, draw on one quota of each table. It is a
+ * multiple of the room that is left, so a scan that would fill a table stops at seven eighths of
+ * it, a second at seven eighths of the rest, and whoever has few entries still finds room.
+ */
+enum { QUOTAS = 4096, QUOTA_PER_FREE_ENTRY = 7 };
+
+static inline int quota_has_room(__u64 held, __u64 table_count, __u64 table_size)
+{
+    return table_count < table_size && held < QUOTA_PER_FREE_ENTRY * (table_size - table_count);
+}
 
 /* There are two sets of tables: the kernel fills one while user space empties the other. */
 enum { GENERATIONS = 2 };

@@ -306,6 +306,19 @@ def churn(address, port, count):
             client.send(b"x")
 
 
+def scan(address, _, count):
+    """One datagram to each of `count` ports, from one socket."""
+    with socket.socket(family(address), socket.SOCK_DGRAM) as client:
+        for port in range(int(count)):
+            client.sendto(b"x", (address, 20000 + port))
+
+
+def forking_scan(address, _, count):
+    """Likewise, each from a process of its own."""
+    for _ in range(int(count)):
+        as_user(os.getuid(), lambda: scan(address, None, 1))
+
+
 def together(*commands):
     """Runs several of these functions, each given as one word, for the price of one interpreter's start."""
     for name, *arguments in map(str.split, commands):

@@ -138,8 +138,24 @@ static void rows_past_the_limit_are_counted(void **state)
     (void)state;
     for (int port = 1; port <= ROWS_MAX + 10; port++)
         add(port, 0, QUANT1, (struct activity){.sent = 1});
-    assert_int_equal(take(), ROWS_MAX);
-    assert_int_equal(journal_lost(journal), 10);
+    assert_int_equal(take(), ROWS_MAX * 7 / 8);
+    assert_int_equal(journal_lost(journal), ROWS_MAX / 8 + 10);
+}
+
+/* The other owner's socket comes again with each drain, far more often than there is room. */
+static void a_scan_leaves_room_for_other_owners(void **state)
+{
+    uint64_t sent = 0;
+
+    (void)state;
+    for (int port = 2; port < 1000; port++) {
+        add(port, 0, QUANT2, (struct activity){.sent = 1, .quota = QUANT2});
+        if (port >= 500)
+            add(1, 0, QUANT1, (struct activity){.sent = 1000, .quota = QUANT1});
+    }
+    for (size_t i = take(); i--;)
+        sent += records[i].pid == QUANT1 ? records[i].sent : 0;
+    assert_int_equal(sent, 500 * 1000);
 }
 
 static void root_is_the_login_user_behind_it(void **state)
@@ -173,6 +189,7 @@ int main(void)
         TEST(arrivals_go_to_their_own_sockets_readers),
         TEST(repeats_take_no_room),
         TEST(rows_past_the_limit_are_counted),
+        TEST(a_scan_leaves_room_for_other_owners),
         TEST(root_is_the_login_user_behind_it),
         TEST(a_directory_that_hangs_gives_the_uid),
     };
