@@ -406,14 +406,21 @@ const char *duration_format(int64_t duration_ns, char text[TIME_TEXT_SIZE])
                                         : "0s");
 
     /* From days on: "30d" reads better than "4w2d". */
-    for (size_t i = 1; i < COUNT_OF(duration_units); i++) {
-        const uint64_t unit_ns = (uint64_t)duration_units[i].ns;
-        const uint64_t count = left_ns / unit_ns;
+    for (size_t i = 1; left_ns; i++) {
+        const uint64_t unit_ns = (uint64_t)duration_units[i].ns, count = left_ns / unit_ns;
+        const bool is_last = unit_ns <= NS_PER_SECOND && (count > 0 || size > (duration_ns < 0));
 
-        if (count > 0)
-            size += snprintf(text + size, (size_t)(TIME_TEXT_SIZE - size), "%" PRIu64 "%s", count,
-                             duration_units[i].names[0]);
+        if (!count && !is_last)
+            continue;
+        size += snprintf(text + size, (size_t)(TIME_TEXT_SIZE - size), "%" PRIu64, count);
         left_ns %= unit_ns;
+        /* Seconds and less take decimals: "36.028s", not "36s28ms". */
+        if (is_last && left_ns)
+            text[size++] = '.';
+        for (; is_last && left_ns; left_ns = left_ns * 10 % unit_ns)
+            text[size++] = (char)('0' + left_ns * 10 / unit_ns);
+        size += snprintf(text + size, (size_t)(TIME_TEXT_SIZE - size), "%s",
+                         duration_units[i].names[0]);
     }
     return text;
 }

@@ -11,6 +11,9 @@
 
 enum { COLUMN_GAP = 2, BAR_CELLS = 20, EIGHTHS = 8 };
 
+/* A wider cell is printed whole, and moves only the rest of its own row. */
+enum { ALIGNED_WIDTH_MAX = 64 };
+
 struct table_column {
     enum alignment alignment;
     size_t width;
@@ -29,7 +32,8 @@ void table_add_text(struct table *table, const char *text)
     char *cell = text_printable(text ? text : "-");
     const size_t width = text_width(cell);
 
-    column->width = MAX_OF(column->width, width);
+    if (width <= ALIGNED_WIDTH_MAX)
+        column->width = MAX_OF(column->width, width);
     table->cells =
         memory_reserve(table->cells, &table->cell_capacity, table->cell_count + 1, sizeof cell);
     table->cells[table->cell_count++] = cell;
@@ -111,7 +115,7 @@ static void print_row(const struct table *table, char *const *cells, FILE *out)
 
     for (size_t i = 0; i < table->column_count; i++) {
         const struct table_column *column = &table->columns[i];
-        const size_t padding = column->width - text_width(cells[i]);
+        const size_t padding = column->width - MIN_OF(column->width, text_width(cells[i]));
 
         spaces += column->alignment == ALIGN_RIGHT ? padding : 0;
         if (*cells[i]) {

@@ -103,6 +103,13 @@ def test_without_a_configuration_all_traffic_counts_and_sites_are_null(scene):
     assert programs.bytes_by("src_site,link,direction", scene.capture(PACKETS)) == {(None, None, None): 86000}
 
 
+def test_a_long_name_is_whole_and_widens_only_its_own_row(scene):
+    inputs = [scene.inputs[0], scene.records([{**RECORDS[0], "program": "x" * 4000}, *RECORDS[1:]])]
+    lines = scene.run(*inputs, "--by", "program,user").stdout.splitlines()
+    (wide,) = [line for line in lines if len(line) > 120]
+    assert wide.split()[:2] == ["x" * 4000, "quant1"]
+
+
 def test_users_text_stays_text(scene):
     name = '=cmd|"x",\n\x1b[2J'
     inputs = [scene.inputs[0], scene.records([{**RECORDS[0], "program": name}]), "--by", "program"]

@@ -14,6 +14,7 @@ unit_tests += {'daemon': [common_dep, fake_clock_dep]}
 unit_tests += {'log': [common_dep, fake_clock_dep]}
 unit_tests += {'names': [common_dep]}
 unit_tests += {'options': [common_dep]}
+unit_tests += {'prometheus': [common_dep]}
 unit_tests += {'sites': [common_dep]}
 unit_tests += {'timestamp': [common_dep]}
 unit_tests += {'units': [common_dep]}

@@ -51,6 +51,21 @@ TEST(wrong_times_name_the_cause)
     }
 }
 
+TEST(a_duration_has_no_unit_below_seconds_beside_a_larger_one)
+{
+    static const char *const texts[] = {"0s",    "36.028s", "1m4.338s",    "1m0.5s",
+                                        "1h30m", "30d",     "1d1s",        "250ms",
+                                        "1.5ms", "7ns",     "1.000000001s"};
+    char text[TIME_TEXT_SIZE];
+    int64_t duration_ns;
+
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        assert_int_equal(duration_parse(texts[i], &duration_ns, &err), 0);
+        assert_string_equal(duration_format(duration_ns, text), texts[i]);
+    }
+    assert_string_equal(duration_format(-250 * NS_PER_MS, text), "-250ms");
+}
+
 /* time_format() uses the C library's calendar, so this checks ours against it. */
 TEST(printed_times_and_durations_read_back)
 {
@@ -110,6 +125,7 @@ int main(void)
         cmocka_unit_test(every_spelling_gives_the_same_time),
         cmocka_unit_test(wrong_times_name_the_cause),
         cmocka_unit_test(printed_times_and_durations_read_back),
+        cmocka_unit_test(a_duration_has_no_unit_below_seconds_beside_a_larger_one),
         cmocka_unit_test(the_sized_parser_agrees_with_the_general_one),
         cmocka_unit_test(durations_take_fractions_and_refuse_the_absurd),
     };
