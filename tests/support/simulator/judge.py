@@ -19,8 +19,8 @@ WHOLE = 0, LENGTH_S
 LINK_FAULTS = MIRROR_FAULTS + PROBE_FAULTS
 NOT_SEEN = {"probe-passed-over", "no-whole-observer"}
 WARNINGS = {
-    **dict.fromkeys(("dead", "lossy", "one-way"), NOT_SEEN | {"poor-mirror", "one-way-mirror"}),
-    "doubled": NOT_SEEN | {"poor-mirror", "duplicate-frames"},
+    **dict.fromkeys(("dead", "lossy", "one-way"), NOT_SEEN | {"lossy-mirror", "one-way-mirror"}),
+    "doubled": NOT_SEEN | {"lossy-mirror", "duplicate-frames"},
     "late-probe": NOT_SEEN | {"gap", "no-traffic-data"},
     "lost-probe": NOT_SEEN | {"gap"},
     "dropping-probe": NOT_SEEN | {"dropped-frames"},
