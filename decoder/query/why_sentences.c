@@ -82,6 +82,14 @@ static void tell_ends(const struct teller *teller, const char *before, const str
         fputs(named ? ", among others" : "hosts that are not kept by name", teller->out);
 }
 
+/* A shaper's burst, or a frame's time being a little off, puts a full link this far over. */
+#define FULL_LINK_MAX 1.02
+
+static double percent_of_speed(double bps, double speed_bps)
+{
+    return bps > speed_bps && bps <= FULL_LINK_MAX * speed_bps ? 100 : 100 * bps / speed_bps;
+}
+
 static void tell_load(struct teller *teller)
 {
     static const char *const ways[DIRECTION_COUNT] = {"", " inbound", " outbound", " in transit"};
@@ -95,11 +103,15 @@ static void tell_load(struct teller *teller)
         fprintf(teller->out, "was full%s for %s%s, at %.0f%%", ways[series->key.direction],
                 duration_format(span_length(episode->span), length),
                 episode->ongoing ? " and still was when the data ends" : "",
-                100 * episode->load.occupied_bps / speed_bps);
+                percent_of_speed(episode->load.occupied_bps, speed_bps));
         tell_rate(teller, " of ", speed_bps);
         if (span_length(episode->before))
             fprintf(teller->out, "; before, it was at %.0f%%",
-                    100 * episode->load_before.occupied_bps / speed_bps);
+                    percent_of_speed(episode->load_before.occupied_bps, speed_bps));
+        if (episode->load.occupied_bps > FULL_LINK_MAX * speed_bps)
+            fputs("; no link carries more than its speed, so check `speed`, and that the mirror "
+                  "shows each frame once and after any shaper",
+                  teller->out);
     } else {
         tell_rate(teller, "carried ", episode->load.seen_bps + episode->load.unseen_bps);
         fputs(ways[series->key.direction], teller->out);

@@ -56,7 +56,7 @@ function episodeCard(episode, { state, info }) {
   return card(
     [
       h("h2", {}, name),
-      episode.utilization != null && h("span.pill", {}, `${format.percent(episode.utilization, 1, 0)} full`),
+      episode.utilization != null && h("span.pill", {}, `${format.percent(Math.min(episode.utilization, 1), 1, 0)} full`),
       muted(format.periodOf(episode)),
       h("a.button.end", { href: trafficHref(episode, [], info) }, "Show by owner"),
     ],

@@ -109,6 +109,13 @@ def test_a_cause_with_no_agent_is_named_by_its_address(scene):
     assert "Unexplained: 89.5%" in episode["text"] and "10.1.0.2" in episode["text"]
 
 
+@pytest.mark.parametrize("load, told", [(99, 99), (101, 100), (150, 150)])
+def test_a_link_is_told_as_more_than_full_only_with_what_to_check(scene, load, told):
+    episode = only_episode(why(scene, play({"quant1": steps((0, 20), (120, load), (240, 20))})))
+    assert episode["utilization"] == load / 100 and f"at {told}% of 1" in episode["text"]
+    assert ("check `speed`" in episode["text"]) == (told > 100)
+
+
 def test_the_service_itself(scene):
     episode = only_episode(why(scene, play({"quant1": SQUEEZED, "svc-replica": BURST})))
     assert episode["grew"][0]["service"] == "replicator" and "service replicator was responsible" in episode["text"]
