@@ -112,7 +112,8 @@ static void apply_warning(struct catalog *catalog, const struct note *note, cons
     while (kind < WARNING_KIND_COUNT && strcmp(code, warning_code(kind)) != 0)
         kind++;
     if (kind == WARNING_KIND_COUNT || (note->link && !scan_wants_link(scan, note->link)) ||
-        (scan->scope == SCOPE_EACH_LINK && warning_is_of_counting_once(kind)))
+        (scan->scope == SCOPE_EACH_LINK && warning_is_of_counting_once(kind)) ||
+        (scan->scope == SCOPE_COUNTED_ONCE && kind == WARNING_LOSSY_MIRROR))
         return;
     if (note->figures[0] > 1)
         warnings_add(catalog->warnings, kind, "%s (and %" PRIu64 " more like it)", message,

@@ -38,6 +38,7 @@ static const struct {
     [WARNING_UNKNOWN_NAME] = {"unknown-name", false},
     [WARNING_FROM_MINUTES] = {"from-minutes", false},
     [WARNING_OLD_CONFIGURATION] = {"old-configuration", false},
+    [WARNING_LOSSY_MIRROR] = {"lossy-mirror", true},
     [WARNING_LOST_ROLLUPS] = {"lost-rollups", true},
 };
 

@@ -25,7 +25,7 @@ struct join {
     struct catalog *catalog;
     const struct scan *scan;
     struct placer placer;
-    struct observers *observers; /* NULL where every link counts */
+    struct observers *observers; /* NULL where every link counts and nothing is warned of */
     struct owners owners;
     struct services services;
     bool passes_on; /* there is usage, so shares go through the services */
@@ -51,8 +51,9 @@ static bool place_share(struct join *join, struct share *share, name_id src_site
     share->src_site = src_site;
     share->dst_site = dst_site;
     share->direction = direction_at(join->link->site, src_site, dst_site, by_mac);
-    share->counted = !join->observers || observers_count(join->observers, join->link_index,
-                                                         src_site, dst_site, share->direction);
+    share->counted =
+        join->scan->scope == SCOPE_EACH_LINK ||
+        observers_count(join->observers, join->link_index, src_site, dst_site, share->direction);
     return share->counted || join->scan->scope != SCOPE_COUNTED_ONCE;
 }
 
@@ -219,7 +220,7 @@ static struct join *join_new(struct catalog *catalog, const struct scan *scan,
     join->placer = placer_make(catalog);
     join->owned.deliver = join->passed_on.deliver = on_shares;
     join->owned.context = join->passed_on.context = join;
-    if (scan->scope != SCOPE_EACH_LINK)
+    if (scan->scope != SCOPE_EACH_LINK || !scan->quiet)
         join->observers = observers_new(catalog, &join->placer, unmatched);
     owners_init(&join->owners, catalog, &join->owned, unmatched);
     services_init(&join->services, catalog, &join->owners.accounts, &join->passed_on);
@@ -324,7 +325,7 @@ static void join_range(struct catalog *catalog, const struct scan *scan,
     if (!scan->quiet)
         losses_warn(catalog, scan);
     if (!scan->quiet && join->observers)
-        observers_warn(join->observers);
+        observers_warn(join->observers, scan);
     join_free(join);
 }
 

@@ -2,40 +2,14 @@
 
 #include <stdlib.h>
 
-enum { ANY_LINK = UINT32_MAX, BEFORE = 0, CURRENT = 1, AFTER = 2, SLOTS_SEEN = 3 };
-
-/* From best to worst. */
-enum fitness {
-    FIT,
-    UNFIT_SHORT, /* its run starts or ends within the slot, and another's covers more */
-    UNFIT_BLIND,
-    UNFIT_FLAWED,
-    UNFIT_ABSENT,
-    UNFIT_NO_LINK,
-};
-
-struct site_pair {
-    name_id src, dst;
-};
+#include "decoder/join/comparison.h"
+#include "decoder/join/observer_faults.h"
 
 struct choice {
     struct site_pair pair;
     bool made;
-    bool inbound_only;
-    name_id site;
-    uint32_t link; /* or ANY_LINK of the site */
+    struct observer observer;
     uint64_t bytes;
-};
-
-/* Something to warn of, and when it held. */
-struct incident {
-    struct incident_key {
-        name_id site;
-        uint32_t fitness; /* FIT: no site was, and this is the pair's source */
-    } key;
-    struct site_pair first_pair;
-    int64_t first_ns, last_ns;
-    size_t slots;
 };
 
 struct observers {
@@ -45,11 +19,12 @@ struct observers {
     bool rivals; /* several links have data: with one, there is nothing to scan for */
     struct span slot;
     enum fitness *link_fitness;
-    struct sightings seen[SLOTS_SEEN];
-    bool looked_around; /* else only seen[CURRENT] counts */
+    struct sightings seen[SLOTS_COMPARED];
+    bool looked_around; /* else only seen[SLOT_CURRENT] counts */
     struct map choices;
     struct choice recent[2]; /* a flow's two directions alternate */
-    struct map incidents;
+    struct map comparisons;
+    struct map faults;
 };
 
 static const struct catalog_link *link_at(const struct observers *observers, size_t index)
@@ -69,9 +44,10 @@ struct observers *observers_new(struct catalog *catalog, const struct placer *pl
         .unmatched = unmatched,
         .link_fitness = memory_alloc(catalog->links.count, sizeof(enum fitness)),
         .choices = MAP_OF(struct choice, pair),
-        .incidents = MAP_OF(struct incident, key),
+        .comparisons = MAP_OF(struct comparison, pair),
+        .faults = OBSERVER_FAULTS_NONE,
     };
-    for (size_t i = 0; i < SLOTS_SEEN; i++)
+    for (size_t i = 0; i < SLOTS_COMPARED; i++)
         sightings_init(&observers->seen[i], catalog);
     for (size_t i = 0; i < catalog->links.count; i++)
         with_batches += link_at(observers, i)->has_batches;
@@ -83,10 +59,11 @@ void observers_free(struct observers *observers)
 {
     if (!observers)
         return;
-    for (size_t i = 0; i < SLOTS_SEEN; i++)
+    for (size_t i = 0; i < SLOTS_COMPARED; i++)
         sightings_release(&observers->seen[i]);
     map_release(&observers->choices);
-    map_release(&observers->incidents);
+    map_release(&observers->comparisons);
+    map_release(&observers->faults);
     free(observers->link_fitness);
     free(observers);
 }
@@ -104,11 +81,11 @@ static void look_at(struct observers *observers, int which)
 static void step_forward(struct observers *observers)
 {
     struct sightings *seen = observers->seen;
-    const struct sightings spare = seen[BEFORE];
+    const struct sightings spare = seen[SLOT_BEFORE];
 
-    seen[BEFORE] = seen[CURRENT];
-    seen[CURRENT] = seen[AFTER];
-    seen[AFTER] = spare;
+    seen[SLOT_BEFORE] = seen[SLOT_CURRENT];
+    seen[SLOT_CURRENT] = seen[SLOT_AFTER];
+    seen[SLOT_AFTER] = spare;
 }
 
 static enum fitness feed_fitness(const struct feed *feed, struct span slot, int64_t best_cover_ns)
@@ -160,13 +137,13 @@ static bool link_saw(const struct observers *observers, size_t link, struct site
 
     if (!observers->rivals)
         return link_at(observers, link)->has_batches;
-    for (const struct sightings *seen = observers->seen; seen < observers->seen + SLOTS_SEEN;
+    for (const struct sightings *seen = observers->seen; seen < observers->seen + SLOTS_COMPARED;
          seen++) {
-        if (!observers->looked_around && seen != &observers->seen[CURRENT])
+        if (!observers->looked_around && seen != &observers->seen[SLOT_CURRENT])
             continue;
         /* Passing over a sampling probe whenever it drew no packet would bias the estimate. */
         if ((site == pair.src || site == pair.dst) &&
-            seen->sampled_directions[link] & 1U << direction)
+            seen->links[link].sampled_directions & 1U << direction)
             return true;
         if (sightings_find(seen, pair.src, pair.dst, link))
             return true;
@@ -189,6 +166,8 @@ static enum fitness site_fitness(const struct observers *observers, name_id site
         has_link = true;
         saw |= link_saw(observers, i, pair);
         worst = MAX_OF(worst, MIN_OF(observers->link_fitness[i], UNFIT_ABSENT));
+        if (observers->seen[SLOT_CURRENT].links[i].doubled)
+            worst = MAX_OF(worst, UNFIT_DOUBLED);
     }
     if (!has_link)
         return UNFIT_NO_LINK;
@@ -202,20 +181,20 @@ static enum fitness site_fitness(const struct observers *observers, name_id site
 static struct choice choice_of_site(const struct observers *observers, name_id site,
                                     struct site_pair pair)
 {
-    struct choice all = {pair, true, false, site, ANY_LINK, 0}, inbound = all, busiest = all;
+    struct choice all = {pair, true, {site, ANY_LINK, false}, 0}, inbound = all, busiest = all;
 
-    inbound.inbound_only = true;
+    inbound.observer.inbound_only = true;
     for (size_t i = 0; i < observers->catalog->links.count; i++) {
         const struct sighting *seen =
-            sightings_find(&observers->seen[CURRENT], pair.src, pair.dst, i);
+            sightings_find(&observers->seen[SLOT_CURRENT], pair.src, pair.dst, i);
 
         if (!seen || link_at(observers, i)->site != site)
             continue;
-        all.bytes += seen->bytes;
-        inbound.bytes += seen->bytes_in;
-        if (seen->bytes > busiest.bytes) {
-            busiest.bytes = seen->bytes;
-            busiest.link = (uint32_t)i;
+        all.bytes += seen->volume.bytes;
+        inbound.bytes += seen->inbound.bytes;
+        if (seen->volume.bytes > busiest.bytes) {
+            busiest.bytes = seen->volume.bytes;
+            busiest.observer.link = (uint32_t)i;
         }
     }
     if (!site || site == pair.src || site == pair.dst)
@@ -223,20 +202,22 @@ static struct choice choice_of_site(const struct observers *observers, name_id s
     return inbound.bytes ? inbound : busiest;
 }
 
-/* Of the sites that saw the pair, and are at least that fit, the one that saw most. */
+/* Of the sites that saw the pair, and are at least that fit, the one that saw most. `except` may be
+ * NAME_NONE. */
 static struct choice best_choice(const struct observers *observers, struct site_pair pair,
-                                 enum fitness at_least)
+                                 enum fitness at_least, name_id except)
 {
     struct choice best = {.pair = pair};
 
     for (size_t i = 0; i < observers->catalog->links.count; i++) {
         const name_id site = link_at(observers, i)->site;
 
-        if (!link_saw(observers, i, pair) || site_fitness(observers, site, pair) > at_least)
+        if ((except && (site == except || !site)) || !link_saw(observers, i, pair) ||
+            site_fitness(observers, site, pair) > at_least)
             continue;
 
         const struct choice choice = choice_of_site(observers, site, pair);
-        if (!best.made || (site && !best.site && choice.bytes) ||
+        if (!best.made || (site && !best.observer.site && choice.bytes) ||
             (choice.bytes > best.bytes && (site || !best.bytes)) ||
             (choice.bytes == best.bytes && site == pair.src))
             best = choice;
@@ -244,40 +225,42 @@ static struct choice best_choice(const struct observers *observers, struct site_
     return best;
 }
 
-static void note_incident(struct observers *observers, name_id site, enum fitness fitness,
-                          struct site_pair pair)
+static void note_fault(struct observers *observers, name_id site, uint32_t link,
+                       enum fitness fitness, struct site_pair pair)
 {
-    struct incident *incident =
-        map_obtain(&observers->incidents, &(struct incident_key){site, fitness});
-
-    if (!incident->slots) {
-        incident->first_pair = pair;
-        incident->first_ns = observers->slot.start_ns;
-    }
-    incident->slots += !incident->slots || incident->last_ns != observers->slot.start_ns;
-    incident->last_ns = observers->slot.start_ns;
+    observer_faults_add(&observers->faults, (struct observer_fault_key){site, link, fitness}, pair,
+                        observers->slot);
 }
 
 static struct choice choose(struct observers *observers, struct site_pair pair)
 {
+    const struct comparison *compared = map_find(&observers->comparisons, &pair);
     const name_id ends[2] = {pair.src, pair.dst};
     enum fitness fitness[2] = {FIT, FIT};
     struct choice choice = {0};
 
+    if (compared && compared->finding != FINDING_SOUND) {
+        const bool is_proved = compared->finding == FINDING_LOSSY;
+
+        note_fault(observers, pair.src, compared->poor_link,
+                   is_proved ? UNFIT_LOSSY : UNFIT_LOSSY_BUT_COUNTED, pair);
+        return (struct choice){pair, true, compared->observers[is_proved ? AT_WITNESS : AT_SENDER],
+                               0};
+    }
     for (int end = 0; end < 2 && !choice.made; end++)
         if ((fitness[end] = site_fitness(observers, ends[end], pair)) == FIT)
             choice = choice_of_site(observers, ends[end], pair);
     if (!choice.made)
-        choice = best_choice(observers, pair, FIT);
+        choice = best_choice(observers, pair, FIT, NAME_NONE);
     if (!choice.made)
-        choice = best_choice(observers, pair, UNFIT_SHORT);
+        choice = best_choice(observers, pair, UNFIT_SHORT, NAME_NONE);
     if (!choice.made) {
-        choice = best_choice(observers, pair, UNFIT_NO_LINK);
-        note_incident(observers, pair.src, FIT, pair);
+        choice = best_choice(observers, pair, UNFIT_NO_LINK, NAME_NONE);
+        note_fault(observers, pair.src, ANY_LINK, FIT, pair);
     }
-    for (int end = 0; end < 2 && choice.site != ends[end]; end++)
+    for (int end = 0; end < 2 && choice.observer.site != ends[end]; end++)
         if (fitness[end] > UNFIT_SHORT && fitness[end] != UNFIT_NO_LINK)
-            note_incident(observers, ends[end], fitness[end], pair);
+            note_fault(observers, ends[end], ANY_LINK, fitness[end], pair);
     return choice;
 }
 
@@ -304,34 +287,100 @@ static bool is_plain(const struct observers *observers, struct site_pair pair)
            (at_source == UNFIT_NO_LINK && site_fitness(observers, pair.dst, pair) == FIT);
 }
 
+/* Where the sender's site would count, and another site saw more. */
+static void plan_comparison(struct observers *observers, struct site_pair pair)
+{
+    if (!pair.src || site_fitness(observers, pair.src, pair) != FIT)
+        return;
+
+    const struct choice witness = site_fitness(observers, pair.dst, pair) == FIT
+                                      ? choice_of_site(observers, pair.dst, pair)
+                                      : best_choice(observers, pair, FIT, pair.src);
+    const struct comparison comparison = {
+        .pair = pair, .observers = {{pair.src, ANY_LINK, false}, witness.observer}};
+
+    if (witness.made &&
+        comparison_is_needed(&comparison, observers->catalog, &observers->seen[SLOT_CURRENT]))
+        *(struct comparison *)map_obtain(&observers->comparisons, &pair) = comparison;
+}
+
+/* Whether both sites have all their data in a neighbouring slot, and no copies in it. */
+static bool is_whole_in(const struct observers *observers, const struct comparison *comparison,
+                        const struct sightings *seen)
+{
+    const struct map *feeds = &observers->catalog->feeds;
+    const struct span slot = {seen->slot_start_ns,
+                              seen->slot_start_ns + span_length(observers->slot)};
+
+    for (size_t i = 0; i < feeds->count; i++) {
+        const struct feed *feed = map_item(feeds, i);
+
+        if (feed->key.kind != SOURCE_PROBE || !span_set_overlap(&feed->covered, observers->slot))
+            continue;
+        for (int at = AT_SENDER; at <= AT_WITNESS; at++)
+            if (link_at(observers, feed->link)->site == comparison->observers[at].site &&
+                (feed_fitness(feed, slot, span_length(slot)) != FIT ||
+                 seen->links[feed->link].doubled))
+                return false;
+    }
+    return true;
+}
+
+static void look_around(struct observers *observers)
+{
+    look_at(observers, SLOT_BEFORE);
+    look_at(observers, SLOT_AFTER);
+    unmatched_add(observers->unmatched, &UNMATCHED_PROBES);
+}
+
+static struct site_pair pair_at(const struct map *sightings, size_t index)
+{
+    const struct sighting_key *key = map_item(sightings, index);
+
+    return (struct site_pair){key->src_site, key->dst_site};
+}
+
 static void look(struct observers *observers)
 {
-    const struct map *pairs = &observers->seen[CURRENT].pairs;
+    const struct map *pairs = &observers->seen[SLOT_CURRENT].pairs;
 
     step_forward(observers);
-    look_at(observers, CURRENT);
+    look_at(observers, SLOT_CURRENT);
     observers->looked_around = false;
-    for (size_t i = 0; i < pairs->count && !observers->looked_around; i++) {
-        const struct sighting_key *key = map_item(pairs, i);
+    for (size_t i = 0; i < pairs->count && !observers->looked_around; i++)
+        observers->looked_around = !is_plain(observers, pair_at(pairs, i));
+    if (observers->looked_around)
+        look_around(observers);
 
-        observers->looked_around =
-            !is_plain(observers, (struct site_pair){key->src_site, key->dst_site});
+    for (size_t i = 0; i < pairs->count; i++)
+        plan_comparison(observers, pair_at(pairs, i));
+    if (observers->comparisons.count)
+        look_around(observers);
+    for (size_t i = 0; i < observers->comparisons.count; i++) {
+        struct comparison *it = map_item(&observers->comparisons, i);
+
+        for (int slot = 0; slot < SLOTS_COMPARED; slot++)
+            it->whole[slot] =
+                slot == SLOT_CURRENT || is_whole_in(observers, it, &observers->seen[slot]);
     }
-    if (observers->looked_around) {
-        look_at(observers, BEFORE);
-        look_at(observers, AFTER);
-        unmatched_add(observers->unmatched, &UNMATCHED_PROBES);
-    }
+    comparisons_make(&observers->comparisons, observers->catalog, observers->placer,
+                     observers->seen);
+
+    /* Also for a question about one link, which asks for no choice but needs the warnings. */
+    for (size_t i = 0; i < pairs->count; i++)
+        if (pair_at(pairs, i).src)
+            find_choice(observers, pair_at(pairs, i));
 }
 
 void observers_enter_slot(struct observers *observers, struct span slot)
 {
     observers->slot = slot;
+    map_clear(&observers->choices);
+    map_clear(&observers->comparisons);
+    observers->recent[0].made = observers->recent[1].made = false;
     assess_links(observers);
     if (observers->rivals)
         look(observers);
-    map_clear(&observers->choices);
-    observers->recent[0].made = observers->recent[1].made = false;
 }
 
 bool observers_count(struct observers *observers, uint32_t link, name_id src_site, name_id dst_site,
@@ -341,54 +390,17 @@ bool observers_count(struct observers *observers, uint32_t link, name_id src_sit
         return true;
 
     const struct choice *choice = find_choice(observers, (struct site_pair){src_site, dst_site});
-    return link_at(observers, link)->site == choice->site &&
-           (choice->link == ANY_LINK || choice->link == link) &&
-           (!choice->inbound_only || direction == DIRECTION_IN);
+    return observer_counts(&choice->observer, observers->catalog, link, direction);
 }
 
-/* Warning */
-
-static void warn_of_incident(const struct catalog *catalog, const struct incident *incident)
-{
-    static const char *const causes[] = {
-        [UNFIT_BLIND] = "its probe runs but saw none of it: is the mirror dead, or one-way?",
-        [UNFIT_FLAWED] = "its probe dropped frames or its batches are missing",
-        [UNFIT_ABSENT] = "one of its links has no data",
-    };
-    const char *src = names_text(catalog->names, incident->first_pair.src);
-    const char *dst = names_text(catalog->names, incident->first_pair.dst);
-    const struct span span = {incident->first_ns, incident->last_ns + catalog->slot_ns};
-    char length[TIME_TEXT_SIZE], first[TIME_TEXT_SIZE];
-
-    duration_format((int64_t)incident->slots * catalog->slot_ns, length);
-    time_format(incident->first_ns, first);
-    if (incident->key.fitness == FIT)
-        warning_place(
-            warnings_add(catalog->warnings, WARNING_NO_WHOLE_OBSERVER,
-                         "no site has whole data on traffic from %s to %s for %s, first at %s: the "
-                         "best there is was counted",
-                         src, dst, length, first),
-            NAME_NONE, span);
-    else
-        warning_place(
-            warnings_add(
-                catalog->warnings, WARNING_PROBE_PASSED_OVER,
-                "traffic from %s to %s was counted elsewhere than at %s for %s, first at %s, "
-                "because %s",
-                src, dst, names_text(catalog->names, incident->key.site), length, first,
-                causes[incident->key.fitness]),
-            NAME_NONE, span);
-}
-
-void observers_warn(const struct observers *observers)
+void observers_warn(const struct observers *observers, const struct scan *scan)
 {
     size_t unplaced = 0;
 
-    for (size_t i = 0; i < observers->incidents.count; i++)
-        warn_of_incident(observers->catalog, map_item(&observers->incidents, i));
+    observer_faults_warn(&observers->faults, observers->catalog, scan);
     for (size_t i = 0; i < observers->catalog->links.count; i++)
         unplaced += !link_at(observers, i)->site;
-    if (unplaced && observers->rivals)
+    if (unplaced && observers->rivals && scan->scope != SCOPE_EACH_LINK)
         warnings_add(observers->catalog->warnings, WARNING_UNPLACED_LINKS,
                      "%zu of the links belong to no known site, so traffic that crossed two of "
                      "them may count twice: give a --config with their [link] sections",

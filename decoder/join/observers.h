@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "decoder/facts/scan.h"
 #include "decoder/join/sightings.h"
 #include "decoder/join/unmatched.h"
 
@@ -21,5 +22,6 @@ void observers_enter_slot(struct observers *observers, struct span slot);
 bool observers_count(struct observers *observers, uint32_t link, name_id src_site, name_id dst_site,
                      enum direction direction);
 
-/* Says which probes were passed over, and where no site had whole data. */
-void observers_warn(const struct observers *observers);
+/* Says which probes were passed over, which mirrors lose traffic, and where no site had whole data.
+ */
+void observers_warn(const struct observers *observers, const struct scan *scan);

@@ -7,63 +7,89 @@ void sightings_init(struct sightings *sightings, const struct catalog *catalog)
     *sightings = (struct sightings){
         .slot_start_ns = INT64_MIN,
         .pairs = MAP_OF(struct sighting, key),
-        .sampled_directions = memory_alloc(catalog->links.count, 1),
+        .links = memory_alloc(catalog->links.count, sizeof *sightings->links),
     };
 }
 
 void sightings_release(struct sightings *sightings)
 {
     map_release(&sightings->pairs);
-    free(sightings->sampled_directions);
+    free(sightings->links);
 }
 
-static void note(struct sightings *sightings, const struct catalog *catalog,
-                 const struct stored_batch *batch, struct sighting_key key, enum direction by_mac,
-                 uint64_t bytes)
+static inline void place(struct seen_traffic *traffic, name_id link_site, name_id src_site,
+                         name_id dst_site, enum direction by_mac)
 {
-    const struct catalog_link *link = map_item(&catalog->links, key.link);
-    const enum direction direction = direction_at(link->site, key.src_site, key.dst_site, by_mac);
+    traffic->key.src_site = src_site;
+    traffic->key.dst_site = dst_site;
+    traffic->direction = direction_at(link_site, src_site, dst_site, by_mac);
+    traffic->crosses_wan = !sites_are_local(src_site, dst_site);
+}
 
-    if (!bytes || sites_are_local(key.src_site, key.dst_site))
+/* Inlined, so that the scan of every slot makes no call for a flow. */
+__attribute__((always_inline)) static inline void visit_batch(struct catalog *catalog,
+                                                              const struct placer *placer,
+                                                              struct stored_batch *batch,
+                                                              traffic_visitor *visit, void *context)
+{
+    if (batch->header.kind != SOURCE_PROBE || !(batch->counts.flows || batch->counts.tallies))
         return;
 
-    struct sighting *sighting = map_obtain(&sightings->pairs, &key);
-    sighting->bytes += bytes;
-    sighting->bytes_in += direction == DIRECTION_IN ? bytes : 0;
-    if (batch->header.sample_max > 1)
-        sightings->sampled_directions[key.link] |= 1U << direction;
-}
-
-static void scan_batch(struct sightings *sightings, struct catalog *catalog,
-                       const struct placer *placer, struct stored_batch *batch)
-{
     const struct loaded_batch *loaded = catalog_load(catalog, batch);
-    const uint32_t link = catalog_feed(catalog, batch)->link;
+    struct seen_traffic it = {.key.link = catalog_feed(catalog, batch)->link,
+                              .header = &batch->header};
+    const name_id site = ((struct catalog_link *)map_item(&catalog->links, it.key.link))->site;
     struct flow flows[64];
     size_t count;
 
-    if (!loaded)
-        return;
-    for (size_t i = 0; i < loaded->counts.tallies; i++) {
+    for (size_t i = 0; loaded && i < loaded->counts.tallies; i++) {
         const struct tally *tally = &loaded->tallies[i];
 
-        if (tally->kind == TALLY_OVERFLOW)
-            note(sightings, catalog, batch,
-                 (struct sighting_key){tally->src_site, tally->dst_site, link}, tally->direction,
-                 tally->volume.bytes);
+        place(&it, site, tally->src_site, tally->dst_site, tally->direction);
+        it.crosses_wan &= tally->kind == TALLY_OVERFLOW;
+        it.volume = &tally->volume;
+        if (it.volume->bytes)
+            visit(context, &it);
     }
-    while ((count = batch_reader_flows(catalog->reader, flows, COUNT_OF(flows)))) {
-        for (const struct flow *flow = flows; flow < flows + count; flow++) {
-            const struct flow_path *path = &loaded->paths[flow->path];
+    while (loaded && (count = batch_reader_flows(catalog->reader, flows, COUNT_OF(flows)))) {
+        for (it.flow = flows; it.flow < flows + count; it.flow++) {
+            const struct flow_path *path = &loaded->paths[it.flow->path];
             name_id sites[2];
 
-            placer_find_sites(placer, flow, path, sites);
-            for (int end = 0; end < 2; end++)
-                note(sightings, catalog, batch,
-                     (struct sighting_key){sites[end], sites[!end], link}, path->direction[end],
-                     flow->side[end].volume.bytes);
+            placer_find_sites(placer, it.flow, path, sites);
+            for (it.sender = 0; it.sender < 2; it.sender++) {
+                place(&it, site, sites[it.sender], sites[!it.sender], path->direction[it.sender]);
+                it.volume = &it.flow->side[it.sender].volume;
+                if (it.volume->bytes)
+                    visit(context, &it);
+            }
         }
     }
+}
+
+static inline void add_traffic(void *context, const struct seen_traffic *traffic)
+{
+    struct sightings *sightings = context;
+    struct link_sightings *link = &sightings->links[traffic->key.link];
+
+    volume_add(&link->parts, traffic->volume);
+    if (!traffic->crosses_wan)
+        return;
+
+    struct sighting *sighting = map_obtain(&sightings->pairs, &traffic->key);
+
+    volume_add(&sighting->volume, traffic->volume);
+    if (traffic->direction == DIRECTION_IN)
+        volume_add(&sighting->inbound, traffic->volume);
+    if (traffic->header->sample_max > 1)
+        link->sampled_directions |= 1U << traffic->direction;
+}
+
+/* A quiet interval has too few frames for the proof that a warning needs, but counts twice too. */
+static bool is_doubled(const struct mirror_signs *signs)
+{
+    return mirror_shows_copies(signs) ||
+           (signs->copied_frames >= 2 && signs->copied_frames >= signs->checked_frames / 3);
 }
 
 void sightings_scan(struct sightings *sightings, struct catalog *catalog,
@@ -73,11 +99,26 @@ void sightings_scan(struct sightings *sightings, struct catalog *catalog,
 
     sightings->slot_start_ns = slot_start_ns;
     map_clear(&sightings->pairs);
-    memset(sightings->sampled_directions, 0, catalog->links.count);
+    memset(sightings->links, 0, catalog->links.count * sizeof *sightings->links);
     for (size_t i = catalog_seek(catalog, slot_start_ns); i < after; i++) {
         struct stored_batch *batch = &catalog->batches[i];
 
-        if (batch->header.kind == SOURCE_PROBE && (batch->counts.flows || batch->counts.tallies))
-            scan_batch(sightings, catalog, placer, batch);
+        if (batch->header.kind != SOURCE_PROBE)
+            continue;
+
+        struct link_sightings *link = &sightings->links[catalog_feed(catalog, batch)->link];
+
+        link->exact_bytes += batch->header.bytes;
+        link->doubled |= is_doubled(&batch->header.mirror);
+        visit_batch(catalog, placer, batch, add_traffic, sightings);
     }
+}
+
+void sightings_visit(struct catalog *catalog, const struct placer *placer, int64_t slot_start_ns,
+                     traffic_visitor *visit, void *context)
+{
+    const size_t after = catalog_seek(catalog, slot_start_ns + catalog->slot_ns);
+
+    for (size_t i = catalog_seek(catalog, slot_start_ns); i < after; i++)
+        visit_batch(catalog, placer, &catalog->batches[i], visit, context);
 }

@@ -1,0 +1,317 @@
+#include "decoder/join/comparison.h"
+
+#include <math.h>
+
+#include "common/hash.h"
+#include "decoder/facts/share.h"
+#include "decoder/join/lag.h"
+
+/* A smaller part of the traffic is not worth a change of observer. */
+#define TOLERANCE 0.002
+
+/* In standard deviations. Noise may now and then cause a closer look. */
+#define SIGMAS_TO_LOOK 2.0
+
+/* Headers that fragmentation or a capture's offload adds or saves, at most. */
+#define HEADERS_PART 0.05
+
+/* Sums */
+
+/* IP bytes, as tags differ from link to link. */
+struct amount {
+    double bytes, packets, variance;
+    bool is_reported_estimate;
+};
+
+static void amount_add(struct amount *sum, struct amount part)
+{
+    sum->bytes += part.bytes;
+    sum->packets += part.packets;
+    sum->variance += part.variance;
+    sum->is_reported_estimate |= part.is_reported_estimate;
+}
+
+/* Under sampling, most of a link's traffic is better known as the exact total less the rest. */
+static struct amount amount_on_link(const struct volume *own, const struct link_sightings *link)
+{
+    const double rest_variance = fmax(link->parts.variance - own->variance, 0);
+
+    if (own->variance <= rest_variance)
+        return (struct amount){(double)own->ip_bytes, (double)own->packets, own->variance,
+                               own->variance > 0};
+
+    const double rest = (double)(link->parts.bytes - own->bytes);
+    const double scale = fmax((double)link->exact_bytes - rest, 0) / (double)own->bytes;
+
+    return (struct amount){scale * (double)own->ip_bytes, scale * (double)own->packets,
+                           rest_variance, false};
+}
+
+/* A sample without a packet of the pair has no variance of its own, yet proves little. */
+static double variance_of_nothing(const struct link_sightings *link)
+{
+    return link->parts.variance / (double)MAX_OF(link->parts.bytes, 1);
+}
+
+static void add_slot(struct amount sums[2], const struct comparison *comparison,
+                     const struct catalog *catalog, const struct sightings *seen)
+{
+    struct amount own[2] = {0};
+    double variance_a_byte = 0;
+
+    for (uint32_t link = 0; link < catalog->links.count; link++) {
+        for (int at = AT_SENDER; at <= AT_WITNESS; at++) {
+            const struct observer *observer = &comparison->observers[at];
+
+            if (!observer_counts(observer, catalog, link, DIRECTION_IN))
+                continue;
+
+            const struct sighting *it =
+                sightings_find(seen, comparison->pair.src, comparison->pair.dst, link);
+
+            if (it)
+                amount_add(&own[at],
+                           amount_on_link(observer->inbound_only ? &it->inbound : &it->volume,
+                                          &seen->links[link]));
+            if (at == AT_SENDER)
+                variance_a_byte = fmax(variance_a_byte, variance_of_nothing(&seen->links[link]));
+        }
+    }
+
+    /* A sample that came out low also understates its variance. */
+    if (variance_a_byte > 0 && (own[AT_SENDER].is_reported_estimate || own[AT_SENDER].bytes <= 0)) {
+        if (own[AT_SENDER].bytes > 0)
+            variance_a_byte = fmax(variance_a_byte, own[AT_SENDER].variance / own[AT_SENDER].bytes);
+        own[AT_SENDER].variance =
+            fmax(own[AT_SENDER].variance, variance_a_byte * own[AT_WITNESS].bytes);
+        own[AT_SENDER].is_reported_estimate = true;
+    }
+    amount_add(&sums[AT_SENDER], own[AT_SENDER]);
+    amount_add(&sums[AT_WITNESS], own[AT_WITNESS]);
+}
+
+static double excess(const struct amount sums[2])
+{
+    return sums[AT_WITNESS].bytes - sums[AT_SENDER].bytes;
+}
+
+static double variance(const struct amount sums[2])
+{
+    return sums[AT_SENDER].variance + sums[AT_WITNESS].variance;
+}
+
+static bool exceeds(const struct amount sums[2], double sigmas)
+{
+    const struct amount *sender = &sums[AT_SENDER], *witness = &sums[AT_WITNESS];
+    const bool cut_smaller = witness->packets > 1.25 * sender->packets;
+
+    return (variance(sums) > 0 || witness->packets > sender->packets) &&
+           excess(sums) > (cut_smaller ? HEADERS_PART : TOLERANCE) * witness->bytes +
+                              sigmas * sqrt(variance(sums));
+}
+
+bool comparison_is_needed(const struct comparison *comparison, const struct catalog *catalog,
+                          const struct sightings *current)
+{
+    struct amount sums[2] = {0};
+
+    add_slot(sums, comparison, catalog, current);
+    return exceeds(sums, SIGMAS_TO_LOOK);
+}
+
+/* Flows */
+
+struct flow_reader {
+    const struct catalog *catalog;
+    const struct map *comparisons;
+    struct map flows;
+    int64_t origin_ns;
+    int slot;
+};
+
+static double seconds_of(int64_t time_ns)
+{
+    return (double)time_ns / NS_PER_SECOND;
+}
+
+static uint64_t hash_traffic(const struct seen_traffic *traffic)
+{
+    const struct flow *flow = traffic->flow;
+    uint64_t hash = hash_bytes(&traffic->key, sizeof(struct site_pair), flow ? flow->proto : 0);
+
+    for (int turn = 0; flow && turn < 2; turn++)
+        hash = hash_bytes(&flow->addr[traffic->sender ^ turn], sizeof(struct addr),
+                          hash + flow->port[traffic->sender ^ turn]);
+    return hash;
+}
+
+static void add_traffic(void *context, const struct seen_traffic *traffic)
+{
+    struct flow_reader *reader = context;
+    const struct comparison *comparison = map_find(
+        reader->comparisons, &(struct site_pair){traffic->key.src_site, traffic->key.dst_site});
+
+    if (!traffic->crosses_wan || !comparison || comparison->finding == FINDING_SOUND ||
+        !comparison->whole[reader->slot])
+        return;
+
+    const struct batch_header *header = traffic->header;
+    const struct span active = traffic->flow ? flow_side_span(&traffic->flow->side[traffic->sender],
+                                                              batch_interval_start_ns(header))
+                                             : (struct span){header->start_ns, header->end_ns};
+
+    for (int at = AT_SENDER; at <= AT_WITNESS; at++) {
+        if (!observer_counts(&comparison->observers[at], reader->catalog, traffic->key.link,
+                             traffic->direction))
+            continue;
+
+        struct compared_flow *flow = map_obtain(&reader->flows, &(uint64_t){hash_traffic(traffic)});
+
+        flow->comparison = (uint32_t)map_index(reader->comparisons, comparison);
+        if (at == AT_SENDER)
+            flow->link = traffic->key.link;
+        piece_add(&flow->pieces[at][reader->slot],
+                  (struct piece){(float)traffic->volume->ip_bytes, (float)traffic->volume->packets,
+                                 (float)seconds_of(active.start_ns - reader->origin_ns),
+                                 (float)seconds_of(active.end_ns - reader->origin_ns)});
+    }
+}
+
+/* Of flows that the witness saw too far inside the window for any lag to hide from the sender. */
+static double bytes_never_seen(const struct window *window)
+{
+    double bytes = 0;
+
+    for (const struct compared_flow *it = window->flows; it < window->flows + window->count; it++) {
+        const struct piece *seen = &it->pieces[AT_WITNESS][SLOT_CURRENT];
+
+        if (whole_flow(it, AT_SENDER).bytes <= 0 && seen->last > window->start + window->reach &&
+            seen->first < window->end - window->reach)
+            bytes += seen->bytes;
+    }
+    return bytes;
+}
+
+/* A flow keeps to one link. One that no link saw points to a link that saw none of the pair. */
+static uint32_t find_poor_link(const struct comparison *comparison, const struct window *window,
+                               const struct catalog *catalog, const struct sightings *current)
+{
+    const size_t link_count = catalog->links.count;
+    double *lost = memory_alloc(link_count + 1, sizeof *lost);
+    uint32_t worst = ANY_LINK, blind = ANY_LINK;
+    size_t own_links = 0, blind_links = 0;
+
+    for (const struct compared_flow *it = window->flows; it < window->flows + window->count; it++) {
+        const double sent = whole_flow(it, AT_SENDER).bytes;
+
+        lost[sent > 0 ? it->link : link_count] += whole_flow(it, AT_WITNESS).bytes - sent;
+    }
+    for (uint32_t link = 0; link < link_count; link++) {
+        if (!observer_counts(&comparison->observers[AT_SENDER], catalog, link, DIRECTION_IN))
+            continue;
+        own_links++;
+        if (worst == ANY_LINK || lost[link] > lost[worst])
+            worst = link;
+        if (!sightings_find(current, comparison->pair.src, comparison->pair.dst, link)) {
+            blind = link;
+            blind_links++;
+        }
+    }
+    if (own_links > 1 && lost[link_count] > lost[worst])
+        worst = blind_links == 1 ? blind : ANY_LINK;
+    free(lost);
+    return worst;
+}
+
+/* Deciding */
+
+struct sums {
+    struct amount all[2], current[2], neighbours[2];
+};
+
+static struct sums add_slots(const struct comparison *comparison, const struct catalog *catalog,
+                             const struct sightings seen[SLOTS_COMPARED])
+{
+    struct sums sums = {0};
+
+    for (int slot = 0; slot < SLOTS_COMPARED; slot++) {
+        if (!comparison->whole[slot])
+            continue;
+        add_slot(sums.all, comparison, catalog, &seen[slot]);
+        add_slot(slot == SLOT_CURRENT ? sums.current : sums.neighbours, comparison, catalog,
+                 &seen[slot]);
+    }
+    return sums;
+}
+
+static void decide(struct comparison *comparison, struct window window,
+                   const struct catalog *catalog, const struct sightings seen[SLOTS_COMPARED])
+{
+    const struct sums sums = add_slots(comparison, catalog, seen);
+
+    window.first_slot = comparison->whole[SLOT_BEFORE] ? SLOT_BEFORE : SLOT_CURRENT;
+    window.last_slot = comparison->whole[SLOT_AFTER] ? SLOT_AFTER : SLOT_CURRENT;
+    window.slot_seconds = seconds_of(catalog->slot_ns);
+    window.start = (window.first_slot - SLOT_CURRENT) * window.slot_seconds;
+    window.end = (window.last_slot - SLOT_BEFORE) * window.slot_seconds;
+    window.reach = seconds_of(catalog->config->clock_skew_ns);
+
+    const double least = TOLERANCE * sums.current[AT_WITNESS].bytes;
+    const double never_seen = variance(sums.all) > 0 ? 0 : bytes_never_seen(&window);
+
+    /* Behind a NAT no flow is seen at both, but then the totals agree. */
+    const bool lossy =
+        excess(sums.all) > least + lag_allowance(&window, variance(sums.all)) ||
+        (never_seen > least && fabs(excess(sums.current) - never_seen) < never_seen / 2 &&
+         excess(sums.all) > never_seen / 2);
+
+    if (!lossy) {
+        comparison->finding = FINDING_SOUND;
+        return;
+    }
+    comparison->poor_link = find_poor_link(comparison, &window, catalog, &seen[SLOT_CURRENT]);
+    if ((sums.current[AT_SENDER].is_reported_estimate ||
+         sums.current[AT_WITNESS].is_reported_estimate) &&
+        !exceeds(sums.neighbours, SIGMAS_TO_LOOK))
+        comparison->finding = FINDING_LOSSY_BY_ESTIMATE;
+}
+
+/* By comparison. Then by what they hold, so that sums do not depend on the order of the input. */
+static int compare_flows(const void *left, const void *right)
+{
+    const struct compared_flow *a = left, *b = right;
+
+    return a->comparison != b->comparison ? COMPARE(a->comparison, b->comparison)
+                                          : memcmp(a->pieces, b->pieces, sizeof a->pieces);
+}
+
+void comparisons_make(struct map *comparisons, struct catalog *catalog, const struct placer *placer,
+                      const struct sightings seen[SLOTS_COMPARED])
+{
+    struct flow_reader reader = {catalog, comparisons, MAP_OF(struct compared_flow, hash),
+                                 seen[SLOT_CURRENT].slot_start_ns, 0};
+    bool needs_flows = false;
+
+    /* Mostly the neighbours make up for the difference, and no flow need be read. */
+    for (size_t i = 0; i < comparisons->count; i++) {
+        struct comparison *it = map_item(comparisons, i);
+        const struct sums sums = add_slots(it, catalog, seen);
+
+        it->finding = exceeds(sums.all, SIGMAS_TO_LOOK) ? FINDING_LOSSY : FINDING_SOUND;
+        needs_flows |= it->finding == FINDING_LOSSY;
+    }
+    for (; needs_flows && reader.slot < SLOTS_COMPARED; reader.slot++)
+        sightings_visit(catalog, placer, seen[reader.slot].slot_start_ns, add_traffic, &reader);
+
+    struct compared_flow *flows = (struct compared_flow *)reader.flows.items;
+
+    if (flows)
+        qsort(flows, reader.flows.count, sizeof *flows, compare_flows);
+    for (size_t first = 0, after = 0; first < reader.flows.count; first = after) {
+        while (after < reader.flows.count && flows[after].comparison == flows[first].comparison)
+            after++;
+        decide(map_item(comparisons, flows[first].comparison),
+               (struct window){.flows = flows + first, .count = after - first}, catalog, seen);
+    }
+    map_release(&reader.flows);
+}
