@@ -13,8 +13,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "scripts")]
 
+from support.packets import EPOCH  # noqa: E402
 from support.simulator.draw import draw  # noqa: E402
 from support.simulator.judge import Verdict  # noqa: E402
+from support.simulator.network import LENGTH_S  # noqa: E402
 
 SHARES = (  # of the second count in the first, and the least percentage that meets the target
     ("unsampled figures", "unsampled figures within 0.5%", 100),
@@ -67,7 +69,8 @@ def main():
         if given.keep or verdict.failures and not given.brief:
             print(verdict, flush=True)
         if given.keep:
-            print(f"  probe-decode report {shlex.join(map(str, verdict.inputs))}")
+            words = *verdict.inputs, "--since", EPOCH, "--until", EPOCH + LENGTH_S
+            print(f"  probe-decode report {shlex.join(map(str, words))}")
     for kind, seeds in sorted(seeds_by_kind.items()):
         print(f"{len(seeds):4} x {kind}: seeds {' '.join(map(str, seeds[:8]))}")
     return 0 if show_figures(counts) else 1

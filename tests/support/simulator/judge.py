@@ -73,9 +73,10 @@ class Verdict:
         self.failures.append((f"{kind} ({', '.join(sorted({f.kind for f in faults}))})" if faults else kind, what))
 
     def ask(self, *question, span=WHOLE):
-        limits = () if span == WHOLE else ("--since", EPOCH + span[0], "--until", EPOCH + span[1])
+        """Without a range, an answer is only about the time that probes covered, and says which that is."""
+        limits = "--since", EPOCH + span[0], "--until", EPOCH + span[1]
         answer = programs.decode(question[0], *self.inputs, *question[1:], *limits)
-        answer["question"] = " ".join(map(str, question + limits))
+        answer["question"] = " ".join(map(str, question + limits * (span != WHOLE)))
         for warning in answer["warnings"]:
             if not any(warning["code"] in WARNINGS[fault.kind] for fault in self.scene.faults):
                 kind = f"unfounded {warning['code']}" if self.scene.faults else "warning when healthy"
@@ -130,18 +131,14 @@ class Verdict:
                 truth.sampled |= high > 0 and any(each.link.sample > 1 for each in crossings)
                 if all(faults := [self.faults_of(each, span) for each in crossings]):
                     truth.faults += faults[0]
-                    self.excuse_unowned(truths, by, crossings[0], faults[0])
                 if "user" in by:
                     payer = transfer.client if transfer.client.has_agent else transfer.server
-                    truth.faults += scene.faults_at(payer)
-                    self.excuse_unowned(truths, by, crossings[0], scene.faults_at(payer))
+                    faults = [each for each in scene.faults_at(payer) if each.overlaps(span[0] - 2, span[1] + 2)]
+                    truth.faults += faults
+                    # What an agent's fault takes from a user goes to the row without one.
+                    unowned = tuple(None if each == "user" else KEYS[each](crossings[0]) for each in by)
+                    truths[unowned].faults += faults
         return truths
-
-    @staticmethod
-    def excuse_unowned(truths, by, crossing, faults):
-        """What an agent's fault takes from a user goes to the row without one."""
-        key = tuple(None if dimension == "user" else KEYS[dimension](crossing) for dimension in by)
-        truths[key].faults += [fault for fault in faults if fault.kind in AGENT_FAULTS]
 
     def check_figure(self, answer, name, row, truth):
         found, error = row["bytes"], row.get("error", 0)
