@@ -19,10 +19,14 @@ struct site_config {
     char *name;
 };
 
+/* Ethernet's checksum, preamble and gap. */
+enum { LINE_OVERHEAD_BYTES_DEFAULT = 4 + 8 + 12 };
+
 struct link_config {
     char *name;
     site_id site;
     uint64_t speed_bps; /* 0: unknown */
+    unsigned line_overhead_bytes;
     bool switch_counts_fcs;
     struct mirror_config mirror;
 

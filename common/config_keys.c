@@ -13,7 +13,7 @@
 #include "common/timestamp.h"
 #include "common/units.h"
 
-enum { PREFIXES_MAX = 100000, MAX_SIZE_MIN = 1000000 };
+enum { PREFIXES_MAX = 100000, MAX_SIZE_MIN = 1000000, LINE_OVERHEAD_BYTES_MAX = 255 };
 
 const struct claim *loader_claim(struct loader *loader, const char *kind, const char *thing)
 {
@@ -85,6 +85,16 @@ static int note_link_site(struct loader *loader, const char *text, struct error 
     (void)err;
     loader->link_sites[loader->config->link_count - 1] =
         (struct site_reference){memory_strdup(text), loader->line};
+    return 0;
+}
+
+static int parse_line_overhead(const char *text, void *field, struct error *err)
+{
+    uint64_t bytes;
+
+    if (number_parse(text, 0, LINE_OVERHEAD_BYTES_MAX, &bytes, err) < 0)
+        return -1;
+    *(unsigned *)field = (unsigned)bytes;
     return 0;
 }
 
@@ -174,7 +184,9 @@ static void *add_link(struct loader *loader, char *name)
     loader->link_sites = memory_resize(loader->link_sites, at + 1, sizeof *loader->link_sites);
     loader->link_sites[at] = (struct site_reference){.line = loader->line};
     config->links = memory_resize(config->links, at + 1, sizeof *config->links);
-    config->links[at] = (struct link_config){.name = name, .switch_counts_fcs = true};
+    config->links[at] = (struct link_config){.name = name,
+                                             .line_overhead_bytes = LINE_OVERHEAD_BYTES_DEFAULT,
+                                             .switch_counts_fcs = true};
     return &config->links[at];
 }
 
@@ -205,6 +217,8 @@ static const struct key_spec site_keys[] = {
 static const struct key_spec link_keys[] = {
     {"site", .apply = note_link_site},
     {"speed", .parse = parse_link_speed, .offset = offsetof(struct link_config, speed_bps)},
+    {"line_overhead_bytes", .parse = parse_line_overhead,
+     .offset = offsetof(struct link_config, line_overhead_bytes)},
     {"switch_counts_fcs", .parse = parse_boolean,
      .offset = offsetof(struct link_config, switch_counts_fcs)},
     {"mirror", .parse = mirror_parse_delivery, .offset = MIRROR(over_erspan)},

@@ -4,9 +4,15 @@ groups:
   - name: wanprobe-links
     rules:
       # The load leaves out 24 bytes of line overhead a frame, so a full link shows under 100%.
+      # A lossy mirror hides a full link, so the switch counts where it says more. It refreshes its
+      # counters only every few seconds, which makes single minutes uneven.
       - record: wanprobe:link_utilization:ratio
         expr: >
-          wanprobe_link_bytes_per_second{direction=~"in|out"}
+          (
+            avg_over_time(wanprobe_link_switch_bytes_per_second[3m]) > wanprobe_link_bytes_per_second
+            or wanprobe_link_bytes_per_second{direction=~"in|out"}
+            or avg_over_time(wanprobe_link_switch_bytes_per_second[3m])
+          )
           / ignoring (direction) group_left wanprobe_link_speed_bytes_per_second
 
       - alert: WanLinkFull

@@ -32,6 +32,13 @@ unsigned link_counted_fcs_bytes(const struct catalog *catalog, name_id link)
     return !config || config->switch_counts_fcs ? FCS_BYTES : 0;
 }
 
+unsigned link_line_overhead_bytes(const struct catalog *catalog, name_id link)
+{
+    const struct link_config *config = find_config(catalog, link);
+
+    return config ? config->line_overhead_bytes : LINE_OVERHEAD_BYTES_DEFAULT;
+}
+
 const char *link_label(const struct names *names, name_id link)
 {
     return link ? names_text(names, link) : "(unnamed)";

@@ -20,7 +20,7 @@ struct counter_steps {
     bool has_readings;
 };
 
-enum { FCS_BYTES = 4, PREAMBLE_AND_GAP_BYTES = 20 };
+enum { FCS_BYTES = 4 };
 
 /* The link's steps that overlap `range`. Warns of those left out. Free `items`. */
 struct counter_steps counter_steps_find(const struct catalog *catalog, name_id link,
@@ -33,6 +33,9 @@ uint64_t link_speed_bps(const struct catalog *catalog, name_id link);
 
 /* What the link's counters add to each frame's bytes. */
 unsigned link_counted_fcs_bytes(const struct catalog *catalog, name_id link);
+
+/* What each frame takes of the line beyond its bytes. */
+unsigned link_line_overhead_bytes(const struct catalog *catalog, name_id link);
 
 /* "ny-wan", or words for the link that has no name. */
 const char *link_label(const struct names *names, name_id link);

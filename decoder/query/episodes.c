@@ -8,6 +8,10 @@ enum {
     BASELINE_STEPS_MAX = 30,
 };
 
+/* A sampled load must be so many standard deviations above the threshold less that part. */
+#define DEVIATIONS_MIN 3.5
+#define DOUBT_MAX 0.05
+
 /* As parts of the load at the start of the episode. */
 #define RISE_MIN 0.004
 #define STEADY_WITHIN 0.05
@@ -24,7 +28,8 @@ static double step_utilization(const struct load_series *series, size_t index)
     return load.occupied_bps / (double)series->speed_bps;
 }
 
-struct span episode_find(const struct load_series *series, struct span range, double threshold)
+static struct span find_candidate(const struct load_series *series, struct span range,
+                                  double threshold)
 {
     const size_t after = load_seek(series, range.end_ns);
     struct span episode = {0};
@@ -37,6 +42,39 @@ struct span episode_find(const struct load_series *series, struct span range, do
         if (step_utilization(series, i) >= threshold)
             episode = span_hull(episode, (struct span){start_ns, start_ns + series->step_ns});
     }
+    return episode;
+}
+
+/* Among many sampled steps of a busy link, some read as full by chance. */
+static bool is_beyond_chance(const struct load_series *series, struct span span, double threshold)
+{
+    const double least_bps = (threshold - DOUBT_MAX) * (double)series->speed_bps;
+    const size_t after = load_seek(series, span.end_ns);
+    double sum_bps = 0, variance = 0;
+
+    /* Any stretch of it will do, so that dips do not count against it. */
+    for (size_t i = load_seek(series, span.start_ns); i < after; i++) {
+        const int64_t start_ns = load_point_at(series, i)->start_ns;
+        const struct load_average load =
+            load_average(series, (struct span){start_ns, start_ns + series->step_ns});
+
+        sum_bps += load.occupied_bps - least_bps;
+        variance += load.deviation_bps * load.deviation_bps;
+        if (sum_bps >= DEVIATIONS_MIN * sqrt(variance))
+            return true;
+        if (sum_bps < 0)
+            sum_bps = variance = 0;
+    }
+    return false;
+}
+
+struct span episode_find(const struct load_series *series, struct span range, double threshold)
+{
+    struct span episode;
+
+    while (span_length(episode = find_candidate(series, range, threshold)) &&
+           !is_beyond_chance(series, episode, threshold))
+        range.start_ns = episode.end_ns;
     return episode;
 }
 

@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "decoder/query/counters.h"
+#include "decoder/query/switch_load.h"
 
-/* Less than this is the two clocks' disagreement, not loss. */
-#define LOSS_MIN 0.02
+/* So many times what was seen may be judged by it. */
+#define UNSEEN_LIKE_SEEN_MAX 3
 
 /* An average over longer says nothing of any moment. */
 #define COUNTER_STEP_MAX_NS NS_PER_HOUR
@@ -47,6 +47,7 @@ static struct load_series *describe(const struct loads *loads, struct load_serie
         return series;
     series->described = true;
     series->fcs_bytes = link_counted_fcs_bytes(loads->catalog, series->key.link);
+    series->overhead_bytes = link_line_overhead_bytes(loads->catalog, series->key.link);
     series->speed_bps = link_speed_bps(loads->catalog, series->key.link);
     link_add_covered(loads->catalog, series->key.link, &series->covered);
     for (size_t i = 0; i < loads->left_out.count; i++)
@@ -81,71 +82,10 @@ void loads_add(struct loads *loads, const struct share *shares, size_t count)
 
 /* The switch */
 
-/* One of our steps within one of the switch's. */
-struct slice {
-    struct load_point *point;
-    int64_t length_ns, blind_ns; /* all of it, and the part that no probe covers */
-    double seen_octets;
-};
-
-static struct slice cut_slice(struct load_series *series, int64_t start_ns, struct span reading)
-{
-    const struct span step = {start_ns, start_ns + series->step_ns};
-    const struct span inside = span_intersect(step, reading);
-    const int64_t covered_ns = span_set_overlap(&series->covered, inside);
-    struct load_point *point = map_obtain(&series->points, &start_ns);
-    const double octets =
-        (double)point->seen.bytes + series->fcs_bytes * (double)point->seen.packets;
-
-    return (struct slice){point, span_length(inside), span_length(inside) - covered_ns,
-                          covered_ns ? octets * (double)covered_ns /
-                                           (double)span_set_overlap(&series->covered, step)
-                                     : 0};
-}
-
-static bool is_near_boundary(int64_t time_ns, int64_t step_ns)
-{
-    return (time_ns + step_ns / 20) % step_ns <= step_ns / 10;
-}
-
 /*
- * Time that no probe covers gets the switch's average. A mirror loses most where it carries most,
- * so the rest is spread in proportion to what was seen. That needs readings on our boundaries: with
- * others a burst beside a reading would look like loss, so there steps are only raised to the
- * average.
+ * Readings within one of our steps count as one: its average says nothing of its parts. So does a
+ * reading with the next if it repeats the one before, as the switch may not have refreshed it.
  */
-static void add_counter_step(struct load_series *series, struct span reading, double octets)
-{
-    const int64_t step_ns = series->step_ns, first_ns = time_floor(reading.start_ns, step_ns);
-    const double per_ns = octets / (double)span_length(reading);
-    double seen = 0, blind = 0;
-
-    for (int64_t at_ns = first_ns; at_ns < reading.end_ns; at_ns += step_ns) {
-        const struct slice slice = cut_slice(series, at_ns, reading);
-
-        slice.point->switch_ns += slice.length_ns;
-        seen += slice.seen_octets;
-        blind += per_ns * (double)slice.blind_ns;
-    }
-
-    const double missing = octets - seen, to_blind = fmin(missing, blind);
-    const bool in_proportion = seen > 0 && is_near_boundary(reading.start_ns, step_ns) &&
-                               is_near_boundary(reading.end_ns, step_ns);
-    for (int64_t at_ns = first_ns; missing > octets * LOSS_MIN && at_ns < reading.end_ns;
-         at_ns += step_ns) {
-        const struct slice slice = cut_slice(series, at_ns, reading);
-
-        if (in_proportion)
-            slice.point->unseen_bytes +=
-                (missing - to_blind) * slice.seen_octets / seen +
-                (blind > 0 ? to_blind * per_ns * (double)slice.blind_ns / blind : 0);
-        else
-            slice.point->unseen_bytes +=
-                fmax(per_ns * (double)slice.length_ns - slice.seen_octets, 0);
-    }
-}
-
-/* Readings within one of our steps count as one: its average says nothing of its parts. */
 static size_t merge_within_step(const struct counter_steps *steps, size_t at, int64_t step_ns,
                                 struct counter_step *merged)
 {
@@ -155,8 +95,10 @@ static size_t merge_within_step(const struct counter_steps *steps, size_t at, in
 
     for (*merged = steps->items[at++]; at < steps->count; at++) {
         const struct counter_step *next = &steps->items[at];
+        const bool repeats = !next[-1].octets[DIRECTION_IN] && !next[-1].octets[DIRECTION_OUT] &&
+                             span_length(merged->span) <= SWITCH_LAG_MAX_NS;
 
-        if (next->span.start_ns != merged->span.end_ns || next->span.end_ns > end_ns)
+        if (next->span.start_ns != merged->span.end_ns || (next->span.end_ns > end_ns && !repeats))
             break;
         merged->span.end_ns = next->span.end_ns;
         merged->octets[DIRECTION_IN] += next->octets[DIRECTION_IN];
@@ -168,19 +110,26 @@ static size_t merge_within_step(const struct counter_steps *steps, size_t at, in
 void loads_add_switch(struct loads *loads, name_id link, struct span range)
 {
     const struct counter_steps steps = counter_steps_find_quietly(loads->catalog, link, range);
-    struct counter_step step;
+    size_t count = 0;
 
     for (size_t at = 0; at < steps.count;) {
+        struct counter_step step;
+
         at = merge_within_step(&steps, at, loads->step_ns, &step);
 
         /* Outside the range no shares were added, which must not look like loss. */
-        if (span_length(step.span) > COUNTER_STEP_MAX_NS ||
-            span_overlap(step.span, range) < span_length(step.span) ||
-            span_set_overlap(&loads->left_out, step.span))
-            continue;
+        if (span_length(step.span) <= COUNTER_STEP_MAX_NS &&
+            span_overlap(step.span, range) == span_length(step.span) &&
+            !span_set_overlap(&loads->left_out, step.span))
+            steps.items[count++] = step;
+    }
+    for (size_t first = 0, after = 1; first < count; first = after++) {
+        while (after < count &&
+               steps.items[after].span.start_ns == steps.items[after - 1].span.end_ns)
+            after++;
         for (enum direction way = DIRECTION_IN; way <= DIRECTION_OUT; way++)
-            add_counter_step(describe(loads, obtain_series(loads, link, way)), step.span,
-                             (double)step.octets[way]);
+            switch_load_add(describe(loads, obtain_series(loads, link, way)), &steps.items[first],
+                            after - first);
     }
     free(steps.items);
 }
@@ -228,7 +177,7 @@ size_t load_seek(const struct load_series *series, int64_t time_ns)
 struct load_average load_average(const struct load_series *series, struct span span)
 {
     int64_t known_ns = span_set_overlap(&series->covered, span);
-    double seen = 0, packets = 0, unseen = 0;
+    double seen = 0, packets = 0, unseen = 0, variance = 0;
 
     for (size_t i = load_seek(series, span.start_ns); i < load_seek(series, span.end_ns); i++) {
         const struct load_point *point = load_point_at(series, i);
@@ -236,6 +185,7 @@ struct load_average load_average(const struct load_series *series, struct span s
 
         seen += (double)point->seen.bytes;
         packets += (double)point->seen.packets;
+        variance += point->seen.variance;
         unseen += point->unseen_bytes;
         if (point->unseen_bytes > 0)
             known_ns += MAX_OF(point->switch_ns - span_set_overlap(&series->covered, step), 0);
@@ -243,11 +193,13 @@ struct load_average load_average(const struct load_series *series, struct span s
     if (!known_ns)
         return (struct load_average){0};
 
-    /* The lost frames are taken to be of the same sizes as those that were seen. */
+    /* Lost frames are taken to be of the sizes that were seen, unless those are too few to say. */
     const double seconds = (double)known_ns / NS_PER_SECOND,
                  counted = seen + series->fcs_bytes * packets;
-    const double overhead =
-        series->fcs_bytes && counted > 0 ? PREAMBLE_AND_GAP_BYTES * packets / counted : 0;
+    const double on_line = seen + series->overhead_bytes * packets;
+    const double like_seen = counted > 0 ? fmin(unseen / counted, UNSEEN_LIKE_SEEN_MAX) : 0;
+
     return (struct load_average){seconds, 8 * seen / seconds, 8 * unseen / seconds,
-                                 8 * (counted + unseen) * (1 + overhead) / seconds};
+                                 8 * (on_line + unseen + (on_line - counted) * like_seen) / seconds,
+                                 8 * sqrt(variance) * (1 + like_seen) / seconds};
 }

@@ -17,9 +17,10 @@ struct load_series {
     } key;
     int64_t step_ns;
     int64_t least_ns;   /* a step of which less is known says nothing of how full the link was */
-    bool described;     /* the next three are set */
-    unsigned fcs_bytes; /* 0 on a virtual link, which has no preambles or gaps either */
-    uint64_t speed_bps; /* 0: unknown */
+    bool described;     /* the next four are set */
+    unsigned fcs_bytes; /* that the switch counts beside each frame */
+    unsigned overhead_bytes; /* that the line carries beside it */
+    uint64_t speed_bps;      /* 0: unknown */
     struct span_set covered; /* by the link's probes */
     struct map points;       /* only steps with traffic; once finished, in order of time */
 };
@@ -59,7 +60,8 @@ struct load_average {
     double seconds;  /* 0: there is none */
     double seen_bps; /* of frames, as in every other answer */
     double unseen_bps;
-    double occupied_bps; /* both, with the checksums, preambles and gaps that also fill a line */
+    double occupied_bps;  /* both, with the checksums, preambles and gaps that also fill a line */
+    double deviation_bps; /* of that, from sampling: one standard deviation */
 };
 
 struct load_average load_average(const struct load_series *series, struct span span);

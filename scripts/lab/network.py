@@ -166,6 +166,7 @@ class Lab:
         sections += [
             f"[link {site}-wan]\nsite = {site}\nspeed = {self.mbps}M\nswitch = 10.{SITES[site]}.255.254\n"
             f"switch_interface = wan\nswitch_secrets = {self.secrets}\nswitch_counts_fcs = no\n"
+            "line_overhead_bytes = 0\n"
             for site in self.captures
         ]
         self.config.write_text("\n".join([*sections, extra]))

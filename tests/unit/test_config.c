@@ -90,6 +90,7 @@ TEST(every_key_keeps_its_meaning)
     const struct link_config *link = config_find_link(config, "ny-wan");
     assert_string_equal(config->sites[link->site].name, "ny");
     assert_int_equal(link->speed_bps, 100000000000);
+    assert_int_equal(link->line_overhead_bytes, 38);
     assert_false(link->switch_counts_fcs);
     assert_true(link->mirror.over_erspan);
     assert_true(link->mirror.frames_have_fcs);
