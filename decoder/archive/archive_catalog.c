@@ -1,6 +1,8 @@
 /* From the index to a catalog: the files of some time, and what is known beyond them. */
 #include "decoder/archive/archive.h"
 
+#include <sys/stat.h>
+
 #include "decoder/archive/inbox.h"
 #include "decoder/archive/record_ids.h"
 #include "decoder/input/gather.h"
@@ -72,10 +74,15 @@ void archive_add_sources(struct archive *archive, struct catalog *catalog, struc
     add_claims(archive, catalog, range);
 }
 
-static void add_stored_file(struct catalog *catalog, const char *path)
+/* A file that was cut between two batches shows it only by its size. */
+static void add_stored_file(struct catalog *catalog, const char *path, int64_t listed_size)
 {
     struct error cause;
+    struct stat status;
 
+    if (stat(path, &status) == 0 && status.st_size < listed_size)
+        warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s: it is shorter than it was",
+                     path);
     if (gather_inputs(catalog, &(struct inputs){.operands = &path, .count = 1}, &cause) < 0)
         warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s", cause.message);
 }
@@ -105,14 +112,15 @@ int archive_add_to_catalog(struct archive *archive, struct catalog *catalog, str
     archive_add_sources(archive, catalog, window);
     record_ids_assign(archive, window, catalog);
 
-    sqlite3_stmt *row = database_query(archive->index,
-                                       "SELECT path FROM files WHERE end_ns > ? AND start_ns < ? "
-                                       "AND NOT retired ORDER BY start_ns",
-                                       "s", window);
+    sqlite3_stmt *row =
+        database_query(archive->index,
+                       "SELECT path, size FROM files WHERE end_ns > ? AND start_ns < ? "
+                       "AND NOT retired ORDER BY start_ns",
+                       "s", window);
     while (database_next(archive->index, row)) {
         char *path = archive_path(archive, column_text(row, 0));
 
-        add_stored_file(catalog, path);
+        add_stored_file(catalog, path, sqlite3_column_int64(row, 1));
         free(path);
     }
     return database_check(archive->index, err);

@@ -16,17 +16,19 @@
 #include "decoder/collector/forward.h"
 #include "decoder/collector/intake.h"
 #include "decoder/collector/pending.h"
-#include "decoder/collector/rebuild.h"
 #include "decoder/collector/reconcile.h"
 #include "decoder/collector/recovery.h"
 #include "decoder/collector/retention.h"
 #include "decoder/collector/view.h"
 
-/* What comes meanwhile is filed in one go. */
+/* What comes during a pause is filed in one go, so a large fleet gets the longer one. */
 #define PAUSE_NS (NS_PER_SECOND / 2)
+#define BUSY_PAUSE_NS (3 * NS_PER_SECOND / 2)
 #define PAUSE_AFTER_FAILURE_NS (2 * NS_PER_SECOND)
 
-enum { INTAKES_A_ROUND = 8 };
+#define TRIM_EVERY_NS (2 * NS_PER_MINUTE)
+
+enum { INTAKES_A_ROUND = 8, BUSY_BATCHES = 32 };
 
 struct collector {
     const char *folder;
@@ -114,17 +116,28 @@ static void *work(void *context)
 {
     struct collector *collector = context;
     struct collector_status status = collector_status(collector);
-    int64_t pause_ns = 0;
+    int64_t pause_ns = 0, next_trim_ns = 0;
 
     while (rest(collector, &status, pause_ns)) {
+        const uint64_t stored_before = status.batches_stored;
+
         pthread_mutex_lock(&collector->round);
+
         const bool more = work_one_round(collector, &status) && !collector->round_wanted;
+
         pthread_mutex_unlock(&collector->round);
 
-        if (!more)
-            malloc_trim(0); /* or the largest join or question so far would set our size */
+        const bool is_busy = status.batches_stored - stored_before >= BUSY_BATCHES;
 
-        pause_ns = more ? 0 : status.failing ? PAUSE_AFTER_FAILURE_NS : PAUSE_NS;
+        /* Or the largest join or question so far would set our size. */
+        if (!more && ((!status.joins.pending_ns && !is_busy) || time_monotonic() >= next_trim_ns)) {
+            malloc_trim(0);
+            next_trim_ns = time_monotonic() + TRIM_EVERY_NS;
+        }
+        pause_ns = more             ? 0
+                   : status.failing ? PAUSE_AFTER_FAILURE_NS
+                   : is_busy        ? BUSY_PAUSE_NS
+                                    : PAUSE_NS;
     }
     return NULL;
 }
@@ -238,10 +251,20 @@ static int prepare(struct collector *collector, const struct collector_settings 
     const bool ready = open_databases(collector, settings->rebuild, err) == 0 &&
                        save_config(archive, settings->config, err) == 0 &&
                        (!old || outdated_note_change(archive, old, err) == 0) &&
-                       (!settings->rebuild || rebuild_begin(archive, err) == 0);
+                       (!settings->rebuild || pending_add_everything(archive, err) == 0);
     config_free(old);
     collector->status.folder = collector->folder_status;
     return ready ? 0 : -1;
+}
+
+/* Each join needs what the last one freed. Fresh pages for it would cost a sixth of all our time.
+ */
+static void tune_malloc(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
+    mallopt(M_ARENA_MAX, 1); /* malloc_trim() does not shrink the arenas of other threads */
+    mallopt(M_MXFAST, 0);    /* threads that each verify one upload would only fill its bins */
 }
 
 struct collector *collector_start(const struct collector_settings *settings, struct error *err)
@@ -249,7 +272,7 @@ struct collector *collector_start(const struct collector_settings *settings, str
     struct collector *collector = memory_alloc(1, sizeof *collector);
     pthread_condattr_t monotonic;
 
-    mallopt(M_ARENA_MAX, 1); /* malloc_trim() does not shrink the arenas of other threads */
+    tune_malloc();
     collector->lock = -1;
     pthread_mutex_init(&collector->round, NULL);
     pthread_mutex_init(&collector->mutex, NULL);

@@ -67,9 +67,11 @@ typedef uint64_t column_set;
 #define COLUMN_IS(column, member) ((column)->offset == offsetof(struct share, member))
 
 /* In the order of the table. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `column` is declared */
 #define FOR_EACH_COLUMN(column, set)                                      \
     for (const struct column *column = column_after(NULL, set); (column); \
          (column) = column_after(column, set))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline const struct column *column_after(const struct column *column, column_set set)
 {

@@ -321,7 +321,7 @@ def test_a_rebuild_keeps_the_rollups_of_a_damaged_batch(scene, data, harm):
     scene.configure(SITES + NY_LINK + "[team research]\nusers = quant1\n")
     with serving(scene.folder, *scene.config, "--rebuild") as server:
         server.wait()
-        assert path.name in server.daemon.log and "stay as they are: send its batches again" in server.daemon.log
+        assert path.name in server.daemon.log and "stay as they are, for they were made before" in server.daemon.log
         assert (teams(0), teams(2 * HOUR)) == ([(None, 120_000)], [("research", 120_000)])
 
 
