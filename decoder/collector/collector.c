@@ -261,7 +261,7 @@ static int prepare(struct collector *collector, const struct collector_settings 
  */
 static void tune_malloc(void)
 {
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_MMAP_MAX, 0);
     mallopt(M_TRIM_THRESHOLD, 1 << 30);
     mallopt(M_ARENA_MAX, 1); /* malloc_trim() does not shrink the arenas of other threads */
     mallopt(M_MXFAST, 0);    /* threads that each verify one upload would only fill its bins */

@@ -24,15 +24,30 @@ static bool is_later(const struct handshake *a, const struct handshake *b)
     return addr_compare(&a->dst, &b->dst) > 0;
 }
 
+static struct handshakes_key key_of(const struct handshakes *handshakes, const struct share *share)
+{
+    return (struct handshakes_key){share->src, handshakes->by_link ? share->link : NAME_NONE};
+}
+
+bool handshakes_would_keep(const struct handshakes *handshakes, const struct share *share,
+                           int64_t opened_ns)
+{
+    const struct handshakes_key key = key_of(handshakes, share);
+    const struct address_handshakes *address = map_find(&handshakes->addresses, &key);
+    const struct handshake *last = address ? &address->kept[HANDSHAKES_KEPT - 1] : NULL;
+
+    return !address || address->count < HANDSHAKES_KEPT || last->direction != share->direction ||
+           opened_ns >= last->opened_ns;
+}
+
 void handshakes_add(struct handshakes *handshakes, const struct fact *fact)
 {
     const struct share *share = &fact->share;
     const struct handshake added = {share->dst,     share->sport,    share->dport,
                                     share->time_ns, fact->opened_ns, fact->clock_offset_ns,
                                     share->link,    share->host,     share->direction};
-    struct address_handshakes *address = map_obtain(
-        &handshakes->addresses,
-        &(struct handshakes_key){share->src, handshakes->by_link ? share->link : NAME_NONE});
+    const struct handshakes_key key = key_of(handshakes, share);
+    struct address_handshakes *address = map_obtain(&handshakes->addresses, &key);
     size_t at = 0;
 
     /* The probe at the host's own site sees a handshake without the WAN's delay. */

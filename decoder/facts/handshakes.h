@@ -38,6 +38,10 @@ void handshakes_release(struct handshakes *handshakes);
 /* What is kept does not depend on the order in which they are added. */
 void handshakes_add(struct handshakes *handshakes, const struct fact *fact);
 
+/* Whether one that opened then could be kept: a quick look, which spares making most facts. */
+bool handshakes_would_keep(const struct handshakes *handshakes, const struct share *share,
+                           int64_t opened_ns);
+
 /* Gives them all as facts, and forgets them. */
 void handshakes_flush(struct handshakes *handshakes, struct fact_sink sink);
 

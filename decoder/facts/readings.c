@@ -33,7 +33,10 @@ void readings_init(struct readings *readings, const struct scan *scan, struct ca
     if (scan_wants(scan, FACT_MOVER))
         kept |= shape_columns(SHAPE_MOVERS) | SHARE_COLUMN(peer_host) | SHARE_COLUMN(src) |
                 SHARE_COLUMN(dst);
-    rollup_init(&readings->merged, readings->gives_shares ? kept | details : kept, 0);
+    kept |= readings->gives_shares ? details : 0;
+    rollup_init(&readings->addressed, kept, 0);
+    rollup_init(&readings->named,
+                kept & ~(FACT_COLUMN(address) | SHARE_COLUMN(src) | SHARE_COLUMN(dst)), 0);
     rollup_init(&readings->movers,
                 mover_columns() | SHARE_COLUMN(summed_seconds) | SHARE_COLUMN(volume.bytes) |
                     SHARE_COLUMN(volume.variance),
@@ -42,7 +45,8 @@ void readings_init(struct readings *readings, const struct scan *scan, struct ca
 
 void readings_release(struct readings *readings)
 {
-    rollup_release(&readings->merged);
+    rollup_release(&readings->named);
+    rollup_release(&readings->addressed);
     rollup_release(&readings->movers);
 }
 
@@ -65,22 +69,44 @@ static void prepare_row(const struct readings *readings, const struct share *sha
     row->share.dst = share->peer_host ? ADDR_UNKNOWN : share->src_is_own ? share->dst : share->src;
 }
 
+static size_t count_merged(const struct readings *readings)
+{
+    return readings->named.rows.count + readings->addressed.rows.count;
+}
+
+/* In order, from a row without addresses. */
+static void get_merged(const struct readings *readings, size_t index, struct fact *row)
+{
+    const size_t named = readings->named.rows.count;
+
+    rollup_get(index < named ? &readings->named : &readings->addressed,
+               index < named ? index : index - named, row);
+}
+
 void readings_add(struct readings *readings, const struct share *shares, size_t count)
 {
     const struct scan *scan = readings->scan;
     const bool wants_all = scan_wants(scan, FACT_MOVER);
     struct fact rows[MAP_BURST];
+    size_t first_named = 0, taken = 0;
 
-    for (const struct share *share = shares; share < shares + count;) {
-        size_t taken = 0;
+    for (size_t i = 0; i <= count; i++) {
+        const struct share *share = &shares[i];
+        const bool wanted = i < count && (wants_all || share->reason) &&
+                            (!scan->filter || query_matches(scan->filter, share));
 
-        for (; share < shares + count && taken < COUNT_OF(rows); share++)
-            if ((wants_all || share->reason) &&
-                (!scan->filter || query_matches(scan->filter, share)))
-                prepare_row(readings, share, &rows[taken++]);
-        rollup_add_rows(&readings->merged, rows, sizeof *rows, taken);
+        if (wanted && !share->reason && share->host && share->peer_host)
+            continue;
+        rollup_add_rows(&readings->named, &shares[first_named], sizeof *shares, i - first_named);
+        first_named = i + 1;
+        if (wanted)
+            prepare_row(readings, share, &rows[taken++]);
+        if (taken == COUNT_OF(rows) || i == count) {
+            rollup_add_rows(&readings->addressed, rows, sizeof *rows, taken);
+            taken = 0;
+        }
     }
-    if (readings->merged.rows.count > MERGED_ROWS_MAX)
+    if (count_merged(readings) > MERGED_ROWS_MAX)
         readings_flush(readings);
 }
 
@@ -120,11 +146,11 @@ static void give_movers(struct readings *readings, const uint32_t *mover_of)
         has_ends[i] = mover.share.reason != REASON_OVERFLOW &&
                       (!scan->wants_ends || scan->wants_ends(scan->context, &mover));
     }
-    for (size_t i = 0; count && i < readings->merged.rows.count; i++) {
+    for (size_t i = 0; count && i < count_merged(readings); i++) {
         if (!has_ends[mover_of[i]])
             continue;
         rollup_get(&readings->movers, mover_of[i], &mover);
-        rollup_get(&readings->merged, i, &row);
+        get_merged(readings, i, &row);
         give_ends(scan_sink(scan), &mover, &row.share);
     }
     free(has_ends);
@@ -133,13 +159,13 @@ static void give_movers(struct readings *readings, const uint32_t *mover_of)
 void readings_flush(struct readings *readings)
 {
     const struct scan *scan = readings->scan;
-    const size_t count = readings->merged.rows.count;
+    const size_t count = count_merged(readings);
     struct share_stream shares = {.deliver = scan->shares, .context = scan->context};
     struct fact row = fact_of_interval(NAME_NONE, 0);
     uint32_t *mover_of = memory_alloc(count, sizeof *mover_of);
 
     for (size_t i = 0; i < count; i++) {
-        rollup_get(&readings->merged, i, &row);
+        get_merged(readings, i, &row);
         if (readings->gives_shares)
             share_stream_add(&shares, &row.share);
         if (scan_wants(scan, FACT_MOVER))
@@ -149,7 +175,8 @@ void readings_flush(struct readings *readings)
     }
     share_stream_flush(&shares);
     give_movers(readings, mover_of);
-    rollup_clear(&readings->merged);
+    rollup_clear(&readings->named);
+    rollup_clear(&readings->addressed);
     rollup_clear(&readings->movers);
     free(mover_of);
 }

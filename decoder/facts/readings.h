@@ -17,7 +17,10 @@ struct readings {
     const struct scan *scan;
     name_id external;  /* the site */
     bool gives_shares; /* the merged ones are all that the scan needs */
-    struct rollup merged, movers;
+
+    /* Shares with an owner and a host at both ends need no addresses, and so have shorter keys. */
+    struct rollup named, addressed;
+    struct rollup movers;
 };
 
 void readings_init(struct readings *readings, const struct scan *scan, struct catalog *catalog);

@@ -25,7 +25,9 @@ void handshakes_note(struct handshakes *handshakes, const struct catalog *catalo
 {
     for (const struct share *share = shares; share < shares + count; share++) {
         if (share->proto != IPPROTO_TCP || !(share->tcp_flags & TH_SYN) ||
-            share->volume.variance > 0 || !map_find(&catalog->roster.addresses, &share->src))
+            share->volume.variance > 0 ||
+            !handshakes_would_keep(handshakes, share, share->active.start_ns) ||
+            !map_find(&catalog->roster.addresses, &share->src))
             continue;
 
         struct fact fact = {.share = *share, .opened_ns = share->active.start_ns};

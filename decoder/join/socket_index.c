@@ -96,7 +96,12 @@ void socket_index_advance(struct socket_index *index, struct span window)
     if (purging)
         purge(index);
 
-    size_t linked = index->count;
+    size_t linked = index->count, coming = 0;
+
+    /* Growing step by step would copy the array several times. */
+    for (size_t at = index->cursor; (rows = row_index_next(&index->catalog->sockets, &at, window));)
+        coming += rows->count;
+    reserve(index, coming);
     while ((rows = row_index_next(&index->catalog->sockets, &index->cursor, window)))
         catalog_read_sockets(index->catalog, rows, append, index);
     if (purging || index->count > index->chain_count) {
