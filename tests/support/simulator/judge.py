@@ -15,6 +15,7 @@ from support.simulator.network import AGENT_FAULTS, INTERVAL_S, LENGTH_S, MIRROR
 TOLERANCE = 0.005
 # One sampled figure in twenty is outside its error by chance. Three times the error is six standard deviations.
 GROSS_ERRORS = 3
+FEW_FRAMES = 12
 WHOLE = 0, LENGTH_S
 LINK_FAULTS = MIRROR_FAULTS + PROBE_FAULTS
 NOT_SEEN = {"probe-passed-over", "no-whole-observer"}
@@ -46,7 +47,8 @@ class Truth:
     """The bytes of one figure lie between `low` and `high`. `faults` left no sound source for some of them."""
 
     def __init__(self):
-        self.low, self.high, self.sampled, self.faults = 0, 0, False, []
+        self.low, self.high, self.faults = 0, 0, []
+        self.drawn_bytes = 0  # the most that one frame drawn by a sampling probe adds
 
 
 class Verdict:
@@ -128,7 +130,8 @@ class Verdict:
                 truth = truths[tuple(KEYS[dimension](crossings[0]) for dimension in by)]
                 low, high = self.bytes_between(crossings, span)
                 truth.low, truth.high = truth.low + low, truth.high + high
-                truth.sampled |= high > 0 and any(each.link.sample > 1 for each in crossings)
+                if high and (sample := max(each.link.sample for each in crossings)) > 1:
+                    truth.drawn_bytes = max(truth.drawn_bytes, sample * stream.size)
                 if all(faults := [self.faults_of(each, span) for each in crossings]):
                     truth.faults += faults[0]
                 if "user" in by:
@@ -146,12 +149,12 @@ class Verdict:
         if self.flags(answer, truth.faults) and (error or off > TOLERANCE * truth.high):
             self.counts["flagged figures"] += 1
             return
-        if error or truth.sampled and not found:
+        # A sampling probe that draws few frames or none states too small an error, or none.
+        few_frames = off <= FEW_FRAMES * truth.drawn_bytes
+        if error or few_frames and off > TOLERANCE * truth.high:
             self.counts["sampled figures"] += 1
             self.counts["sampled figures within their error"] += off <= error
-            # An estimate from a handful of frames has too small an error, or no row at all.
-            few = 20 * max(link.sample for link in self.scene.links) * 9014 if error > found / 3 or not found else 0
-            right = off <= max(GROSS_ERRORS * error + TOLERANCE * truth.high, few)
+            right = few_frames or off <= GROSS_ERRORS * error + TOLERANCE * truth.high
         else:
             right = off <= TOLERANCE * truth.high
             self.counts["unsampled figures"] += 1
