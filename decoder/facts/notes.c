@@ -115,11 +115,11 @@ static void apply_warning(struct catalog *catalog, const struct note *note, cons
         (scan->scope == SCOPE_EACH_LINK && warning_is_of_counting_once(kind)) ||
         (scan->scope == SCOPE_COUNTED_ONCE && kind == WARNING_LOSSY_MIRROR))
         return;
-    if (note->figures[0] > 1)
-        warnings_add(catalog->warnings, kind, "%s (and %" PRIu64 " more like it)", message,
-                     note->figures[0] - 1);
-    else
-        warnings_add(catalog->warnings, kind, "%s", message);
+    warning_place(note->figures[0] > 1
+                      ? warnings_add(catalog->warnings, kind, "%s (and %" PRIu64 " more like it)",
+                                     message, note->figures[0] - 1)
+                      : warnings_add(catalog->warnings, kind, "%s", message),
+                  note->link, note->span);
 }
 
 void notes_apply(struct notes *notes, struct catalog *catalog, const struct scan *scan)

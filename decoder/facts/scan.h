@@ -46,6 +46,7 @@ struct scan {
 
     bool takes_hours;    /* where nothing finer is kept, hours are better than nothing */
     bool wants_counters; /* the switches', around the range */
+    bool skips_owners;   /* only the wire's dimensions matter, so a join need not look for any */
     bool partial;        /* one of several ranges, which may well have no data */
     bool quiet;          /* a second pass, over time that has been described and warned of */
 

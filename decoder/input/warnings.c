@@ -26,7 +26,7 @@ static const struct {
     [WARNING_UNALIGNED_TIME] = {"unaligned-time", false},
     [WARNING_NO_TRAFFIC_DATA] = {"no-traffic-data", false},
     [WARNING_ONE_WAY_MIRROR] = {"one-way-mirror", false},
-    [WARNING_DUPLICATE_FRAMES] = {"duplicate-frames", false},
+    [WARNING_DUPLICATE_FRAMES] = {"duplicate-frames", true},
     [WARNING_NOT_ERSPAN] = {"not-erspan", false},
     [WARNING_COUNTER_RESET] = {"counter-reset", false},
     [WARNING_NO_COMMON_TIME] = {"no-common-time", false},
@@ -39,6 +39,8 @@ static const struct {
     [WARNING_FROM_MINUTES] = {"from-minutes", false},
     [WARNING_OLD_CONFIGURATION] = {"old-configuration", false},
     [WARNING_LOSSY_MIRROR] = {"lossy-mirror", true},
+    [WARNING_PENDING] = {"pending", true},
+    [WARNING_UNWATCHED_SITE] = {"unwatched-site", true},
     [WARNING_LOST_ROLLUPS] = {"lost-rollups", true},
 };
 
@@ -69,7 +71,8 @@ static struct warning *record(struct warnings *warnings, enum warning_kind kind,
     }
     warnings->items = memory_reserve(warnings->items, &warnings->capacity, warnings->count + 1,
                                      sizeof *warnings->items);
-    warnings->items[warnings->count] = (struct warning){.kind = kind, .message = message};
+    warnings->items[warnings->count] = (struct warning){
+        .kind = kind, .message = message, .leaves_incomplete = kinds[kind].incomplete};
     return &warnings->items[warnings->count++];
 }
 
@@ -110,10 +113,18 @@ bool warning_is_of_counting_once(enum warning_kind kind)
            kind == WARNING_UNPLACED_LINKS;
 }
 
+bool warning_is_of_an_agent(const struct warning *warning)
+{
+    static const char start[] = "the agent on ";
+
+    return warning->kind == WARNING_AGENT_LOSS ||
+           (warning->kind == WARNING_GAP && !strncmp(warning->message, start, strlen(start)));
+}
+
 bool warnings_leave_complete(const struct warnings *warnings)
 {
-    for (size_t kind = 0; kind < WARNING_KIND_COUNT; kind++)
-        if (warnings->of_kind[kind] && kinds[kind].incomplete)
+    for (size_t i = 0; i < warnings->count; i++)
+        if (warnings->items[i].leaves_incomplete)
             return false;
     return true;
 }

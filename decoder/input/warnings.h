@@ -36,12 +36,15 @@ enum warning_kind {
     WARNING_LOST_ROLLUPS,
     WARNING_FROM_MINUTES,
     WARNING_LOSSY_MIRROR,
+    WARNING_PENDING,
+    WARNING_UNWATCHED_SITE,
     WARNING_KIND_COUNT,
 };
 
 struct warning {
     enum warning_kind kind;
-    char *message; /* printable */
+    char *message;          /* printable */
+    bool leaves_incomplete; /* as its kind does, until the answer's review knows better */
 
     /* Where known, what it is about: a store gives it back only to the questions that it touches.
      */
@@ -65,6 +68,9 @@ void warnings_release(struct warnings *warnings);
 
 const char *warning_code(enum warning_kind kind);
 bool warning_is_of_counting_once(enum warning_kind kind);
+
+/* Of an agent's gap or loss. Stores keep only code and message, so it goes by those. */
+bool warning_is_of_an_agent(const struct warning *warning);
 bool warnings_leave_complete(const struct warnings *warnings);
 
 /* Sets "complete" and "warnings". */

@@ -117,6 +117,10 @@ static void join_flow(struct join *join, const struct flow *flow, uint32_t hash)
         if (!side->volume.packets ||
             !place_crossing(join, crossing, sites[end], sites[!end], path->direction[end]))
             continue;
+        if (join->scan->skips_owners) {
+            share_set_flow(share_stream_add(&join->owned, &crossing->share), flow, path, end);
+            continue;
+        }
         if (!judged)
             owners_judge(&join->owners, &(struct flow_match){flow, hash, active, join->interval});
         judged = true;
@@ -175,8 +179,9 @@ static void join_batch(struct join *join, struct stored_batch *batch)
 
 static void enter_slot(struct join *join, struct span slot)
 {
-    socket_index_advance(&join->owners.index,
-                         span_widen(slot, join->catalog->config->clock_skew_ns));
+    if (!join->scan->skips_owners)
+        socket_index_advance(&join->owners.index,
+                             span_widen(slot, join->catalog->config->clock_skew_ns));
     if (join->observers)
         observers_enter_slot(join->observers, slot);
     if (join->passes_on)
@@ -319,7 +324,7 @@ static void join_range(struct catalog *catalog, const struct scan *scan,
     const struct span usage_span = services_usage_span(catalog, scan->range);
     struct join *join = join_new(catalog, scan, unmatched);
 
-    if (span_length(usage_span) && catalog->slot_ns)
+    if (span_length(usage_span) && !scan->skips_owners && catalog->slot_ns)
         prepare_services(join, usage_span);
     walk(join);
     if (!scan->quiet)

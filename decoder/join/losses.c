@@ -62,10 +62,12 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
     if (span_set_overlap(&feed->gaps, range))
         losses_warn_of_gaps(catalog, &feed->key, &feed->gaps, range, cause);
     else if (loss->batches)
-        warnings_add(catalog->warnings, WARNING_GAP,
-                     "%s: %" PRIu64 " earlier batches were lost: its spool was full or could not "
-                     "be written",
-                     name, loss->batches);
+        warning_place(warnings_add(catalog->warnings, WARNING_GAP,
+                                   "%s: %" PRIu64
+                                   " earlier batches were lost: its spool was full or could not "
+                                   "be written",
+                                   name, loss->batches),
+                      link, range);
     if (dropped && lossy)
         warning_place(warnings_add(catalog->warnings, WARNING_DROPPED_FRAMES,
                                    "%s: the probe dropped %" PRIu64 " frames (%.3g%%; NIC %" PRIu64
@@ -80,11 +82,24 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
                                    loss->agent_events, lossy),
                       link, extent_within(&feed->lossy, range));
     if (sum->copies_in_an_interval || mirror_shows_copies(&sum->mirror))
-        warnings_add(catalog->warnings, WARNING_DUPLICATE_FRAMES, "%s: " MIRROR_COPIES_ADVICE,
-                     name);
+        warning_place(warnings_add(catalog->warnings, WARNING_DUPLICATE_FRAMES,
+                                   "%s: " MIRROR_COPIES_ADVICE, name),
+                      link, range);
     if (mirror_shows_strays(&sum->mirror, sum->frames))
         warnings_add(catalog->warnings, WARNING_NOT_ERSPAN, "%s: " MIRROR_STRAYS_ADVICE, name);
     free(lossy);
+}
+
+/* Sources do not report in step, so a probe may be one interval behind the others. */
+static void warn_if_silent(const struct catalog *catalog, const struct feed *feed,
+                           struct span range)
+{
+    struct span silence = {feed->known.end_ns + catalog->slot_ns,
+                           MIN_OF(catalog->probed.end_ns, feed->known.end_ns + ROSTER_HORIZON_NS)};
+
+    if (feed->key.kind == SOURCE_PROBE && !feed->stopped && span_length(silence))
+        losses_warn_of_gaps(catalog, &feed->key, &(struct span_set){&silence, 1, 1}, range,
+                            "; its probe has not been heard from since");
 }
 
 void losses_warn_of_no_data(struct warnings *warnings, struct span probed)
@@ -125,8 +140,10 @@ void losses_warn(const struct catalog *catalog, const struct scan *scan)
 
         if (feed->key.kind == SOURCE_AGENT ||
             (feed->key.kind == SOURCE_POLLER && span_set_overlap(&feed->discarded, scan->range)) ||
-            (feed->key.kind == SOURCE_PROBE && scan_wants_link(scan, feed->key.name)))
+            (feed->key.kind == SOURCE_PROBE && scan_wants_link(scan, feed->key.name))) {
             warn_of_feed(catalog, feed, &sums[i], scan->range);
+            warn_if_silent(catalog, feed, scan->range);
+        }
     }
     free(sums);
     if (!scan->partial && !span_length(scan_covered_span(catalog, scan)))

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "decoder/query/answer.h"
+#include "decoder/query/review.h"
 
 struct sample_link {
     name_id link;
@@ -53,9 +54,13 @@ static void on_shares(void *context, const struct share *shares, size_t count)
     for (const struct share *share = shares; share < shares + count; share++) {
         const struct charge_key key = key_of(share);
 
-        if (share->counted && query_matches(chargeback->query, share))
-            volume_add(&((struct charge *)map_obtain(&chargeback->by_user, &key))->volume,
-                       &share->volume);
+        if (!share->counted || !query_matches(chargeback->query, share))
+            continue;
+
+        struct charge *charge = map_obtain(&chargeback->by_user, &key);
+
+        volume_add(&charge->volume, &share->volume);
+        volume_add(&chargeback->by_reason[share->reason], &share->volume);
     }
 }
 
@@ -257,6 +262,7 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
         .needed = query_dimensions(query) | SHARE_COLUMN(team) | SHARE_COLUMN(user) |
                   SHARE_COLUMN(reason) | SHARE_COLUMN(link) | SHARE_COLUMN(direction),
         .step_ns = query_dimensions(query) & SHARE_COLUMN(time_ns) ? 0 : BILLING_STEP_NS,
+        .wants_counters = true,
         .shares = on_shares,
         .facts = on_load,
         .wants_link = wants_link,
@@ -285,6 +291,7 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
     chargeback->charge_count = chargeback->by_user.count;
     for (size_t i = 0; i < chargeback->charge_count; i++)
         charge_add(&chargeback->total, &chargeback->charges[i]);
+    review_answer(traffic, query, scan.range, scan.scope, chargeback->by_reason);
     return 0;
 }
 

@@ -38,6 +38,7 @@ struct chargeback {
     struct billed_link *links;
     size_t link_count;
 
+    struct volume by_reason[REASON_COUNT];
     struct map by_user;
     struct loads loads;
 

@@ -5,6 +5,8 @@
 
 #include "common/text.h"
 #include "decoder/query/counters.h"
+#include "decoder/query/mirror_loss.h"
+#include "decoder/query/review.h"
 
 /* A scan must not decide how much memory a ledger takes. Past this, known addresses still grow. */
 enum { SUSPECTS_TRACKED_MAX = 1 << 20 };
@@ -16,32 +18,10 @@ struct link_place {
 
 /* The time to compare */
 
-/* The time for which every point of the link that ever runs has all its batches. */
-static struct span_set find_sound_time(const struct catalog *catalog,
-                                       const struct link_ledger *link)
-{
-    struct span_set sound = {0};
-
-    span_set_add(&sound, link->covered);
-    for (size_t i = 0; i < catalog->feeds.count; i++) {
-        const struct feed *feed = map_item(&catalog->feeds, i);
-        int64_t since_ns = 0;
-
-        if (feed->key.kind != SOURCE_PROBE || feed->key.name != link->link)
-            continue;
-        for (size_t k = 0; k < feed->covered.count; since_ns = feed->covered.spans[k++].end_ns)
-            span_set_remove(&sound, (struct span){since_ns, feed->covered.spans[k].start_ns});
-        span_set_remove(&sound, (struct span){since_ns, TIME_MAX});
-        for (size_t k = 0; k < feed->gaps.count; k++)
-            span_set_remove(&sound, feed->gaps.spans[k]);
-    }
-    return sound;
-}
-
 static void read_switch(const struct catalog *catalog, struct link_ledger *link)
 {
     const struct counter_steps steps = counter_steps_find(catalog, link->link, link->covered);
-    struct span_set sound = find_sound_time(catalog, link);
+    struct span_set sound = link_sound_time(catalog, link->link, link->covered);
 
     link->fcs_bytes = link_counted_fcs_bytes(catalog, link->link);
     for (const struct counter_step *step = steps.items; step < steps.items + steps.count; step++) {
@@ -199,18 +179,74 @@ static void rank(const struct ledger *ledger, struct link_ledger *link)
         link->worst[i] = map_item(&link->suspects, i);
 }
 
-static void warn_of_one_way(const struct ledger *ledger, const struct link_ledger *link)
+/* What a site's other links carry in one direction. */
+struct other_links {
+    const struct catalog *catalog;
+    const struct catalog_link *own;
+    enum direction direction;
+    uint64_t frames;
+};
+
+static bool is_other_link(void *context, name_id name)
+{
+    const struct other_links *others = context;
+    const struct catalog_link *link = map_find(&others->catalog->links, &name);
+
+    return link && name != others->own->name && link->site && link->site == others->own->site;
+}
+
+static void add_other_load(void *context, enum fact_kind kind, const struct fact *load)
+{
+    struct other_links *others = context;
+
+    (void)kind;
+    others->frames += load->share.direction == others->direction ? load->share.volume.packets : 0;
+}
+
+/* Replies may return by another link. The switch knows whether any came by this one. */
+static bool is_routed_one_way(const struct ledger *ledger, const struct traffic *traffic,
+                              const struct link_ledger *link, enum direction missing)
+{
+    enum { REPLIES_MIN_PART = 1000, CONTROL_BYTES_A_SECOND = 200 };
+    const struct catalog_link own =
+        *(struct catalog_link *)map_find(&ledger->catalog->links, &link->link);
+    const uint64_t seconds =
+        (uint64_t)(span_set_overlap(&link->compared, ALL_TIME) / NS_PER_SECOND);
+    struct other_links others = {ledger->catalog, &own, missing, 0};
+
+    if (link->directions[missing].switch_bytes >
+        link->all.switch_bytes / REPLIES_MIN_PART + CONTROL_BYTES_A_SECOND * seconds)
+        return false;
+    scan_aside(traffic,
+               (struct scan){.range = range_fit_to_hours(ledger->catalog, ledger->query->range),
+                             .wanted = WANT(FACT_LOAD),
+                             .scope = SCOPE_EACH_LINK,
+                             .step_ns = NS_PER_HOUR,
+                             .skips_owners = true,
+                             .facts = add_other_load,
+                             .wants_link = is_other_link,
+                             .context = &others});
+    return !mirror_is_one_way(link->all.frames, others.frames) ||
+           (link->compared.count && !link->directions[missing].switch_bytes);
+}
+
+static void warn_of_one_way(const struct ledger *ledger, const struct traffic *traffic,
+                            const struct link_ledger *link)
 {
     const uint64_t in = link->directions[DIRECTION_IN].frames;
     const uint64_t out = link->directions[DIRECTION_OUT].frames;
 
-    if (!ledger->filtered && mirror_is_one_way(in, out))
-        warnings_add(ledger->catalog->warnings, WARNING_ONE_WAY_MIRROR,
-                     "link %s: " MIRROR_ONE_WAY_ADVICE,
-                     link_label(ledger->catalog->names, link->link), in > out ? "in" : "out");
+    if (!ledger->filtered && mirror_is_one_way(in, out) &&
+        !is_routed_one_way(ledger, traffic, link, in > out ? DIRECTION_OUT : DIRECTION_IN))
+        warning_place(warnings_add(ledger->catalog->warnings, WARNING_ONE_WAY_MIRROR,
+                                   "link %s: " MIRROR_ONE_WAY_ADVICE,
+                                   link_label(ledger->catalog->names, link->link),
+                                   in > out ? "in" : "out"),
+                      link->link, link->covered);
 }
 
-static void close_link(const struct ledger *ledger, struct link_ledger *link)
+static void close_link(const struct ledger *ledger, const struct traffic *traffic,
+                       struct link_ledger *link)
 {
     if (ledger->filtered)
         link->all.frames = link->all.bytes = 0;
@@ -225,7 +261,7 @@ static void close_link(const struct ledger *ledger, struct link_ledger *link)
         link->all.bytes += ledger->filtered ? way->bytes : 0;
     }
     rank(ledger, link);
-    warn_of_one_way(ledger, link);
+    warn_of_one_way(ledger, traffic, link);
 }
 
 static int compare_links(const void *left, const void *right, void *names)
@@ -309,7 +345,7 @@ int ledger_make(struct ledger *ledger, const struct traffic *traffic, const stru
                               .filtered = filtered,
                               .places = MAP_OF(struct link_place, link)};
     clocks_init(&ledger->clocks);
-    if (traffic_describe(traffic, &scan.range, !filtered, err) < 0)
+    if (traffic_describe(traffic, &scan.range, true, err) < 0)
         return -1;
     open_links(ledger, scan.range);
     for (struct link_ledger *link = ledger->links;
@@ -326,9 +362,19 @@ int ledger_make(struct ledger *ledger, const struct traffic *traffic, const stru
     span_set_release(&edges);
     if (result < 0)
         return -1;
-    for (size_t i = 0; i < ledger->link_count; i++)
-        close_link(ledger, &ledger->links[i]);
+
+    struct volume by_reason[REASON_COUNT] = {0};
+
+    for (size_t i = 0; i < ledger->link_count; i++) {
+        const struct ledger_figures *all = &ledger->links[i].all;
+
+        close_link(ledger, traffic, &ledger->links[i]);
+        by_reason[REASON_NONE].bytes += all->parts[PART_ATTRIBUTED].bytes;
+        for (enum reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
+            by_reason[reason].bytes += all->reasons[reason];
+    }
     clocks_estimate(&ledger->clocks, traffic);
+    review_answer(traffic, query, scan.range, scan.scope, by_reason);
     return 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "decoder/query/review.h"
+
 enum { SHARE_BURST = 64 };
 
 void report_init(struct report *report, const struct query *query, const struct names *names)
@@ -153,6 +155,7 @@ int report_make(struct report *report, const struct traffic *traffic, struct err
         .needed = query_dimensions(query) | SHARE_COLUMN(reason),
         .step_ns = query->step_ns,
         .filter = query,
+        .wants_counters = true,
         .shares = report_add,
         .wants_link = wants_link,
         .context = report,
@@ -168,6 +171,7 @@ int report_make(struct report *report, const struct traffic *traffic, struct err
     report->covered = scan_covered_span(traffic->catalog, &scan);
     report->step_ns = MAX_OF(report->step_ns, traffic->catalog->slot_ns);
     report_finish(report);
+    review_answer(traffic, query, scan.range, scan.scope, report->by_reason);
     return 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "decoder/query/review.h"
+
 enum { POINTS_WANTED = 240, KEY_WORDS_MAX = sizeof(struct share) / sizeof(uint64_t) };
 
 /* Steps below a minute take many rows, so only a short range gets them unasked. */
@@ -247,6 +249,7 @@ int series_make(struct series *series, const struct traffic *traffic, const stru
         return result;
     finish_loads(series);
     rank_groups(series);
+    review_answer(traffic, query, query->range, SCOPE_BOTH, series->by_reason);
     return 0;
 }
 

@@ -1,0 +1,262 @@
+#include "decoder/query/mirror_loss.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "decoder/query/counters.h"
+
+/* How old a reading may be. */
+#define AGE_MAX_NS (20 * NS_PER_SECOND)
+
+/*
+ * Readings of varying age make some steps come out short. While none does, the ages differ by
+ * little more than half a step, and by no more than this.
+ */
+#define STEADY_AGE_MAX_NS (16 * NS_PER_SECOND)
+#define STEADY_AGE_PART 0.55
+enum { STEADY_STEPS_MIN = 3 };
+
+#define TOLERANCE 0.005
+#define SIGMAS 4.5
+
+/* A mirror may strip a tag, and leaves out LACP, STP and LLDP. */
+enum { TAG_BYTES = 4, CONTROL_BYTES_A_SECOND = 200 };
+
+struct seen {
+    double bytes, frames, variance;
+};
+
+/* By direction; DIRECTION_NONE has the exact total. */
+struct total_step {
+    int64_t start_ns;
+    struct seen own[DIRECTION_OUT + 1], before[DIRECTION_OUT + 1];
+};
+
+struct probe_totals probe_totals_make(name_id link, int64_t step_ns)
+{
+    return (struct probe_totals){link, step_ns, MAP_OF(struct total_step, start_ns)};
+}
+
+void probe_totals_release(struct probe_totals *totals)
+{
+    map_release(&totals->steps);
+}
+
+static struct seen seen_plus(struct seen sum, struct seen part, double times)
+{
+    return (struct seen){sum.bytes + times * part.bytes, sum.frames + times * part.frames,
+                         sum.variance + times * part.variance};
+}
+
+/* What has no direction may be of either. A copy that the mirror made never crossed the link. */
+void probe_totals_add(struct probe_totals *totals, const struct fact *tally)
+{
+    const struct share *share = &tally->share;
+    const struct seen part = {(double)share->volume.bytes, (double)share->volume.packets,
+                              share->volume.variance};
+    struct seen *own =
+        ((struct total_step *)map_obtain(&totals->steps,
+                                         &(int64_t){time_floor(share->time_ns, totals->step_ns)}))
+            ->own;
+
+    if (tally->part == PART_SEEN || tally->part == PART_DUPLICATE)
+        own[DIRECTION_NONE] =
+            seen_plus(own[DIRECTION_NONE], part, tally->part == PART_SEEN ? 1 : -1);
+    for (enum direction way = DIRECTION_IN; way <= DIRECTION_OUT; way++)
+        if (tally->part < PART_DUPLICATE && share->direction != DIRECTION_IN + DIRECTION_OUT - way)
+            own[way] = seen_plus(own[way], part, 1);
+}
+
+static int compare_steps(const void *left, const void *right, void *unused)
+{
+    (void)unused;
+    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
+}
+
+struct witness {
+    const struct probe_totals *totals;
+    enum direction direction;
+    unsigned fcs_bytes;
+    int64_t skew_ns;
+    bool has_intervals; /* else the steps are too long to be prorated */
+};
+
+/* All that the probe saw before that time, as the switch would count it. */
+static struct seen seen_until(const struct witness *witness, int64_t time_ns)
+{
+    const struct map *steps = &witness->totals->steps;
+    size_t low = 0, high = steps->count;
+
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+
+        if (((const struct total_step *)map_item(steps, middle))->start_ns < time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low)
+        return (struct seen){0};
+
+    const struct total_step *step = map_item(steps, low - 1);
+    struct seen seen =
+        seen_plus(step->before[witness->direction], step->own[witness->direction],
+                  fmin((double)(time_ns - step->start_ns) / (double)witness->totals->step_ns, 1));
+
+    seen.bytes += witness->fcs_bytes * seen.frames;
+    return seen;
+}
+
+static struct seen seen_during(const struct witness *witness, struct span span)
+{
+    return seen_plus(seen_until(witness, span.end_ns), seen_until(witness, span.start_ns), -1);
+}
+
+static double octets_of(const struct witness *witness, const struct counter_step *step)
+{
+    return (double)(witness->direction ? step->octets[witness->direction]
+                                       : step->octets[DIRECTION_IN] + step->octets[DIRECTION_OUT]);
+}
+
+/* The most that a switch may count for it. */
+static double most_counted(struct seen seen, int64_t length_ns)
+{
+    return (1 + TOLERANCE) * seen.bytes + TAG_BYTES * seen.frames +
+           CONTROL_BYTES_A_SECOND * (double)length_ns / NS_PER_SECOND;
+}
+
+static bool is_steady(const struct witness *witness, const struct counter_step *steps, size_t count)
+{
+    /* The exact total shows it best, whichever direction is judged. */
+    struct witness both = *witness;
+
+    both.direction = DIRECTION_NONE;
+    for (size_t i = 0; i < count; i++)
+        if (octets_of(&both, &steps[i]) < (1 - TOLERANCE) * seen_during(&both, steps[i].span).bytes)
+            return false;
+    return witness->has_intervals && count >= STEADY_STEPS_MIN;
+}
+
+static bool exceeds(const struct witness *witness, const struct counter_step *step)
+{
+    return octets_of(witness, step) >
+           1.02 * most_counted(seen_during(witness, step->span), span_length(step->span));
+}
+
+/*
+ * Of unbroken steps within `sound`: the most by which the switch's count between any two readings
+ * exceeds all that the probe saw from the earliest moment that the first may be of to the last.
+ */
+static double proved_loss(const struct witness *witness, const struct counter_step *steps,
+                          size_t count, struct span sound, bool steady)
+{
+    const int64_t step_ns = witness->totals->step_ns;
+    double counted = 0, least = INFINITY, least_variance = 0, proved = 0;
+
+    for (const struct counter_step *it = steps; it < steps + count; it++) {
+        const int64_t age_ns =
+            MIN_OF(STEADY_AGE_MAX_NS, (int64_t)(STEADY_AGE_PART * (double)span_length(it->span)));
+        const int64_t from_ns = steady ? it->span.start_ns - age_ns
+                                       : time_floor(it->span.start_ns - AGE_MAX_NS, step_ns);
+        const int64_t until_ns =
+            steady ? it->span.end_ns : time_ceil(it->span.end_ns + witness->skew_ns, step_ns);
+        struct seen from = seen_until(witness, from_ns);
+        const struct seen until = seen_until(witness, until_ns);
+
+        /* Before the probe's time, traffic is taken to have been as it then was. */
+        const bool assumes = from_ns < sound.start_ns && steady && it + 1 < steps + count &&
+                             exceeds(witness, it + 1);
+
+        if (assumes)
+            from = seen_plus(seen_until(witness, sound.start_ns), seen_during(witness, it->span),
+                             (double)(from_ns - sound.start_ns) / (double)span_length(it->span));
+        if ((assumes || from_ns >= sound.start_ns) &&
+            counted - most_counted(from, from_ns - sound.start_ns) < least) {
+            least = counted - most_counted(from, from_ns - sound.start_ns);
+            least_variance = from.variance;
+        }
+        counted += octets_of(witness, it);
+        if (until_ns <= sound.end_ns)
+            proved = fmax(proved, counted - most_counted(until, until_ns - sound.start_ns) - least -
+                                      SIGMAS * sqrt(fmax(until.variance - least_variance, 0)));
+    }
+    return proved;
+}
+
+static void add_run(struct mirror_loss *loss, const struct witness *witness,
+                    const struct counter_step *steps, size_t count, struct span sound)
+{
+    const struct span span = {steps->span.start_ns, steps[count - 1].span.end_ns};
+    const bool steady = is_steady(witness, steps, count);
+    const double proved = fmax(proved_loss(witness, steps, count, sound, false),
+                               steady ? proved_loss(witness, steps, count, sound, true) : 0);
+    double counted = 0;
+
+    for (size_t i = 0; i < count; i++)
+        counted += octets_of(witness, &steps[i]);
+    loss->switch_bytes += counted;
+    loss->span = span_hull(loss->span, span);
+    if (proved > 0)
+        loss->bytes += fmax(proved, steady ? counted - seen_during(witness, span).bytes : 0);
+}
+
+struct mirror_loss mirror_loss_find(struct probe_totals *totals, const struct catalog *catalog,
+                                    enum direction direction, struct span range)
+{
+    const struct witness witness = {
+        totals, direction, link_counted_fcs_bytes(catalog, totals->link),
+        catalog->config->clock_skew_ns, totals->step_ns == catalog->slot_ns};
+    const struct span covered = link_covered_span(catalog, totals->link, range);
+    const struct counter_steps steps = counter_steps_find_quietly(catalog, totals->link, covered);
+    struct span_set sound = link_sound_time(catalog, totals->link, covered);
+    struct mirror_loss loss = {0};
+    struct seen sums[DIRECTION_OUT + 1] = {0};
+    size_t after = 0;
+
+    map_sort(&totals->steps, compare_steps, NULL);
+    for (size_t i = 0; i < totals->steps.count; i++) {
+        struct total_step *step = map_item(&totals->steps, i);
+
+        for (enum direction way = DIRECTION_NONE; way <= DIRECTION_OUT; way++) {
+            step->before[way] = sums[way];
+            sums[way] = seen_plus(sums[way], step->own[way], 1);
+        }
+    }
+    for (const struct span *span = sound.spans; span < sound.spans + sound.count; span++) {
+        while (after < steps.count && steps.items[after].span.end_ns <= span->end_ns) {
+            const size_t first = after++;
+
+            if (steps.items[first].span.start_ns < span->start_ns)
+                continue;
+            while (after < steps.count && steps.items[after].span.end_ns <= span->end_ns &&
+                   steps.items[after].span.start_ns == steps.items[after - 1].span.end_ns)
+                after++;
+            add_run(&loss, &witness, &steps.items[first], after - first, *span);
+        }
+    }
+    if (loss.bytes <= TOLERANCE * loss.switch_bytes)
+        loss.bytes = 0;
+    span_set_release(&sound);
+    free(steps.items);
+    return loss;
+}
+
+struct span_set link_sound_time(const struct catalog *catalog, name_id link, struct span within)
+{
+    struct span_set sound = {0};
+
+    span_set_add(&sound, within);
+    for (size_t i = 0; i < catalog->feeds.count; i++) {
+        const struct feed *feed = map_item(&catalog->feeds, i);
+        int64_t since_ns = 0;
+
+        if (feed->key.kind != SOURCE_PROBE || feed->key.name != link)
+            continue;
+        for (size_t k = 0; k < feed->covered.count; since_ns = feed->covered.spans[k++].end_ns)
+            span_set_remove(&sound, (struct span){since_ns, feed->covered.spans[k].start_ns});
+        span_set_remove(&sound, (struct span){since_ns, TIME_MAX});
+        for (size_t k = 0; k < feed->gaps.count; k++)
+            span_set_remove(&sound, feed->gaps.spans[k]);
+    }
+    return sound;
+}
