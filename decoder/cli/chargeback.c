@@ -8,6 +8,7 @@
 #include "decoder/cli/command.h"
 #include "decoder/cli/csv.h"
 #include "decoder/cli/prose.h"
+#include "decoder/cli/suspects.h"
 #include "decoder/cli/table.h"
 #include "decoder/query/answer.h"
 #include "decoder/query/counters.h"
@@ -44,6 +45,16 @@ static bool is_sampled(const struct chargeback *chargeback)
     return chargeback->total.volume.variance + chargeback->total.p95.variance > 0;
 }
 
+/* Of the links' whole percentiles, which conditions do not change. */
+static double billed_bps(const struct chargeback *chargeback)
+{
+    double sum = 0;
+
+    for (size_t i = 0; i < chargeback->link_count; i++)
+        sum += billed_link_bps(&chargeback->links[i]);
+    return sum;
+}
+
 static void add_row(struct table *table, const struct chargeback *chargeback, const char *team,
                     const char *user, const struct charge *charge)
 {
@@ -56,7 +67,9 @@ static void add_row(struct table *table, const struct chargeback *chargeback, co
     table_add_rate(table, (double)charge->p95.bytes);
     if (is_sampled(chargeback))
         table_add_rate(table, (double)volume_error(&charge->p95));
-    table_add_percent(table, (double)charge->p95.bytes, (double)chargeback->total.p95.bytes);
+    table_add_percent(table, (double)charge->p95.bytes, billed_bps(chargeback));
+    if (chargeback->total.billed_to_server)
+        table_add_bytes(table, (double)charge->billed_to_server);
 }
 
 static void print_charges(const struct chargeback *chargeback)
@@ -73,6 +86,8 @@ static void print_charges(const struct chargeback *chargeback)
             table_add_column(&table, "+/- (95%)", ALIGN_RIGHT);
         table_add_column(&table, "SHARE", ALIGN_RIGHT);
     }
+    if (chargeback->total.billed_to_server)
+        table_add_column(&table, "BILLED AS SERVER", ALIGN_RIGHT);
     for (size_t i = 0, after; i < chargeback->charge_count; i = after) {
         const struct charge team = chargeback_team(chargeback, i, &after);
         const char *name = team.key.team ? names_text(names, team.key.team) : "(no team)";
@@ -93,6 +108,7 @@ static void print_table(const struct chargeback *chargeback)
     if (span_length(chargeback->covered))
         printf("%s\n\n", span_format(chargeback->covered, span));
     print_charges(chargeback);
+    print_suspects(&chargeback->clients, chargeback->catalog);
     if (chargeback->link_count)
         puts("\n95th percentile of 5-minute rates, in each link's busier direction:");
     for (size_t i = 0; i < chargeback->link_count; i++) {

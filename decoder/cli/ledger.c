@@ -9,6 +9,7 @@
 #include "decoder/cli/command.h"
 #include "decoder/cli/csv.h"
 #include "decoder/cli/prose.h"
+#include "decoder/cli/suspects.h"
 #include "decoder/cli/table.h"
 #include "decoder/query/answer.h"
 #include "decoder/query/counters.h"
@@ -32,7 +33,7 @@ static void add_csv_switch(struct csv *csv, const struct link_ledger *link, int 
                               llround(figures->probe_frames), ledger_unseen(link, figures)};
 
     for (size_t i = 0; i < COUNT_OF(values); i++) {
-        if (link->compared.count && column != UNKNOWN)
+        if (figures->is_compared)
             csv_add_number(csv, "%" PRId64, values[i]);
         else
             csv_add_text(csv, NULL);
@@ -105,8 +106,8 @@ static void add_switch_lines(struct table *table, const struct link_ledger *link
 {
     const double whole = (double)link->all.switch_bytes;
 
-    add_line(table, 0, "switch counted",
-             LINE_OF(column == UNKNOWN ? NAN : (double)it->switch_bytes), whole);
+    add_line(table, 0, "switch counted", LINE_OF(it->is_compared ? (double)it->switch_bytes : NAN),
+             whole);
     add_line(table, 1, "seen by the probe", LINE_OF(it->probe_bytes), whole);
     if (link->fcs_bytes)
         add_line(table, 1, "their checksums (FCS)", LINE_OF(it->probe_frames * link->fcs_bytes),
@@ -124,6 +125,8 @@ static void add_part_lines(struct table *table, const struct ledger *ledger,
     const double whole = (double)link->all.bytes;
 
     add_line(table, 1, labels[part], LINE_OF(it->parts[part].bytes), whole);
+    if (part == PART_ATTRIBUTED && link->all.billed_to_server)
+        add_line(table, 2, "billed to the server", LINE_OF(it->billed_to_server), whole);
     for (enum reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
         if (part == PART_UNATTRIBUTED && link->all.reasons[reason])
             add_line(table, 2, reason_name(reason), LINE_OF(it->reasons[reason]), whole);
@@ -165,8 +168,11 @@ static void print_notes(const struct link_ledger *link)
                link->directions[DIRECTION_IN].switch_discards,
                link->directions[DIRECTION_OUT].switch_discards);
     puts(".");
-    if (!link->compared.count)
+    if (!link->compared.count) {
+        print_line(stdout, "Not compared with the switch, as %s.",
+                   ledger_comparison_text(link->comparison));
         return;
+    }
 
     char span[SPAN_TEXT_SIZE], length[TIME_TEXT_SIZE];
     printf("Compared with the switch from %s", span_format(span_set_hull(&link->compared), span));
@@ -177,45 +183,27 @@ static void print_notes(const struct link_ledger *link)
     puts(".");
 }
 
-static void print_suspects(const struct ledger *ledger, const struct link_ledger *link)
-{
-    struct table table = {0};
-
-    putchar('\n');
-    table_add_column(&table, "UNATTRIBUTED AT", ALIGN_LEFT);
-    table_add_column(&table, "BYTES", ALIGN_RIGHT);
-    table_add_column(&table, "REASON", ALIGN_LEFT);
-    table_add_column(&table, "FIX", ALIGN_LEFT);
-    for (size_t i = 0; i < link->worst_count; i++) {
-        const struct ledger_suspect *suspect = link->worst[i];
-        char *fix = ledger_suggest_fix(ledger, suspect), address[ADDR_TEXT_SIZE];
-
-        table_add_text(&table, share_addr_format(&suspect->key.addr, address));
-        table_add_bytes(&table, (double)suspect->bytes);
-        table_add_text(&table, reason_name(suspect->key.reason));
-        table_add_text(&table, fix);
-        free(fix);
-    }
-    table_print(&table, stdout);
-}
-
 static void print_table(const struct ledger *ledger)
 {
     const struct names *names = ledger->catalog->names;
+    struct verdict verdict = ledger_verdict(ledger, NULL);
 
+    print_paragraph(stdout, verdict.text);
+    if (verdict.fix)
+        print_line(stdout, "What to do: %s.", verdict.fix);
+    verdict_release(&verdict);
     for (size_t i = 0; i < ledger->link_count; i++) {
         const struct link_ledger *link = &ledger->links[i];
         char span[SPAN_TEXT_SIZE];
 
-        if (i > 0)
-            putchar('\n');
+        putchar('\n');
         print_line(stdout, "Link %s, %s", link_label(names, link->link),
                    span_length(link->covered) ? span_format(link->covered, span) : "no data");
         putchar('\n');
         print_figures(ledger, link);
         print_notes(link);
-        if (link->worst_count)
-            print_suspects(ledger, link);
+        print_suspects(&link->suspects, ledger->catalog);
+        print_suspects(&link->clients, ledger->catalog);
     }
     if (ledger->clocks.count) {
         putchar('\n');

@@ -15,7 +15,7 @@ enum fact_kind {
     FACT_LOAD,    /* all the shares of a direction */
     FACT_TALLY,   /* a part of the ledger */
     FACT_MOVER,   /* an owner's traffic, or the part of it at one host or peer */
-    FACT_SUSPECT, /* an address behind unattributed bytes */
+    FACT_SUSPECT, /* an address behind bytes that have no owner, or are billed to a server */
 
     /* Source health */
     FACT_HEALTH,    /* what a source's batches say of themselves */

@@ -12,7 +12,6 @@ column_set mover_columns(void)
 
 column_set reading_filter_columns(enum fact_kind kind)
 {
-    /* What has no owner has none of an owner's dimensions. */
     const column_set of_suspects =
         SHARE_COLUMN(host) | SHARE_COLUMN(script) | SHARE_COLUMN(dataset) | SHARE_COLUMN(basis);
 
@@ -50,11 +49,17 @@ void readings_release(struct readings *readings)
     rollup_release(&readings->movers);
 }
 
+static bool has_suspect(const struct share *share)
+{
+    return share->reason || share->basis == BASIS_SERVER;
+}
+
 /* Nobody can install an agent outside the sites, so there the other end is the one to name. */
 static struct addr suspect_address(const struct readings *readings, const struct share *share)
 {
     const name_id own_site = share->src_is_own ? share->src_site : share->dst_site;
-    const bool other = share->reason == REASON_NO_AGENT && own_site == readings->external;
+    const bool other = share->basis == BASIS_SERVER ||
+                       (share->reason == REASON_NO_AGENT && own_site == readings->external);
 
     return share->src_is_own != other ? share->src : share->dst;
 }
@@ -64,7 +69,7 @@ static void prepare_row(const struct readings *readings, const struct share *sha
                         struct fact *row)
 {
     row->share = *share;
-    row->address = share->reason ? suspect_address(readings, share) : ADDR_UNKNOWN;
+    row->address = has_suspect(share) ? suspect_address(readings, share) : ADDR_UNKNOWN;
     row->share.src = share->host ? ADDR_UNKNOWN : share->src_is_own ? share->src : share->dst;
     row->share.dst = share->peer_host ? ADDR_UNKNOWN : share->src_is_own ? share->dst : share->src;
 }
@@ -92,10 +97,10 @@ void readings_add(struct readings *readings, const struct share *shares, size_t 
 
     for (size_t i = 0; i <= count; i++) {
         const struct share *share = &shares[i];
-        const bool wanted = i < count && (wants_all || share->reason) &&
+        const bool wanted = i < count && (wants_all || has_suspect(share)) &&
                             (!scan->filter || query_matches(scan->filter, share));
 
-        if (wanted && !share->reason && share->host && share->peer_host)
+        if (wanted && !has_suspect(share) && share->host && share->peer_host)
             continue;
         rollup_add_rows(&readings->named, &shares[first_named], sizeof *shares, i - first_named);
         first_named = i + 1;
@@ -170,7 +175,7 @@ void readings_flush(struct readings *readings)
             share_stream_add(&shares, &row.share);
         if (scan_wants(scan, FACT_MOVER))
             mover_of[i] = (uint32_t)rollup_add(&readings->movers, &row);
-        if (scan_wants(scan, FACT_SUSPECT) && row.share.reason)
+        if (scan_wants(scan, FACT_SUSPECT) && has_suspect(&row.share))
             fact_sink_put(scan_sink(scan), FACT_SUSPECT, &row);
     }
     share_stream_flush(&shares);

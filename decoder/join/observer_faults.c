@@ -49,6 +49,11 @@ static void warn_of_choice(const struct observer_fault *fault, const struct cata
         warning =
             warnings_add(catalog->warnings, WARNING_NO_WHOLE_OBSERVER,
                          "no site has whole data on %s: the best there is was counted", traffic);
+    else if (fault->key.fitness == UNFIT_LOSSY_AND_ALONE)
+        warning = warnings_add(
+            catalog->warnings, WARNING_NO_WHOLE_OBSERVER,
+            "only %s (%s) has whole data on %s, and its mirror then lost other traffic", site,
+            links, traffic);
     else if (fault->key.fitness == UNFIT_LOSSY_BUT_COUNTED)
         warning = warnings_add(catalog->warnings, WARNING_NO_WHOLE_OBSERVER,
                                "the mirror of %s missed some %s, but only the samples of that time "
@@ -92,7 +97,8 @@ void observer_faults_warn(const struct map *faults, const struct catalog *catalo
         if (scan->scope != SCOPE_EACH_LINK)
             warn_of_choice(fault, catalog, traffic);
         if (scan->scope != SCOPE_COUNTED_ONCE &&
-            (fault->key.fitness == UNFIT_BLIND || fault->key.fitness >= UNFIT_LOSSY))
+            (fault->key.fitness == UNFIT_BLIND || fault->key.fitness == UNFIT_LOSSY ||
+             fault->key.fitness == UNFIT_LOSSY_BUT_COUNTED))
             warn_of_links(fault, catalog, scan, traffic);
         free(traffic);
     }

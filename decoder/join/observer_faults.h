@@ -17,6 +17,7 @@ enum fitness {
     /* Found only by comparing it with another */
     UNFIT_LOSSY,
     UNFIT_LOSSY_BUT_COUNTED,
+    UNFIT_LOSSY_AND_ALONE, /* other traffic shows the loss, and no site can stand in for this */
 };
 
 struct observer_fault {

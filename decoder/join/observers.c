@@ -232,21 +232,71 @@ static void note_fault(struct observers *observers, name_id site, uint32_t link,
                         observers->slot);
 }
 
+/* Who could stand in for the sender's site. */
+static struct choice find_witness(const struct observers *observers, struct site_pair pair)
+{
+    return site_fitness(observers, pair.dst, pair) == FIT
+               ? choice_of_site(observers, pair.dst, pair)
+               : best_choice(observers, pair, FIT, pair.src);
+}
+
+/* The pair's own, else any that proves a loss on a link of the site where the pair was seen. */
+static const struct comparison *find_loss(const struct observers *observers, name_id site,
+                                          struct site_pair pair)
+{
+    const struct comparison *own = map_find(&observers->comparisons, &pair);
+
+    if (own && (own->finding != FINDING_LOSSY || site != pair.src))
+        own = NULL;
+    for (size_t i = 0; !own && i < observers->comparisons.count; i++) {
+        const struct comparison *it = map_item(&observers->comparisons, i);
+
+        if (it->finding == FINDING_LOSSY && it->pair.src == site &&
+            (it->poor_link == ANY_LINK || link_saw(observers, it->poor_link, pair)))
+            return it;
+    }
+    return own;
+}
+
+static bool samples(const struct observers *observers, name_id site)
+{
+    for (size_t i = 0; i < observers->catalog->links.count; i++)
+        if (link_at(observers, i)->site == site &&
+            observers->seen[SLOT_CURRENT].links[i].sampled_directions)
+            return true;
+    return false;
+}
+
+/* A mirror that loses one pair's packets loses the others' too, however little shows it. */
+static struct choice choose_by_comparison(struct observers *observers, struct site_pair pair)
+{
+    const struct comparison *own = map_find(&observers->comparisons, &pair);
+    const struct comparison *loss = find_loss(observers, pair.src, pair);
+
+    if (!loss && own && own->finding == FINDING_LOSSY_BY_ESTIMATE)
+        note_fault(observers, pair.src, own->poor_link, UNFIT_LOSSY_BUT_COUNTED, pair);
+    if (!loss)
+        return (struct choice){0};
+
+    const struct choice witness = find_witness(observers, pair);
+
+    /* Of two exact counts the smaller is the WAN's loss. Of estimates, that would be a bias. */
+    if (!witness.made ||
+        (loss != own && witness.bytes < choice_of_site(observers, pair.src, pair).bytes &&
+         !samples(observers, pair.src) && !samples(observers, witness.observer.site)))
+        return (struct choice){0};
+    note_fault(observers, pair.src, loss->poor_link, UNFIT_LOSSY, pair);
+    return witness;
+}
+
 static struct choice choose(struct observers *observers, struct site_pair pair)
 {
-    const struct comparison *compared = map_find(&observers->comparisons, &pair);
     const name_id ends[2] = {pair.src, pair.dst};
     enum fitness fitness[2] = {FIT, FIT};
-    struct choice choice = {0};
+    struct choice choice = choose_by_comparison(observers, pair);
 
-    if (compared && compared->finding != FINDING_SOUND) {
-        const bool is_proved = compared->finding == FINDING_LOSSY;
-
-        note_fault(observers, pair.src, compared->poor_link,
-                   is_proved ? UNFIT_LOSSY : UNFIT_LOSSY_BUT_COUNTED, pair);
-        return (struct choice){pair, true, compared->observers[is_proved ? AT_WITNESS : AT_SENDER],
-                               0};
-    }
+    if (choice.made)
+        return choice;
     for (int end = 0; end < 2 && !choice.made; end++)
         if ((fitness[end] = site_fitness(observers, ends[end], pair)) == FIT)
             choice = choice_of_site(observers, ends[end], pair);
@@ -257,6 +307,9 @@ static struct choice choose(struct observers *observers, struct site_pair pair)
     if (!choice.made) {
         choice = best_choice(observers, pair, UNFIT_NO_LINK, NAME_NONE);
         note_fault(observers, pair.src, ANY_LINK, FIT, pair);
+    } else if (find_loss(observers, choice.observer.site, pair) &&
+               (choice.observer.site != pair.src || !find_witness(observers, pair).made)) {
+        note_fault(observers, choice.observer.site, ANY_LINK, UNFIT_LOSSY_AND_ALONE, pair);
     }
     for (int end = 0; end < 2 && choice.observer.site != ends[end]; end++)
         if (fitness[end] > UNFIT_SHORT && fitness[end] != UNFIT_NO_LINK)
@@ -293,9 +346,7 @@ static void plan_comparison(struct observers *observers, struct site_pair pair)
     if (!pair.src || site_fitness(observers, pair.src, pair) != FIT)
         return;
 
-    const struct choice witness = site_fitness(observers, pair.dst, pair) == FIT
-                                      ? choice_of_site(observers, pair.dst, pair)
-                                      : best_choice(observers, pair, FIT, pair.src);
+    const struct choice witness = find_witness(observers, pair);
     const struct comparison comparison = {
         .pair = pair, .observers = {{pair.src, ANY_LINK, false}, witness.observer}};
 

@@ -4,7 +4,7 @@
 
 struct tally_row {
     struct tally_key {
-        uint8_t part, direction, reason, zero;
+        uint8_t part, direction, reason, billed_to_server;
         name_id label;
     } key;
     struct volume volume;
@@ -94,7 +94,8 @@ void tallies_add_shares(struct tallies *tallies, const struct share *shares, siz
         add(tallies,
             (struct tally_key){.part = it->reason ? PART_UNATTRIBUTED : PART_ATTRIBUTED,
                                .direction = (uint8_t)it->direction,
-                               .reason = (uint8_t)it->reason},
+                               .reason = (uint8_t)it->reason,
+                               .billed_to_server = it->basis == BASIS_SERVER},
             &it->volume, it->active);
 }
 
@@ -154,6 +155,7 @@ static void give_row(const struct tallies *tallies, size_t index)
     fact.label = row->key.label;
     fact.share.direction = row->key.direction;
     fact.share.reason = row->key.reason;
+    fact.share.basis = row->key.billed_to_server ? BASIS_SERVER : BASIS_NONE;
     fact.share.active.end_ns = tallies->header->start_ns;
     for (size_t i = 0; i < tallies->piece_count; i++) {
         fact.share.active = (struct span){fact.share.active.end_ns, tallies->cuts_ns[i]};

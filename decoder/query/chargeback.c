@@ -28,6 +28,7 @@ static struct charge_key key_of(const struct share *share)
 static void charge_add(struct charge *sum, const struct charge *part)
 {
     volume_add(&sum->volume, &part->volume);
+    sum->billed_to_server += part->billed_to_server;
     volume_add(&sum->p95, &part->p95);
 }
 
@@ -60,6 +61,7 @@ static void on_shares(void *context, const struct share *shares, size_t count)
         struct charge *charge = map_obtain(&chargeback->by_user, &key);
 
         volume_add(&charge->volume, &share->volume);
+        charge->billed_to_server += share->basis == BASIS_SERVER ? share->volume.bytes : 0;
         volume_add(&chargeback->by_reason[share->reason], &share->volume);
     }
 }
@@ -252,6 +254,28 @@ static int read_samples(struct chargeback *chargeback, const struct traffic *tra
     return result;
 }
 
+static void on_suspect(void *context, enum fact_kind kind, const struct fact *suspect)
+{
+    struct chargeback *chargeback = context;
+
+    (void)kind;
+    if (suspect->share.basis == BASIS_SERVER &&
+        (suspect->share.counted || query_scope(chargeback->query) == SCOPE_EACH_LINK))
+        suspects_add(&chargeback->clients, suspect);
+}
+
+/* Aside, as a bill stands even where the store no longer has addresses. */
+static void read_clients(struct chargeback *chargeback, const struct traffic *traffic,
+                         struct scan scan)
+{
+    scan.wanted = WANT(FACT_SUSPECT);
+    scan.filter = chargeback->query->where_count ? chargeback->query : NULL;
+    scan.wants_counters = false;
+    scan.facts = on_suspect;
+    scan_aside(traffic, scan);
+    suspects_rank(&chargeback->clients, chargeback->catalog->names);
+}
+
 int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic,
                     const struct query *query, struct error *err)
 {
@@ -260,7 +284,8 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
         .wanted = WANT(FACT_SHARE) | WANT(FACT_LOAD),
         .scope = query_scope(query) == SCOPE_EACH_LINK ? SCOPE_EACH_LINK : SCOPE_BOTH,
         .needed = query_dimensions(query) | SHARE_COLUMN(team) | SHARE_COLUMN(user) |
-                  SHARE_COLUMN(reason) | SHARE_COLUMN(link) | SHARE_COLUMN(direction),
+                  SHARE_COLUMN(reason) | SHARE_COLUMN(basis) | SHARE_COLUMN(link) |
+                  SHARE_COLUMN(direction),
         .step_ns = query_dimensions(query) & SHARE_COLUMN(time_ns) ? 0 : BILLING_STEP_NS,
         .wants_counters = true,
         .shares = on_shares,
@@ -272,6 +297,7 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
     *chargeback = (struct chargeback){
         .catalog = traffic->catalog,
         .query = query,
+        .clients = SUSPECTS_NONE,
         .by_user = MAP_OF(struct charge, key),
         .sample_links = MAP_OF(struct sample_link, link),
         .in_samples = MAP_OF(struct in_sample, key),
@@ -291,12 +317,15 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
     chargeback->charge_count = chargeback->by_user.count;
     for (size_t i = 0; i < chargeback->charge_count; i++)
         charge_add(&chargeback->total, &chargeback->charges[i]);
+    if (chargeback->total.billed_to_server)
+        read_clients(chargeback, traffic, scan);
     review_answer(traffic, query, scan.range, scan.scope, chargeback->by_reason);
     return 0;
 }
 
 void chargeback_release(struct chargeback *chargeback)
 {
+    map_release(&chargeback->clients);
     map_release(&chargeback->by_user);
     map_release(&chargeback->sample_links);
     map_release(&chargeback->in_samples);
@@ -327,6 +356,7 @@ static json_t *put_charge(json_t *object, const struct chargeback *chargeback,
     json_object_set_new(
         object, "share",
         json_real((double)charge->volume.bytes / fmax((double)chargeback->total.volume.bytes, 1)));
+    answer_put_number(object, "billed_to_server", charge->billed_to_server);
     answer_put_number(object, "p95_bps", charge->p95.bytes);
     answer_put_number(object, "p95_error_bps", volume_error(&charge->p95));
     return object;
@@ -374,6 +404,8 @@ json_t *chargeback_json(const struct chargeback *chargeback)
         json_pack("{so so so so so}", "rows", rows, "teams", teams, "unattributed",
                   put_charge(json_object(), chargeback, &unattributed), "totals",
                   put_charge(json_object(), chargeback, &chargeback->total), "links", links);
+    json_object_set_new(answer, "clients_without_agent",
+                        suspects_json(&chargeback->clients, chargeback->catalog));
     answer_put_span(answer, chargeback->covered);
     warnings_put_json(chargeback->catalog->warnings, answer);
     return answer;

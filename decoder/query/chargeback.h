@@ -7,6 +7,7 @@
 
 #include "decoder/facts/scan.h"
 #include "decoder/query/load.h"
+#include "decoder/query/suspects.h"
 
 #define BILLING_STEP_NS (5 * NS_PER_MINUTE)
 
@@ -25,7 +26,8 @@ struct charge {
         uint32_t unattributed;
     } key;
     struct volume volume;
-    struct volume p95; /* summed over the links; `bytes` is in bits a second */
+    uint64_t billed_to_server; /* of its bytes: the client has no agent */
+    struct volume p95;         /* summed over the links; `bytes` is in bits a second */
 };
 
 struct chargeback {
@@ -37,6 +39,7 @@ struct chargeback {
     struct charge total;
     struct billed_link *links;
     size_t link_count;
+    struct map clients; /* behind the bytes that are billed to a server */
 
     struct volume by_reason[REASON_COUNT];
     struct map by_user;

@@ -8,9 +8,6 @@
 #include "decoder/query/mirror_loss.h"
 #include "decoder/query/review.h"
 
-/* A scan must not decide how much memory a ledger takes. Past this, known addresses still grow. */
-enum { SUSPECTS_TRACKED_MAX = 1 << 20 };
-
 struct link_place {
     name_id link;
     struct link_ledger *ledger;
@@ -18,8 +15,15 @@ struct link_place {
 
 /* The time to compare */
 
-static void read_switch(const struct catalog *catalog, struct link_ledger *link)
+static bool wants_direction(const struct ledger *ledger, enum direction direction)
 {
+    return query_matches_on(ledger->query, &(struct share){.direction = direction},
+                            offsetof(struct share, direction));
+}
+
+static void read_switch(const struct ledger *ledger, struct link_ledger *link)
+{
+    const struct catalog *catalog = ledger->catalog;
     const struct counter_steps steps = counter_steps_find(catalog, link->link, link->covered);
     struct span_set sound = link_sound_time(catalog, link->link, link->covered);
 
@@ -30,13 +34,19 @@ static void read_switch(const struct catalog *catalog, struct link_ledger *link)
         span_set_add(&link->compared, step->span);
         link->has_discards |= step->has_discards;
         for (enum direction way = DIRECTION_IN; way <= DIRECTION_OUT; way++) {
+            if (!wants_direction(ledger, way))
+                continue;
+            link->all.is_compared = link->directions[way].is_compared = true;
             link->directions[way].switch_bytes += step->octets[way];
             link->directions[way].switch_discards += step->discards[way];
             link->all.switch_bytes += step->octets[way];
             link->all.switch_discards += step->discards[way];
         }
     }
-    if (steps.has_readings && !link->compared.count)
+    link->comparison = link->compared.count ? SWITCH_COMPARED
+                       : steps.has_readings ? SWITCH_NO_COMMON_TIME
+                                            : SWITCH_NO_COUNTERS;
+    if (link->comparison == SWITCH_NO_COMMON_TIME)
         warnings_add(catalog->warnings, WARNING_NO_COMMON_TIME,
                      "link %s: the probe does not cover the whole time between any two readings of "
                      "the switch's counters, so they are not compared",
@@ -85,6 +95,7 @@ static void add_part(struct link_ledger *link, enum ledger_part part, const stru
 
     volume_add(&way->parts[part], &share->volume);
     way->reasons[share->reason] += share->volume.bytes;
+    way->billed_to_server += share->basis == BASIS_SERVER ? share->volume.bytes : 0;
     add_figures(way, &share->volume, part == PART_DUPLICATE ? 0 : compared);
 
     /* A copy that the mirror made never crossed the link. */
@@ -103,8 +114,8 @@ static void add_tally(const struct ledger *ledger, struct link_ledger *link,
         add_figures(&link->all, &share->volume, part_compared(link, share));
     if (fact->part == PART_DROPPED)
         link->dropped_frames += share->volume.packets;
-    if (fact->part >= PART_COUNT || (ledger->filtered && (fact->part <= PART_UNATTRIBUTED ||
-                                                          !query_matches(ledger->query, share))))
+    if (fact->part >= PART_COUNT || (ledger->sums_shares && fact->part <= PART_UNATTRIBUTED) ||
+        (ledger->filtered && !query_matches(ledger->query, share)))
         return;
     add_part(link, fact->part, share);
     if (fact->label) {
@@ -115,17 +126,6 @@ static void add_tally(const struct ledger *ledger, struct link_ledger *link,
     }
 }
 
-static void add_suspect(struct map *suspects, const struct fact *fact)
-{
-    const struct ledger_suspect_key key = {fact->address, fact->share.reason, fact->share.host};
-    struct ledger_suspect *suspect =
-        (suspects->count < SUSPECTS_TRACKED_MAX ? map_obtain(suspects, &key)
-                                                : map_find(suspects, &key));
-
-    if (suspect)
-        suspect->bytes += fact->share.volume.bytes;
-}
-
 static void on_fact(void *context, enum fact_kind kind, const struct fact *fact)
 {
     struct ledger *ledger = context;
@@ -134,7 +134,7 @@ static void on_fact(void *context, enum fact_kind kind, const struct fact *fact)
     if (kind == FACT_TALLY)
         add_tally(ledger, link, fact);
     else if (kind == FACT_SUSPECT)
-        add_suspect(&link->suspects, fact);
+        suspects_add(fact->share.reason ? &link->suspects : &link->clients, fact);
     else
         handshakes_add(&ledger->clocks.handshakes, fact);
 }
@@ -152,16 +152,6 @@ static void on_shares(void *context, const struct share *shares, size_t count)
 
 /* Closing */
 
-static int compare_suspects(const void *left, const void *right, void *names)
-{
-    const struct ledger_suspect *a = left, *b = right;
-    int order = COMPARE(b->bytes, a->bytes);
-
-    order = order ? order : addr_compare(&a->key.addr, &b->key.addr);
-    order = order ? order : COMPARE(a->key.reason, b->key.reason);
-    return order ? order : names_compare(names, a->key.host, b->key.host);
-}
-
 static int compare_details(const void *left, const void *right, void *names)
 {
     const struct ledger_detail_key *a = left, *b = right;
@@ -173,10 +163,8 @@ static int compare_details(const void *left, const void *right, void *names)
 static void rank(const struct ledger *ledger, struct link_ledger *link)
 {
     map_sort(&link->details, compare_details, ledger->catalog->names);
-    map_sort(&link->suspects, compare_suspects, ledger->catalog->names);
-    link->worst_count = MIN_OF(link->suspects.count, (size_t)LEDGER_SUSPECTS_MAX);
-    for (size_t i = 0; i < link->worst_count; i++)
-        link->worst[i] = map_item(&link->suspects, i);
+    suspects_rank(&link->suspects, ledger->catalog->names);
+    suspects_rank(&link->clients, ledger->catalog->names);
 }
 
 /* What a site's other links carry in one direction. */
@@ -248,8 +236,10 @@ static void warn_of_one_way(const struct ledger *ledger, const struct traffic *t
 static void close_link(const struct ledger *ledger, const struct traffic *traffic,
                        struct link_ledger *link)
 {
-    if (ledger->filtered)
+    if (ledger->filtered) {
         link->all.frames = link->all.bytes = 0;
+        link->all.probe_bytes = link->all.probe_frames = 0;
+    }
     for (size_t i = 0; i < LEDGER_DIRECTIONS; i++) {
         const struct ledger_figures *way = &link->directions[i];
 
@@ -257,8 +247,13 @@ static void close_link(const struct ledger *ledger, const struct traffic *traffi
             volume_add(&link->all.parts[part], &way->parts[part]);
         for (size_t reason = 0; reason < REASON_COUNT; reason++)
             link->all.reasons[reason] += way->reasons[reason];
-        link->all.frames += ledger->filtered ? way->frames : 0;
-        link->all.bytes += ledger->filtered ? way->bytes : 0;
+        link->all.billed_to_server += way->billed_to_server;
+        if (!ledger->filtered)
+            continue;
+        link->all.frames += way->frames;
+        link->all.bytes += way->bytes;
+        link->all.probe_bytes += way->probe_bytes;
+        link->all.probe_frames += way->probe_frames;
     }
     rank(ledger, link);
     warn_of_one_way(ledger, traffic, link);
@@ -285,7 +280,9 @@ static void open_links(struct ledger *ledger, struct span range)
             .link = known->name,
             .covered = link_covered_span(catalog, known->name, range),
             .details = MAP_OF(struct ledger_detail, key),
-            .suspects = MAP_OF(struct ledger_suspect, key),
+            .comparison = SWITCH_FILTERED,
+            .suspects = SUSPECTS_NONE,
+            .clients = SUSPECTS_NONE,
         };
     }
     qsort_r(ledger->links, ledger->link_count, sizeof *ledger->links, compare_links,
@@ -323,14 +320,16 @@ int ledger_make(struct ledger *ledger, const struct traffic *traffic, const stru
                 struct error *err)
 {
     const bool filtered = query_filter_columns(query) & ~SHARE_COLUMN(link);
+    const bool sums_shares =
+        query_filter_columns(query) & ~(SHARE_COLUMN(link) | SHARE_COLUMN(direction));
     struct span_set edges = {0};
     struct scan scan = {
         .range = query->range,
         .wanted = WANT(FACT_TALLY) | WANT(FACT_SUSPECT) | WANT(FACT_HANDSHAKE) |
-                  (filtered ? WANT(FACT_SHARE) : 0),
+                  (sums_shares ? WANT(FACT_SHARE) : 0),
         .scope = SCOPE_EACH_LINK,
         .needed = query_filter_columns(query) | SHARE_COLUMN(link) | SHARE_COLUMN(direction) |
-                  SHARE_COLUMN(reason),
+                  SHARE_COLUMN(reason) | SHARE_COLUMN(basis),
         .edges = &edges,
         .filter = filtered ? query : NULL,
         .takes_hours = true,
@@ -343,18 +342,23 @@ int ledger_make(struct ledger *ledger, const struct traffic *traffic, const stru
     *ledger = (struct ledger){.catalog = traffic->catalog,
                               .query = query,
                               .filtered = filtered,
+                              .sums_shares = sums_shares,
                               .places = MAP_OF(struct link_place, link)};
     clocks_init(&ledger->clocks);
     if (traffic_describe(traffic, &scan.range, true, err) < 0)
         return -1;
     open_links(ledger, scan.range);
+
+    const bool compares = !sums_shares && (wants_direction(ledger, DIRECTION_IN) ||
+                                           wants_direction(ledger, DIRECTION_OUT));
+
     for (struct link_ledger *link = ledger->links;
-         !filtered && link < ledger->links + ledger->link_count; link++) {
-        read_switch(ledger->catalog, link);
+         compares && link < ledger->links + ledger->link_count; link++) {
+        read_switch(ledger, link);
         for (size_t i = 0; i < link->compared.count; i++)
             edges_add(&edges, link->compared.spans[i]);
     }
-    if (!filtered)
+    if (compares)
         warn_of_stray_counters(ledger);
 
     const int result = traffic->scan(traffic, &scan, err);
@@ -385,6 +389,7 @@ void ledger_release(struct ledger *ledger)
         span_set_release(&ledger->links[i].probed);
         map_release(&ledger->links[i].details);
         map_release(&ledger->links[i].suspects);
+        map_release(&ledger->links[i].clients);
     }
     free(ledger->links);
     map_release(&ledger->places);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decoder/query/clocks.h"
+#include "decoder/query/suspects.h"
 
 /* In, out, and what has neither direction: local and non-IP frames, and transit, without a MAC. */
 enum { LEDGER_UNKNOWN = DIRECTION_NONE, LEDGER_DIRECTIONS = DIRECTION_OUT + 1 };
@@ -10,8 +11,10 @@ struct ledger_figures {
     uint64_t frames, bytes;
     struct volume parts[PART_COUNT];
     uint64_t reasons[REASON_COUNT];
+    uint64_t billed_to_server; /* of the attributed bytes: the client has no agent */
 
     /* During the time that is compared with the switch */
+    bool is_compared;
     uint64_t switch_bytes, switch_discards;
     double probe_bytes, probe_frames;
 };
@@ -25,17 +28,12 @@ struct ledger_detail {
     struct volume volume;
 };
 
-/* An address behind unattributed bytes. */
-struct ledger_suspect {
-    struct ledger_suspect_key {
-        struct addr addr;
-        uint32_t reason;
-        name_id host;
-    } key;
-    uint64_t bytes;
+enum switch_comparison {
+    SWITCH_COMPARED,
+    SWITCH_NO_COUNTERS,
+    SWITCH_NO_COMMON_TIME,
+    SWITCH_FILTERED
 };
-
-enum { LEDGER_SUSPECTS_MAX = 10 };
 
 struct link_ledger {
     name_id link;
@@ -45,12 +43,12 @@ struct link_ledger {
     uint64_t dropped_frames;
 
     struct span_set compared; /* empty if there is nothing to compare */
+    enum switch_comparison comparison;
     unsigned fcs_bytes;
     bool has_discards;
 
-    struct map details, suspects;
-    const struct ledger_suspect *worst[LEDGER_SUSPECTS_MAX];
-    size_t worst_count;
+    struct map details;
+    struct map suspects, clients; /* behind unattributed bytes, and those billed to a server */
 };
 
 struct ledger {
@@ -60,9 +58,8 @@ struct ledger {
     size_t link_count;
     struct clocks clocks;
 
-    /* Conditions other than on the link leave only some traffic, which no counter can be held to.
-     */
-    bool filtered;
+    bool filtered;     /* by more than the link */
+    bool sums_shares;  /* by more than the direction too, which no tally or counter can be */
     struct map places; /* of each link in `links` */
 };
 
@@ -77,7 +74,20 @@ int64_t ledger_residual(const struct ledger_figures *figures);
 /* What the mirror or the probe lost. */
 int64_t ledger_unseen(const struct link_ledger *link, const struct ledger_figures *figures);
 
-/* "install the agent on 10.2.0.6". Free it. */
-char *ledger_suggest_fix(const struct ledger *ledger, const struct ledger_suspect *suspect);
+/* What to do about it; NULL if it is nothing to speak of. */
+const char *ledger_unseen_fix(const struct ledger *ledger, const struct link_ledger *link);
+
+/* Why the switch is not compared. */
+const char *ledger_comparison_code(enum switch_comparison comparison);
+const char *ledger_comparison_text(enum switch_comparison comparison);
+
+struct verdict {
+    char *text;
+    char *fix; /* NULL if the figures can be trusted */
+};
+
+/* Of one link, or with NULL of all. */
+struct verdict ledger_verdict(const struct ledger *ledger, const struct link_ledger *link);
+void verdict_release(struct verdict *verdict);
 
 json_t *ledger_json(const struct ledger *ledger);

@@ -1,43 +1,13 @@
-/* A ledger as an answer, with the fix for each of its suspects. */
+/* A ledger as an answer. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "decoder/query/answer.h"
 #include "decoder/query/ledger.h"
 
-char *ledger_suggest_fix(const struct ledger *ledger, const struct ledger_suspect *suspect)
-{
-    char text[ADDR_TEXT_SIZE];
-    const char *address = share_addr_format(&suspect->key.addr, text) ?: "ADDRESS";
-    const char *host =
-        suspect->key.host ? names_text(ledger->catalog->names, suspect->key.host) : address;
-
-    switch (suspect->key.reason) {
-    case REASON_NO_AGENT:
-        return memory_printf("install the agent on %s", address);
-    case REASON_AGENT_GAP:
-        return memory_printf("see why the agent on %s was down or lost records", host);
-    case REASON_NO_SOCKET:
-        return memory_printf(
-            "check the clock of %s, and whether it forwards or bypasses the kernel", host);
-    case REASON_AMBIGUOUS:
-        return memory_printf(
-            "give the socket records for %s \"sent\" and \"received\", from one host", address);
-    case REASON_ENCRYPTED:
-        return memory_printf("mirror the traffic before %s encrypts it", address);
-    case REASON_NO_PORTS:
-        return memory_printf("see what it is with --by proto,dst --where src=%s", address);
-    case REASON_PENDING:
-        return memory_printf("wait, or check that the agent on %s runs and its spool is shipped",
-                             host);
-    default:
-        return memory_strdup("raise --max-flows on the probe");
-    }
-}
-
 static json_t *switch_json(const struct link_ledger *link, const struct ledger_figures *figures)
 {
-    if (!link->compared.count || figures == &link->directions[LEDGER_UNKNOWN])
+    if (!figures->is_compared)
         return json_null();
 
     json_t *object = json_object();
@@ -67,6 +37,7 @@ static json_t *put_figures(json_t *object, const struct link_ledger *link,
         answer_put_number(object, ledger_part_name(part), figures->parts[part].bytes);
         volume_add(&sum, &figures->parts[part]);
     }
+    answer_put_number(object, "billed_to_server", figures->billed_to_server);
     json_object_set_new(object, "residual", json_integer(ledger_residual(figures)));
     answer_put_number(object, "error", volume_error(&sum));
     for (enum reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
@@ -99,23 +70,22 @@ static json_t *details_json(const struct ledger *ledger, const struct link_ledge
     return list;
 }
 
-static json_t *suspects_json(const struct ledger *ledger, const struct link_ledger *link)
+static json_t *verdict_json(const struct ledger *ledger, const struct link_ledger *link)
 {
-    json_t *list = json_array();
+    struct verdict verdict = ledger_verdict(ledger, link);
+    json_t *object =
+        json_pack("{sb ss ss?}", "trusted", !verdict.fix, "text", verdict.text, "fix", verdict.fix);
 
-    for (size_t i = 0; i < link->worst_count; i++) {
-        const struct ledger_suspect *suspect = link->worst[i];
-        char *fix = ledger_suggest_fix(ledger, suspect), address[ADDR_TEXT_SIZE];
+    verdict_release(&verdict);
+    return object;
+}
 
-        json_array_append_new(list,
-                              json_pack("{ss? ss? ss sI ss}", "address",
-                                        share_addr_format(&suspect->key.addr, address), "host",
-                                        names_text(ledger->catalog->names, suspect->key.host),
-                                        "reason", reason_name(suspect->key.reason), "bytes",
-                                        (json_int_t)suspect->bytes, "fix", fix));
-        free(fix);
-    }
-    return list;
+static json_t *not_compared_json(const struct link_ledger *link)
+{
+    if (link->comparison == SWITCH_COMPARED)
+        return json_null();
+    return json_pack("{ss ss}", "reason", ledger_comparison_code(link->comparison), "text",
+                     ledger_comparison_text(link->comparison));
 }
 
 static json_t *link_json(const struct ledger *ledger, const struct link_ledger *link)
@@ -132,7 +102,12 @@ static json_t *link_json(const struct ledger *ledger, const struct link_ledger *
     json_object_set_new(object, "unknown_direction",
                         put_figures(json_object(), link, &link->directions[LEDGER_UNKNOWN]));
     json_object_set_new(object, "details", details_json(ledger, link));
-    json_object_set_new(object, "addresses", suspects_json(ledger, link));
+    json_object_set_new(object, "addresses", suspects_json(&link->suspects, ledger->catalog));
+    json_object_set_new(object, "clients_without_agent",
+                        suspects_json(&link->clients, ledger->catalog));
+    json_object_set_new(object, "not_compared", not_compared_json(link));
+    answer_put_text(object, "unseen_fix", ledger_unseen_fix(ledger, link));
+    json_object_set_new(object, "verdict", verdict_json(ledger, link));
     return object;
 }
 
@@ -151,7 +126,8 @@ json_t *ledger_json(const struct ledger *ledger)
                               (json_int_t)clock->samples));
     }
 
-    json_t *answer = json_pack("{so so}", "links", links, "clocks", clocks);
+    json_t *answer = json_pack("{so so so}", "verdict", verdict_json(ledger, NULL), "links", links,
+                               "clocks", clocks);
     warnings_put_json(ledger->catalog->warnings, answer);
     return answer;
 }

@@ -183,8 +183,12 @@ static void add_handshake(void *clocks, enum fact_kind kind, const struct fact *
 static void review_clocks(const struct traffic *traffic, struct span range)
 {
     struct warnings *warnings = traffic->catalog->warnings;
+    struct traffic nearby = *traffic;
     struct clocks clocks;
 
+    /* A collector's search of its batches is too slow for every answer; its joins looked nearby. */
+    if (!traffic->catalog->batch_count)
+        nearby.match_handshakes = NULL;
     clocks_init(&clocks);
     if (!warnings->of_kind[WARNING_CLOCK_OFFSET] &&
         scan_aside(traffic, (struct scan){.range = range,
@@ -192,7 +196,7 @@ static void review_clocks(const struct traffic *traffic, struct span range)
                                           .scope = SCOPE_EACH_LINK,
                                           .facts = add_handshake,
                                           .context = &clocks}))
-        clocks_estimate(&clocks, traffic);
+        clocks_estimate(&clocks, &nearby);
     clocks_release(&clocks);
     for (size_t i = 0; i < warnings->count; i++)
         if (warnings->items[i].kind == WARNING_CLOCK_OFFSET)

@@ -1,5 +1,7 @@
 #include "decoder/query/review_mirrors.h"
 
+#include <math.h>
+
 #include "common/units.h"
 #include "decoder/query/counters.h"
 #include "decoder/query/mirror_loss.h"
@@ -9,8 +11,8 @@
 #define BY_INTERVAL_MAX_NS (3 * NS_PER_HOUR)
 #define BY_HOUR_MAX_NS (7 * NS_PER_DAY)
 
-/* Another probe that made up this much of a loss stood in for all: the WAN loses some too. */
-#define MADE_UP_MIN 0.97
+/* Of the switch's count: what may still be missing where other probes stood in. */
+#define MISSING_MAX 0.005
 
 static bool is_polled(void *polled, name_id link)
 {
@@ -59,7 +61,8 @@ static bool read_totals(struct map *polled, const struct traffic *traffic, struc
 struct made_up {
     const struct catalog *catalog;
     name_id site;
-    double bytes[DIRECTION_OUT + 1];
+    unsigned fcs_bytes;
+    double bytes[DIRECTION_OUT + 1], variance;
 };
 
 static void add_made_up(void *context, const struct share *shares, size_t count)
@@ -68,13 +71,14 @@ static void add_made_up(void *context, const struct share *shares, size_t count)
 
     for (const struct share *it = shares; it < shares + count; it++) {
         const struct catalog_link *link = map_find(&made_up->catalog->links, &it->link);
-        const double bytes =
-            (double)it->volume.bytes * (it->counted - (link && link->site == made_up->site));
+        const double bytes = (double)(it->volume.bytes + made_up->fcs_bytes * it->volume.packets) *
+                             (it->counted - (link && link->site == made_up->site));
 
         if (it->src_site != made_up->site && it->dst_site != made_up->site)
             continue;
         made_up->bytes[it->src_site == made_up->site ? DIRECTION_OUT : DIRECTION_IN] += bytes;
         made_up->bytes[DIRECTION_NONE] += bytes;
+        made_up->variance += bytes != 0 ? it->volume.variance : 0;
     }
 }
 
@@ -91,8 +95,9 @@ static bool others_stood_in(const struct traffic *traffic, name_id link, struct 
                             const struct mirror_loss losses[DIRECTION_OUT + 1])
 {
     const struct catalog *catalog = traffic->catalog;
-    struct made_up made_up = {
-        catalog, ((struct catalog_link *)map_find(&catalog->links, &link))->site, {0}};
+    struct made_up made_up = {catalog,
+                              ((struct catalog_link *)map_find(&catalog->links, &link))->site,
+                              .fcs_bytes = link_counted_fcs_bytes(catalog, link)};
     bool all =
         links_with_data(catalog) > 1 &&
         scan_aside(traffic, (struct scan){.range = range,
@@ -104,7 +109,9 @@ static bool others_stood_in(const struct traffic *traffic, name_id link, struct 
                                           .context = &made_up});
 
     for (enum direction way = DIRECTION_NONE; way <= DIRECTION_OUT; way++)
-        all &= losses[way].bytes <= 0 || made_up.bytes[way] >= MADE_UP_MIN * losses[way].bytes;
+        all &= losses[way].bytes <= 0 ||
+               losses[way].bytes - made_up.bytes[way] <=
+                   MISSING_MAX * losses[way].switch_bytes + 2 * sqrt(made_up.variance);
     return all;
 }
 

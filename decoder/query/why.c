@@ -6,6 +6,7 @@
 #include "common/units.h"
 #include "decoder/query/counters.h"
 #include "decoder/query/episodes.h"
+#include "decoder/query/review.h"
 #include "decoder/query/why_movers.h"
 
 int why_parse_threshold(const char *text, void *threshold, struct error *err)
@@ -215,6 +216,22 @@ static int read_episodes(struct why *why, const struct traffic *traffic, struct 
     return load_history_warn(history, end_ns, err);
 }
 
+/* Owners matter only during the episodes and just before. */
+static void review(const struct why *why, const struct traffic *traffic)
+{
+    struct volume by_reason[REASON_COUNT] = {0};
+
+    for (size_t i = 0; i < why->movers.count; i++) {
+        const struct mover *mover = map_item(&why->movers, i);
+
+        if (mover->key.set == MOVERS_USERS) {
+            volume_add(&by_reason[mover->key.reason], &mover->before);
+            volume_add(&by_reason[mover->key.reason], &mover->during);
+        }
+    }
+    review_answer(traffic, why->query, why->range, SCOPE_EACH_LINK, by_reason);
+}
+
 int why_make(struct why *why, const struct traffic *traffic, const struct query *query,
              double threshold, struct error *err)
 {
@@ -231,6 +248,7 @@ int why_make(struct why *why, const struct traffic *traffic, const struct query 
     if (read_episodes(why, traffic, err) < 0 || why_read_movers(why, traffic, err) < 0 ||
         why_find_causes(why, traffic, err) < 0)
         return -1;
+    review(why, traffic);
     why_list_movers(why);
     return 0;
 }

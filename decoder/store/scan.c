@@ -58,7 +58,7 @@ static struct plan_need need_of_shares(const struct scan *scan, enum fact_kind k
         .columns = filter_columns(scan) | mover_columns() | SHARE_COLUMN(host) |
                    (kind == FACT_MOVER ? SHARE_COLUMN(peer_host) | SHARE_COLUMN(peer_user) |
                                              SHARE_COLUMN(peer_program)
-                                       : 0),
+                                       : SHARE_COLUMN(basis) | SHARE_COLUMN(counted)),
         .longest_ns = NS_PER_MINUTE,
     };
 }

@@ -102,7 +102,8 @@ static struct kept_key key_of(const struct fact *fact, column_set of_movers)
 static void keep_largest(const struct facts *all, enum shape shape, const struct names *names,
                          struct facts *kept, struct map *movers)
 {
-    const column_set group = SHARE_COLUMN(link) | SHARE_COLUMN(direction);
+    const column_set group = SHARE_COLUMN(link) | SHARE_COLUMN(direction) |
+                             (shape == SHAPE_SUSPECTS ? SHARE_COLUMN(basis) : 0);
     const column_set of_movers = mover_columns();
     struct fact **sorted =
         sort_facts(all, (struct order){group, shape_columns(shape) & ~measure_columns(), names});

@@ -115,3 +115,46 @@ def test_exact_totals_show_a_lossy_mirror_under_sampling(scene):
     ny = scene.spool(losing(DENSE[:12000], 0.15) + DENSE[12000:] + IDLE, "--sample", 10, "--seed", 1)
     answer = scene.decode(ny, *links(scene, chi_wan=DENSE))
     assert outcome(answer) == (12_210_000, ["probe-passed-over"], True)
+
+
+def test_traffic_that_only_the_poor_mirror_saw_leaves_the_answer_incomplete(scene):
+    alone = stream(4, 94, NY_OTHER, "192.0.2.1:443", 900)
+    answer = scene.decode(*links(scene, ny_wan=losing(SENT + alone, 0.15), chi_wan=SENT))
+    assert outcome(answer)[1:] == (["no-whole-observer", "probe-passed-over"], False)
+
+
+STEADY = stream(0, 180, NY, CHI, 5400)
+
+
+def counters(scene, packets, refresh=None, age=0):
+    """The readings of a switch that carried these packets out, polled every 30 s."""
+    moments = {second: second - (second + age) % refresh if refresh else second for second in range(30, 181, 30)}
+    return scene.records(
+        {"type": "counter", "link": "ny-wan", "time": EPOCH + second, "in_octets": 1}
+        | {"out_octets": 10**12 + sum(len(frame) + 4 for time, frame in packets if time < EPOCH + moment)}
+        for second, moment in moments.items()
+    )
+
+
+@pytest.mark.parametrize("seen", [losing(STEADY, 0.15), dead(STEADY, 69, 86), []], ids=["lossy", "dies", "dead"])
+def test_the_switch_shows_the_loss_of_a_probe_that_is_alone(scene, seen):
+    scene.configure(SITES + NY_LINK)
+    inputs = scene.capture(seen + [(EPOCH, arp()), (EPOCH + 179, arp())]), counters(scene, STEADY)
+    for command in ("report", "chargeback", "ledger"):
+        answer = scene.decode(command, *inputs)
+        assert (codes(answer), answer["complete"]) in ((["lossy-mirror"], False), (["lossy-mirror", "one-way-mirror"], False))
+        assert "link ny-wan" in messages(answer)
+
+
+@pytest.mark.parametrize("refresh", [7, 10, 13, 16, 17, 20])
+def test_counters_that_are_refreshed_late_blame_no_mirror(scene, refresh):
+    scene.configure(SITES + NY_LINK)
+    for sent in (STEADY, STEADY[:3600]):
+        capture = scene.capture(sent + [(EPOCH + 179, arp())])
+        for age in (0, 3, refresh - 1):
+            assert outcome(scene.decode(capture, counters(scene, sent, refresh, age))) == (1000 * len(sent), [], True)
+
+
+def test_a_loss_that_another_probe_makes_up_for_leaves_the_answer_complete(scene):
+    answer = scene.decode(*links(scene, ny_wan=losing(STEADY, 0.15), chi_wan=STEADY), counters(scene, STEADY))
+    assert outcome(answer) == (5_400_000, ["probe-passed-over"], True)
