@@ -154,7 +154,19 @@ static bool may_have_records(const struct search *search, const struct stored_ba
            map_find(&search->hosts, &(name_id){NAME_NONE});
 }
 
-static void match_found(struct handshakes *handshakes, const struct search *search)
+/* The first record after an agent's gap is of a connection that may have begun within it. */
+static bool follows_a_gap(const struct handshake *handshake, const struct catalog *catalog)
+{
+    const struct feed *agent =
+        map_find(&catalog->feeds, &(struct feed_key){SOURCE_AGENT, handshake->host, NAME_NONE});
+    const int64_t start_ns = handshake->opened_ns + handshake->clock_offset_ns;
+
+    return agent &&
+           span_set_overlap(&agent->gaps, (struct span){start_ns - AGREEMENT_NS, start_ns});
+}
+
+static void match_found(struct handshakes *handshakes, const struct search *search,
+                        const struct catalog *catalog)
 {
     for (size_t i = 0; i < handshakes->addresses.count; i++) {
         struct address_handshakes *address = map_item(&handshakes->addresses, i);
@@ -163,8 +175,13 @@ static void match_found(struct handshakes *handshakes, const struct search *sear
             const struct tuple tuple = tuple_of_handshake(address, k);
             const struct connection *connection = map_find(&search->connections, &tuple);
 
-            if (connection && !address->kept[k].host)
-                match(&address->kept[k], connection, ROSTER_HORIZON_NS - 1);
+            struct handshake matched = address->kept[k];
+
+            if (!connection || matched.host)
+                continue;
+            match(&matched, connection, ROSTER_HORIZON_NS - 1);
+            if (!follows_a_gap(&matched, catalog))
+                address->kept[k] = matched;
         }
     }
 }
@@ -183,7 +200,7 @@ void handshakes_match_far(struct handshakes *sets, size_t count, struct catalog 
         if (may_have_records(&search, rows->batch))
             catalog_read_sockets(catalog, rows, on_sockets, &search.connections);
     for (size_t i = 0; search.hosts.count && i < count; i++)
-        match_found(&sets[i], &search);
+        match_found(&sets[i], &search, catalog);
     for (size_t i = 0; i < search.connections.count; i++)
         span_set_release(&((struct connection *)map_item(&search.connections, i))->in_use);
     map_release(&search.connections);

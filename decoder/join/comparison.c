@@ -276,13 +276,10 @@ static void decide(struct comparison *comparison, struct window window,
         comparison->finding = FINDING_LOSSY_BY_ESTIMATE;
 }
 
-/* By comparison. Then by what they hold, so that sums do not depend on the order of the input. */
 static int compare_flows(const void *left, const void *right)
 {
-    const struct compared_flow *a = left, *b = right;
-
-    return a->comparison != b->comparison ? COMPARE(a->comparison, b->comparison)
-                                          : memcmp(a->pieces, b->pieces, sizeof a->pieces);
+    return COMPARE(((const struct compared_flow *)left)->comparison,
+                   ((const struct compared_flow *)right)->comparison);
 }
 
 void comparisons_make(struct map *comparisons, struct catalog *catalog, const struct placer *placer,
@@ -305,8 +302,9 @@ void comparisons_make(struct map *comparisons, struct catalog *catalog, const st
 
     struct compared_flow *flows = (struct compared_flow *)reader.flows.items;
 
-    if (flows)
-        qsort(flows, reader.flows.count, sizeof *flows, compare_flows);
+    if (!flows)
+        return;
+    qsort(flows, reader.flows.count, sizeof *flows, compare_flows);
     for (size_t first = 0, after = 0; first < reader.flows.count; first = after) {
         while (after < reader.flows.count && flows[after].comparison == flows[first].comparison)
             after++;

@@ -31,8 +31,8 @@ static void measure_lag(struct window *window)
 
         for (int end = 0; end < 2 && sent.bytes > 0 && seen.bytes > 0; end++) {
             const double lag = times[end][1] - times[end][0];
-            const double inside = end ? window->end - fmax(sent.last, seen.last)
-                                      : fmin(sent.first, seen.first) - window->start;
+            const double inside = end ? window->end - fmaxf(sent.last, seen.last)
+                                      : fminf(sent.first, seen.first) - window->start;
 
             /* A flow that merely pauses between packets has not begun or ended. */
             if (fabs(lag) > window->reach ||
@@ -44,8 +44,10 @@ static void measure_lag(struct window *window)
     }
     qsort(samples, count, sizeof *samples, compare_lags);
     window->lag_doubt = count ? 0 : window->reach;
-    for (size_t i = 0; i < count && weight > 0; weight -= 2 * samples[i++].weight)
+    for (size_t i = 0; i < count && weight > 0; i++) {
         window->lag = samples[i].lag;
+        weight -= 2 * samples[i].weight;
+    }
     free(samples);
 }
 
@@ -120,7 +122,7 @@ static void add_shift(struct shift *shift, const struct window *window,
     if (!add_unsteadiness(shift->unsteady[AT_WITNESS], flow->pieces[AT_WITNESS],
                           window->slot_seconds))
         shift->unexplained +=
-            fmin(fmax(sent.bytes, seen.bytes), moved * window->slot_seconds / BURST_SECONDS);
+            fmin(fmaxf(sent.bytes, seen.bytes), moved * window->slot_seconds / BURST_SECONDS);
 }
 
 static double spread(const double values[SLOTS_COMPARED])

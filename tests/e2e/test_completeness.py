@@ -9,9 +9,9 @@ from support import programs
 from support.answers import assert_none, differences
 from support.collector import collector
 from support.packets import EPOCH
-from support.random_scene import agent_batch
+from support.random_scene import ZSTD_MAGIC, agent_batch
 from support.released import collector_section
-from support.scene import NY_LINK, SITES, Scene, codes, socket, stream
+from support.scene import CHI_LINK, NY_LINK, SITES, Scene, codes, handshake, socket, stream
 from support.server import compress, pipe
 from support.store_questions import as_options
 
@@ -32,13 +32,15 @@ def agent(scene, endpoint, intervals, stops=True):
         record = socket(endpoint, SERVER, "quant1", 10 * i, 10 * i + 10, role="client", sent=1, received=0)
         batches.append(agent_batch(endpoint.split(":")[0], 7, i, EPOCH + 10 * i, stops and i == 11, [record]))
     path = scene.new_path(".pb.zst")
-    path.write_bytes(compress(pipe("".join(batches).encode(), "protoc", "--encode=wanprobe.v1.Segment", "wanprobe.proto")))
+    encoded = pipe("".join(batches).encode(), "protoc", "--encode=wanprobe.v1.Segment", "wanprobe.proto")
+    path.write_bytes(compress(encoded))
     return path
 
 
 def readings(scene, out_a_second, in_a_second=0):
     return scene.records(
-        {"type": "counter", "link": "ny-wan", "time": EPOCH + at, "in_octets": 1 + at * in_a_second, "out_octets": 1 + at * out_a_second}
+        {"type": "counter", "link": "ny-wan", "time": EPOCH + at}
+        | {"in_octets": 1 + at * in_a_second, "out_octets": 1 + at * out_a_second}
         for at in range(0, 121, 30)
     )
 
@@ -95,7 +97,8 @@ def test_a_loss_that_the_switch_shows_is_known_without_batches(scene):
 
 
 def test_bytes_billed_to_a_server_are_shown_with_their_clients(scene):
-    packets = stream(0, 120, OWNED, SERVER, 120) + stream(0, 120, SERVER, STRANGER, 60) + stream(0, 120, WEB, OUTSIDER, 30)
+    packets = stream(0, 120, OWNED, SERVER, 120) + stream(0, 120, SERVER, STRANGER, 60)
+    packets += stream(0, 120, WEB, OUTSIDER, 30)
     records = [
         socket(OWNED, SERVER, "quant1", end=120, role="client"),
         socket(SERVER, STRANGER, "svc-data", end=120, role="server"),
@@ -111,7 +114,8 @@ def test_bytes_billed_to_a_server_are_shown_with_their_clients(scene):
         assert link["directions"]["in"]["billed_to_server"] == 60000
         assert link["clients_without_agent"] == bill["clients_without_agent"] == clients
         assert link["verdict"]["fix"] == clients[0]["fix"]
-        assert {row["user"]: row["billed_to_server"] for row in bill["rows"]} == {"quant1": 0, "svc-data": 60000, "www": 30000}
+        by_user = {row["user"]: row["billed_to_server"] for row in bill["rows"]}
+        assert by_user == {"quant1": 0, "svc-data": 60000, "www": 30000}
         assert (bill["totals"]["bytes"], bill["totals"]["billed_to_server"]) == (210000, 90000)
         assert ask("chargeback", "user=www")["clients_without_agent"] == clients[1:]
         assert ask("ledger", "user=www")["links"][0]["billed_to_server"] == 30000
@@ -132,7 +136,8 @@ def test_the_ledger_says_whether_and_why_not_it_is_compared(scene):
     assert link(*inputs, "--where", "user=quant1")["not_compared"]["reason"] == "filtered"
     inbound = link(*inputs, "--where", "direction=in")
     assert inbound["switch"] == inbound["directions"]["in"]["switch"] == link(*inputs)["directions"]["in"]["switch"]
-    assert (inbound["bytes"], inbound["switch"]["bytes"], inbound["directions"]["out"]["switch"]) == (12000, 12480, None)
+    assert (inbound["bytes"], inbound["switch"]["bytes"]) == (12000, 12480)
+    assert inbound["directions"]["out"]["switch"] is None
 
 
 def test_replies_that_return_by_another_link_are_no_one_way_mirror(scene):
@@ -143,6 +148,22 @@ def test_replies_that_return_by_another_link_are_no_one_way_mirror(scene):
     assert codes(scene.decode("ledger", f"ny-wan={out}", f"ny-spare={out}")) == ["one-way-mirror"]
     counted_both_ways = readings(scene, 1004, 1004)
     assert "one-way-mirror" in codes(scene.decode("ledger", f"ny-wan={out}", f"ny-spare={back}", counted_both_ways))
+
+
+def test_a_connection_that_began_in_an_agents_gap_says_nothing_of_its_clock(scene):
+    packets = handshake(43, OWNED, SERVER) + stream(44, 120, OWNED, SERVER, 76)
+    spools = agent(scene, "10.1.0.1:39999", [0, 1]), agent(scene, OWNED, [9, 10, 11])
+    assert "clock-offset" not in codes(scene.decode("ledger", scene.capture(packets), *spools))
+
+
+def test_a_probe_that_falls_silent_leaves_its_link_incomplete(scene):
+    scene.configure(SITES + NY_LINK + CHI_LINK)
+    packets = stream(0, 120, OWNED, SERVER, 120)
+    (whole,) = scene.spool(packets).iterdir()
+    whole.write_bytes(ZSTD_MAGIC.join(whole.read_bytes().split(ZSTD_MAGIC)[:5]))
+    inputs = whole, scene.spool(packets, link="chi-wan")
+    assert state(scene.decode(*inputs, "--where", "link=ny-wan")) == (["gap"], False)
+    assert state(scene.decode(*inputs, "--where", "link=chi-wan")) == ([], True)
 
 
 def test_a_site_without_a_probe_is_unwatched_and_not_idle(scene):

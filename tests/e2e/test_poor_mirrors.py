@@ -142,7 +142,7 @@ def test_the_switch_shows_the_loss_of_a_probe_that_is_alone(scene, seen):
     inputs = scene.capture(seen + [(EPOCH, arp()), (EPOCH + 179, arp())]), counters(scene, STEADY)
     for command in ("report", "chargeback", "ledger"):
         answer = scene.decode(command, *inputs)
-        assert (codes(answer), answer["complete"]) in ((["lossy-mirror"], False), (["lossy-mirror", "one-way-mirror"], False))
+        assert (set(codes(answer)) - {"one-way-mirror"}, answer["complete"]) == ({"lossy-mirror"}, False)
         assert "link ny-wan" in messages(answer)
 
 

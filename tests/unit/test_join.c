@@ -330,7 +330,9 @@ TEST(every_kind_of_fact_sums_to_the_batches)
     assert_int_equal(BYTES(FACT_TALLY, it.part < PART_COUNT), seen);
     assert_int_equal(BYTES(FACT_TALLY, it.part == PART_NON_IP), NON_IP);
     assert_int_equal(BYTES(FACT_TALLY, it.part == PART_UNATTRIBUTED), unowned);
-    assert_int_equal(BYTES(FACT_SUSPECT, true), unowned);
+    assert_int_equal(BYTES(FACT_SUSPECT, it.share.reason), unowned);
+    assert_int_equal(BYTES(FACT_SUSPECT, !it.share.reason),
+                     BYTES(FACT_SHARE, it.share.basis == BASIS_SERVER));
     assert_int_equal(BYTES(FACT_SHARE, true), seen - NON_IP);
     assert_int_equal(BYTES(FACT_LOAD, true), seen - NON_IP);
     for (enum mover_role role = MOVER_WHOLE; role <= MOVER_PEER; role++)
