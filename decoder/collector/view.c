@@ -124,6 +124,11 @@ int64_t view_pending_since(const struct view *view, int64_t time_ns)
     return at < view->pending.count ? MIN_OF(view->pending.spans[at].start_ns, time_ns) : time_ns;
 }
 
+bool view_batches_have_expired(const struct view *view, struct span range)
+{
+    return span_set_overlap(&view->expired, range);
+}
+
 bool view_batches_are_costly(struct view *view, struct span range)
 {
     const uint64_t limit = view->request.batch_bytes_max;
@@ -390,7 +395,7 @@ static int scan_view(const struct traffic *traffic, const struct scan *asked, st
     catalog_order_counters(catalog);
     archive_visit_gaps(&view->archive, scan.range, catalog->names, add_late_gap,
                        &(struct late_gaps){catalog, &scan});
-    if (!scan.quiet && !span_length(scan_covered_span(catalog, &scan)))
+    if (!scan.quiet && !scan.partial && !span_length(scan_covered_span(catalog, &scan)))
         losses_warn_of_no_data(catalog->warnings, view->extent);
     if (!scan.quiet)
         warn_of_unaligned_times(catalog, scan.range, scan.step_ns);

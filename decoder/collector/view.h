@@ -53,6 +53,8 @@ int64_t view_probe_interval_ns(struct view *view);
 /* Where the stretch of time that waits to be joined around that moment begins; else the moment. */
 int64_t view_pending_since(const struct view *view, int64_t time_ns);
 
+bool view_batches_have_expired(const struct view *view, struct span range);
+
 /* Whether a join of that time takes more than an answer should, where there is another way. */
 bool view_batches_are_costly(struct view *view, struct span range);
 

@@ -66,6 +66,21 @@ struct warning *warnings_add(struct warnings *warnings, enum warning_kind kind, 
 void warning_place(struct warning *warning, name_id link, struct span span);
 void warnings_release(struct warnings *warnings);
 
+/* Takes them all out. Putting them back drops whatever has been added in between. */
+static inline struct warnings warnings_set_aside(struct warnings *warnings)
+{
+    const struct warnings kept = *warnings;
+
+    *warnings = (struct warnings){0};
+    return kept;
+}
+
+static inline void warnings_put_back(struct warnings *warnings, struct warnings kept)
+{
+    warnings_release(warnings);
+    *warnings = kept;
+}
+
 const char *warning_code(enum warning_kind kind);
 bool warning_is_of_counting_once(enum warning_kind kind);
 

@@ -116,26 +116,26 @@ static struct billed_link find_percentile(const struct load_series *series, stru
     return chosen;
 }
 
-static void bill_links(struct chargeback *chargeback)
+struct billed_link *bill_links(const struct loads *loads, const struct query *query, size_t *count)
 {
-    const struct map *all = &chargeback->loads.series;
+    struct billed_link *links = memory_alloc(loads->series.count, sizeof *links);
 
-    chargeback->links = memory_alloc(all->count, sizeof *chargeback->links);
-    for (size_t i = 0; i < all->count; i++) {
-        const struct load_series *series = map_item(all, i);
-        const struct billed_link billed =
-            find_percentile(series, link_covered_span(chargeback->catalog, series->key.link,
-                                                      chargeback->query->range));
-        struct billed_link *next = &chargeback->links[chargeback->link_count];
+    *count = 0;
+    for (size_t i = 0; i < loads->series.count; i++) {
+        const struct load_series *series = map_item(&loads->series, i);
+        const struct billed_link billed = find_percentile(
+            series, link_covered_span(loads->catalog, series->key.link, query->range));
+        struct billed_link *next = &links[*count];
 
-        if (!query_matches_on(chargeback->query, &(struct share){.direction = billed.direction},
+        if (!query_matches_on(query, &(struct share){.direction = billed.direction},
                               offsetof(struct share, direction)))
             continue;
-        if (!chargeback->link_count || next[-1].link != billed.link)
-            chargeback->links[chargeback->link_count++] = billed;
+        if (!*count || next[-1].link != billed.link)
+            links[(*count)++] = billed;
         else if (billed_link_bps(&billed) > billed_link_bps(&next[-1]))
             next[-1] = billed;
     }
+    return links;
 }
 
 /* The link, if the five minutes being read are the ones that it is billed for. */
@@ -307,7 +307,7 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
         return -1;
     chargeback->covered = scan_covered_span(traffic->catalog, &scan);
     loads_finish(&chargeback->loads);
-    bill_links(chargeback);
+    chargeback->links = bill_links(&chargeback->loads, query, &chargeback->link_count);
     if (read_samples(chargeback, traffic, scan, err) < 0)
         return -1;
 

@@ -58,6 +58,8 @@ void chargeback_release(struct chargeback *chargeback);
 /* The sum of the team whose charges start at `first`; sets `after` to where they end. */
 struct charge chargeback_team(const struct chargeback *chargeback, size_t first, size_t *after);
 
+/* Each link's percentile, from finished loads of BILLING_STEP_NS. Free it. */
+struct billed_link *bill_links(const struct loads *loads, const struct query *query, size_t *count);
 double billed_link_bps(const struct billed_link *link);
 
 json_t *chargeback_json(const struct chargeback *chargeback);

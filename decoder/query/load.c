@@ -80,6 +80,22 @@ void loads_add(struct loads *loads, const struct share *shares, size_t count)
     }
 }
 
+void loads_add_series(struct loads *loads, const struct load_series *fine, struct span range)
+{
+    struct load_series *series = obtain_series(loads, fine->key.link, fine->key.direction);
+    const size_t after = load_seek(fine, range.end_ns);
+    struct load_point *sum = NULL;
+
+    for (size_t i = load_seek(fine, range.start_ns); i < after; i++) {
+        const struct load_point *point = load_point_at(fine, i);
+
+        if (!sum || point->start_ns >= sum->start_ns + loads->step_ns)
+            sum = map_obtain(&series->points,
+                             &(int64_t){time_floor(point->start_ns, loads->step_ns)});
+        volume_add(&sum->seen, &point->seen);
+    }
+}
+
 /* The switch */
 
 /*

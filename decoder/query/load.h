@@ -38,6 +38,9 @@ void loads_release(struct loads *loads);
 /* Shares, or those of FACT_LOAD. */
 void loads_add(struct loads *loads, const struct share *shares, size_t count);
 
+/* What the probes saw of a finished series of shorter steps, in those that start within `range`. */
+void loads_add_series(struct loads *loads, const struct load_series *fine, struct span range);
+
 /* After all shares: fills in from the link's counters what the mirror or the probe lost. */
 void loads_add_switch(struct loads *loads, name_id link, struct span range);
 

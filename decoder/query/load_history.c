@@ -43,13 +43,13 @@ static int scan_loads(struct load_history *history, struct span range, bool quie
     return history->traffic->scan(history->traffic, &scan, err);
 }
 
-int load_history_read(struct load_history *history, const struct traffic *traffic,
-                      const struct query *query, struct span range, struct error *err)
+static int read_first(struct load_history *history, const struct traffic *traffic,
+                      const struct query *query, struct span range, bool quiet, struct error *err)
 {
     const struct catalog *catalog = traffic->catalog;
 
     *history = (struct load_history){.traffic = traffic, .query = query};
-    if (traffic_describe(traffic, &range, false, err) < 0)
+    if (traffic_describe(traffic, &range, quiet, err) < 0)
         return -1;
 
     const int64_t step_ns = catalog->slot_ns ?: STEP_WITHOUT_PROBES_NS;
@@ -59,29 +59,42 @@ int load_history_read(struct load_history *history, const struct traffic *traffi
     history->loads[BY_HOUR].least_ns = history->loads[BY_INTERVAL].least_ns;
     range.start_ns = time_floor(range.start_ns, step_ns);
     history->range = history->warned = range;
-    return scan_loads(history, range, false, err);
+    return scan_loads(history, range, quiet, err);
+}
+
+int load_history_read(struct load_history *history, const struct traffic *traffic,
+                      const struct query *query, struct span range, struct error *err)
+{
+    return read_first(history, traffic, query, range, false, err);
+}
+
+int load_history_read_quietly(struct load_history *history, const struct traffic *traffic,
+                              const struct query *query, struct span range, struct error *err)
+{
+    const struct warnings heard = warnings_set_aside(traffic->catalog->warnings);
+    const int result = read_first(history, traffic, query, range, true, err);
+
+    warnings_put_back(traffic->catalog->warnings, heard);
+    return result;
 }
 
 int load_history_extend(struct load_history *history, int64_t end_ns, struct error *err)
 {
     struct catalog *catalog = history->traffic->catalog;
-    struct warnings *heard = catalog->warnings, unheard = {0};
     struct span more = {history->range.end_ns, MIN_OF(time_ceil(end_ns, NS_PER_MINUTE), TIME_MAX)};
 
     if (!span_length(more))
         return 0;
 
     /* Even a quiet scan says what a store lacks. */
-    catalog->warnings = &unheard;
-
+    const struct warnings heard = warnings_set_aside(catalog->warnings);
     int result = traffic_describe(history->traffic, &more, true, err);
 
     more.start_ns = history->range.end_ns;
     history->range.end_ns = more.end_ns;
     if (result == 0)
         result = scan_loads(history, more, true, err);
-    catalog->warnings = heard;
-    warnings_release(&unheard);
+    warnings_put_back(catalog->warnings, heard);
     return result;
 }
 

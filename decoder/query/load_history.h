@@ -22,6 +22,10 @@ struct load_history {
 int load_history_read(struct load_history *history, const struct traffic *traffic,
                       const struct query *query, struct span range, struct error *err);
 
+/* The same without warnings. */
+int load_history_read_quietly(struct load_history *history, const struct traffic *traffic,
+                              const struct query *query, struct span range, struct error *err);
+
 /* Reads on to that time, without warnings. */
 int load_history_extend(struct load_history *history, int64_t end_ns, struct error *err);
 

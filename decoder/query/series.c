@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "decoder/query/chargeback.h"
+#include "decoder/query/part_minutes.h"
 #include "decoder/query/review.h"
 
 enum { POINTS_WANTED = 240, KEY_WORDS_MAX = sizeof(struct share) / sizeof(uint64_t) };
@@ -73,7 +75,7 @@ static void on_shares(void *context, const struct share *shares, size_t count)
         return;
     loads_add(&series->loads, shares, count);
     for (const struct share *share = shares; share < shares + count; share++) {
-        if (!query_matches(series->query, share) || !span_holds(series->range, share->time_ns))
+        if (!query_matches(series->query, share) || !span_holds(series->counted, share->time_ns))
             continue;
 
         const struct series_cell_key key = {
@@ -101,8 +103,7 @@ static bool wants_link(void *context, name_id link)
     return query_matches_link(series->query, link);
 }
 
-static void begin(struct series *series, const struct catalog *catalog, const struct query *query,
-                  int64_t step_ns)
+static void begin(struct series *series, const struct catalog *catalog, const struct query *query)
 {
     size_t key_size = 0;
 
@@ -112,21 +113,50 @@ static void begin(struct series *series, const struct catalog *catalog, const st
     *series = (struct series){
         .query = query,
         .catalog = catalog,
-        .range = {time_floor(query->range.start_ns, step_ns),
-                  time_ceil(query->range.end_ns, step_ns)},
-        .step_ns = step_ns,
         .groups = {.key_size = key_size, .item_size = key_size + sizeof(struct series_group)},
         .cells = MAP_OF(struct series_cell, key),
     };
-    series->point_count = (size_t)(span_length(series->range) / step_ns);
-    loads_init(&series->loads, catalog, step_ns);
+}
+
+static void set_step(struct series *series, const struct series_options *options, int64_t slot_ns)
+{
+    const column_set asked = query_dimensions(series->query);
+    struct span parts[2];
+
+    series->step_ns = choose_step(series->query, options->step_min_ns, slot_ns);
+    series->range = span_round_out(series->query->range, series->step_ns);
+    series->counted = span_intersect(series->range, options->counted);
+    series->point_count = (size_t)(span_length(series->range) / series->step_ns);
+    part_minutes_find(series->counted, parts);
+    series->divides_minutes = options->divides_minutes && series->step_ns % NS_PER_MINUTE == 0 &&
+                              asked & ~shape_columns(SHAPE_USERS) &&
+                              !(asked & ~shape_columns(SHAPE_DETAILS)) &&
+                              (span_length(parts[0]) || span_length(parts[1]));
+}
+
+static int scan_shares(const struct series *series, const struct traffic *traffic,
+                       const struct scan *scan, struct error *err)
+{
+    return series->divides_minutes ? part_minutes_scan(traffic, scan, err)
+                                   : traffic->scan(traffic, scan, err);
+}
+
+/* An interval counts if it starts within the range. */
+static void begin_loads(const struct series *series, struct loads *loads, int64_t step_ns)
+{
+    const int64_t slot_ns = series->catalog->slot_ns ?: 1;
+
+    loads_init(loads, series->catalog, step_ns);
+    span_set_add(&loads->left_out, ALL_TIME);
+    span_set_remove(&loads->left_out, (struct span){time_ceil(series->counted.start_ns, slot_ns),
+                                                    time_ceil(series->counted.end_ns, slot_ns)});
 }
 
 static int scan(struct series *series, const struct traffic *traffic, struct error *err)
 {
     const struct query *query = series->query;
     const struct scan wanted = {
-        .range = series->range,
+        .range = series->counted,
         .wanted = WANT(FACT_SHARE),
         .scope = query_scope(query) == SCOPE_EACH_LINK ? SCOPE_EACH_LINK : SCOPE_BOTH,
         .needed = query_dimensions(query) | SHARE_COLUMN(link) | SHARE_COLUMN(direction) |
@@ -143,7 +173,8 @@ static int scan(struct series *series, const struct traffic *traffic, struct err
                      series->point_count, SERIES_POINTS_MAX);
         return SERIES_WRONG_QUERY;
     }
-    if (traffic->scan(traffic, &wanted, err) < 0)
+    begin_loads(series, &series->loads, series->step_ns);
+    if (scan_shares(series, traffic, &wanted, err) < 0)
         return -1;
     if (series->cells.count > SERIES_CELLS_MAX) {
         error_format(err, "there are too many groups to draw: ask for fewer dimensions or less "
@@ -152,6 +183,108 @@ static int scan(struct series *series, const struct traffic *traffic, struct err
     }
     series->covered = scan_covered_span(traffic->catalog, &wanted);
     return 0;
+}
+
+/* The billed five minutes */
+
+struct billing {
+    struct series *series;
+    const struct billed_link *links; /* whose five minutes are being read */
+    size_t count;
+};
+
+static void on_billed_shares(void *context, const struct share *shares, size_t count)
+{
+    const struct billing *billing = context;
+    struct series *series = billing->series;
+
+    for (const struct share *share = shares; share < shares + count; share++) {
+        for (const struct billed_link *it = billing->links; it < billing->links + billing->count;
+             it++) {
+            if (it->link != share->link || it->direction != share->direction ||
+                !query_matches(series->query, share))
+                continue;
+
+            const uint32_t group = obtain_group(series, share);
+            const double bps = 8 * (double)share->volume.bytes / it->seconds;
+
+            *(group == SERIES_NOBODY ? &series->nobody_billed_bps
+                                     : &series_group(series, group)->billed_bps) += bps;
+            series->total_billed_bps += bps;
+        }
+    }
+}
+
+static bool wants_billed_link(void *context, name_id link)
+{
+    const struct billing *billing = context;
+
+    for (size_t i = 0; i < billing->count; i++)
+        if (billing->links[i].link == link)
+            return true;
+    return false;
+}
+
+static struct span billed_step(const struct billed_link *link)
+{
+    return span_round_out(link->sample, BILLING_STEP_NS);
+}
+
+static int compare_billed(const void *left, const void *right)
+{
+    return COMPARE(billed_step(left).end_ns, billed_step(right).end_ns);
+}
+
+static struct billed_link *find_billed_links(const struct series *series, size_t *count)
+{
+    const struct map *fine = &series->history.loads[BY_INTERVAL].series;
+    struct query query = *series->query;
+    struct loads loads;
+
+    query.range = series->counted;
+    loads_init(&loads, series->catalog, BILLING_STEP_NS);
+    for (size_t i = 0; i < fine->count; i++)
+        loads_add_series(&loads, map_item(fine, i), series->counted);
+    loads_finish(&loads);
+
+    struct billed_link *links = bill_links(&loads, &query, count);
+
+    qsort(links, *count, sizeof *links, compare_billed);
+    loads_release(&loads);
+    return links;
+}
+
+/* As chargeback has it. A row's own percentile would need its every five minutes of the range. */
+static bool read_billed(struct series *series, const struct traffic *traffic)
+{
+    size_t count;
+    struct billed_link *links = find_billed_links(series, &count);
+    struct billing billing = {series, links, 0};
+    struct scan scan = {
+        .wanted = WANT(FACT_SHARE),
+        .scope = SCOPE_EACH_LINK,
+        .needed = query_dimensions(series->query) | SHARE_COLUMN(link) | SHARE_COLUMN(direction) |
+                  SHARE_COLUMN(reason),
+        .quiet = true,
+        .shares = on_billed_shares,
+        .wants_link = wants_billed_link,
+        .context = &billing,
+    };
+    const struct warnings heard = warnings_set_aside(traffic->catalog->warnings);
+    bool whole = span_length(series->covered);
+
+    for (; whole && billing.links < links + count; billing.links += billing.count) {
+        for (billing.count = 1; billing.links + billing.count < links + count &&
+                                !compare_billed(billing.links, billing.links + billing.count);)
+            billing.count++;
+        scan.range = span_intersect(billed_step(billing.links), series->counted);
+        whole = !span_length(scan.range) ||
+                (scan_shares(series, traffic, &scan, &(struct error){0}) == 0 &&
+                 warnings_leave_complete(traffic->catalog->warnings));
+    }
+    warnings_put_back(traffic->catalog->warnings, heard);
+    free(links);
+    return whole;
 }
 
 /* Finishing */
@@ -172,7 +305,8 @@ static void finish_loads(struct series *series)
             idle.direction = way;
             loads_add(&series->loads, &idle, 1);
         }
-        loads_add_switch(&series->loads, link->name, series->range);
+        if (!series->has_history || series->catalog->hours_only.count)
+            loads_add_switch(&series->loads, link->name, series->counted);
     }
     loads_finish(&series->loads);
 }
@@ -211,8 +345,10 @@ static void rank_groups(struct series *series)
         struct series_group *group = series_group(series, series->ranked[rank]);
 
         group->band = (uint32_t)MIN_OF(rank, series->row_count);
-        if (rank >= series->row_count)
-            volume_add(&series->rest, &group->volume);
+        if (rank < series->row_count)
+            continue;
+        volume_add(&series->rest, &group->volume);
+        series->rest_billed_bps += group->billed_bps;
     }
 }
 
@@ -226,27 +362,45 @@ static int check_query(const struct query *query, struct error *err)
     return 0;
 }
 
+/* A series can do without, so loads that are too many to read only make its episodes rough. */
+static void read_history(struct series *series, const struct traffic *traffic)
+{
+    const struct span range = span_intersect(
+        span_round_out(span_widen(series->counted, LOAD_MARGIN_NS), NS_PER_MINUTE), ALL_TIME);
+    struct error err;
+
+    series->has_history =
+        load_history_read_quietly(&series->history, traffic, series->query, range, &err) == 0;
+    if (series->has_history)
+        load_history_finish(&series->history);
+    else
+        warnings_add(traffic->catalog->warnings, WARNING_FROM_MINUTES,
+                     "episodes are found by the step, which hides shorter ones: %s", err.message);
+}
+
 int series_make(struct series *series, const struct traffic *traffic, const struct query *query,
-                int64_t step_min_ns, struct error *err)
+                const struct series_options *options, struct error *err)
 {
     const struct catalog *catalog = traffic->catalog;
-    const int64_t guess_ns = query->step_ns ? query->step_ns : USUAL_INTERVAL_NS;
 
-    begin(series, catalog, query, choose_step(query, step_min_ns, guess_ns));
+    begin(series, catalog, query);
+    set_step(series, options, query->step_ns ?: USUAL_INTERVAL_NS);
     if (check_query(query, err) < 0)
         return SERIES_WRONG_QUERY;
 
     /* A store tells the probes' interval only after a scan, and a step must be a multiple of it. */
-    int result = scan(series, traffic, err);
-    const int64_t step_ns =
-        choose_step(query, step_min_ns, catalog->slot_ns ? catalog->slot_ns : guess_ns);
-    if (result == 0 && step_ns != series->step_ns) {
-        series_release(series);
-        begin(series, catalog, query, step_ns);
-        result = scan(series, traffic, err);
-    }
+    if (series->point_count <= SERIES_POINTS_MAX)
+        read_history(series, traffic);
+    if (catalog->slot_ns)
+        set_step(series, options, catalog->slot_ns);
+
+    const int result = scan(series, traffic, err);
+
     if (result < 0)
         return result;
+    series->has_billed = series->has_history &&
+                         !span_set_overlap(&catalog->hours_only, series->counted) &&
+                         read_billed(series, traffic);
     finish_loads(series);
     rank_groups(series);
     review_answer(traffic, query, query->range, SCOPE_BOTH, series->by_reason);
@@ -256,6 +410,7 @@ int series_make(struct series *series, const struct traffic *traffic, const stru
 void series_release(struct series *series)
 {
     loads_release(&series->loads);
+    load_history_release(&series->history);
     map_release(&series->groups);
     map_release(&series->cells);
     free(series->ranked);

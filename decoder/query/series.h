@@ -5,7 +5,7 @@
 #pragma once
 
 #include "decoder/facts/scan.h"
-#include "decoder/query/load.h"
+#include "decoder/query/load_history.h"
 
 enum {
     SERIES_POINTS_MAX = 1500,
@@ -19,6 +19,7 @@ enum { SERIES_WRONG_QUERY = -2, SERIES_TOO_LARGE = -3 };
 /* The traffic with one combination of the query's values. */
 struct series_group {
     struct volume volume; /* counted as in a report */
+    double billed_bps;    /* its part in the five minutes that each link is billed for */
     uint32_t band;
     bool blank; /* every value is null */
 };
@@ -35,17 +36,29 @@ struct series_cell {
 /* Traffic that has neither an owner nor a value in any of the query's dimensions. */
 #define SERIES_NOBODY UINT32_MAX
 
+struct series_options {
+    struct span counted;  /* of the whole steps, no time outside this counts */
+    int64_t step_min_ns;  /* for a step that is chosen */
+    bool divides_minutes; /* where `counted` cuts one, as its batches are gone or costly */
+};
+
 struct series {
     const struct query *query;
     const struct catalog *catalog;
-    struct span range; /* whole steps */
+    struct span range;   /* whole steps */
+    struct span counted; /* the part of that which was asked for */
+    bool divides_minutes;
     struct span covered;
     int64_t step_ns;
     size_t point_count;
 
-    struct loads loads; /* of all traffic, whatever the conditions */
+    struct loads loads;          /* of all traffic, whatever the conditions */
+    struct load_history history; /* the same at the probes' interval, for episodes */
+    bool has_history;
     struct map groups, cells;
     struct volume nobody, by_reason[REASON_COUNT];
+    bool has_billed;
+    double nobody_billed_bps, rest_billed_bps, total_billed_bps;
 
     /* Once made: the top groups, largest first. Each is a band; the rest and nobody's follow. */
     uint32_t *ranked;
@@ -55,10 +68,10 @@ struct series {
 
 /*
  * The query's range must be the time to show; it is widened to whole steps. Without a step in the
- * query, one is chosen that is no shorter than `step_min_ns`. Release it even if this fails.
+ * query, one is chosen. Release it even if this fails.
  */
 int series_make(struct series *series, const struct traffic *traffic, const struct query *query,
-                int64_t step_min_ns, struct error *err);
+                const struct series_options *options, struct error *err);
 void series_release(struct series *series);
 
 /* A group's values, one after another. */

@@ -90,13 +90,13 @@ static json_t *switch_json(const struct series *series, const struct load_key *k
         return json_null();
 
     const struct counter_steps steps =
-        counter_steps_find(series->catalog, key->link, series->range);
+        counter_steps_find(series->catalog, key->link, series->counted);
     double *octets = memory_alloc(series->point_count, sizeof *octets);
     double *seconds = memory_alloc(series->point_count, sizeof *seconds);
 
     for (size_t i = 0; i < steps.count; i++) {
         const struct counter_step *step = &steps.items[i];
-        const struct span inside = span_intersect(step->span, series->range);
+        const struct span inside = span_intersect(step->span, series->counted);
 
         for (size_t at = (size_t)((inside.start_ns - series->range.start_ns) / series->step_ns);
              span_overlap(series_step(series, at), inside); at++) {
@@ -115,21 +115,46 @@ static json_t *switch_json(const struct series *series, const struct load_key *k
     return rates;
 }
 
-static json_t *episodes_json(const struct series *series, const struct load_series *load)
+/* The load may be NULL. It has time beyond the range, so that an episode at its edge is found. */
+static void add_episodes(json_t *list, const struct load_series *load, struct span left,
+                         struct span range)
 {
-    json_t *list = json_array();
-    struct span left = series->range, found;
+    struct span found;
 
-    while (load->speed_bps && load->key.direction != DIRECTION_TRANSIT &&
+    while (load && load->speed_bps && load->key.direction != DIRECTION_TRANSIT &&
            span_length(found = episode_find(load, left, WHY_THRESHOLD_DEFAULT))) {
         const double utilization = load_average(load, found).occupied_bps / (double)load->speed_bps;
+
+        left.start_ns = found.end_ns;
+        if (!span_overlap(found, range))
+            continue;
+
         json_t *episode = json_object();
 
-        answer_put_span(episode, found);
+        answer_put_span(episode, span_intersect(found, range));
         json_object_set_new(episode, "utilization", json_real(round(1e4 * utilization) / 1e4));
         json_array_append_new(list, episode);
-        left.start_ns = found.end_ns;
     }
+}
+
+static json_t *episodes_json(const struct series *series, const struct load_series *load)
+{
+    const struct loads *fine = series->history.loads;
+    json_t *list = json_array();
+
+    if (!series->has_history) {
+        add_episodes(list, load, ALL_TIME, series->counted);
+        return list;
+    }
+
+    /* An older release's minutes have no loads, but are finer than their hours. */
+    const struct span_set *hours = &series->catalog->hours_only;
+    const struct load_series *coarse =
+        series->step_ns < NS_PER_HOUR ? load : map_find(&fine[BY_HOUR].series, &load->key);
+
+    for (size_t i = 0; i < hours->count; i++)
+        add_episodes(list, coarse, hours->spans[i], series->counted);
+    add_episodes(list, map_find(&fine[BY_INTERVAL].series, &load->key), ALL_TIME, series->counted);
     return list;
 }
 
@@ -185,7 +210,7 @@ static int compare_rates(const void *left, const void *right)
 }
 
 static json_t *put_figures(json_t *object, const struct grid *grid, size_t band,
-                           const struct volume *volume)
+                           const struct volume *volume, double billed_bps)
 {
     const struct series *series = grid->series;
     const double *bytes = band_of(grid, series->loads.series.count, band);
@@ -208,6 +233,8 @@ static json_t *put_figures(json_t *object, const struct grid *grid, size_t band,
     json_object_set_new(object, "peak_bps", count ? rate_json(rates[count - 1], 1) : json_null());
     json_object_set_new(object, "p95_bps",
                         count ? rate_json(rates[count - 1 - count / 20], 1) : json_null());
+    json_object_set_new(object, "p95_5m_bps",
+                        series->has_billed ? json_integer(llround(billed_bps)) : json_null());
     free(rates);
     return object;
 }
@@ -216,6 +243,7 @@ static json_t *row_json(const struct grid *grid, size_t rank)
 {
     const struct series *series = grid->series;
     const char *value = series_values(series, series->ranked[rank]);
+    const struct series_group *group = series_group(series, series->ranked[rank]);
     json_t *row = json_object();
 
     for (size_t i = 0; i < series->query->by_count; i++) {
@@ -225,7 +253,7 @@ static json_t *row_json(const struct grid *grid, size_t rank)
                             column_json(dimension, value, series->catalog->names));
         value += column_size(dimension);
     }
-    return put_figures(row, grid, rank, &series_group(series, series->ranked[rank])->volume);
+    return put_figures(row, grid, rank, &group->volume, group->billed_bps);
 }
 
 static void put_sums(json_t *answer, const struct grid *grid)
@@ -241,11 +269,15 @@ static void put_sums(json_t *answer, const struct grid *grid)
             answer_put_number(reasons, reason_name(reason), series->by_reason[reason].bytes);
     }
     answer_put_number(rest, "rows", series->rest_rows);
-    json_object_set_new(answer, "rest", put_figures(rest, grid, rows + BAND_REST, &series->rest));
+    json_object_set_new(
+        answer, "rest",
+        put_figures(rest, grid, rows + BAND_REST, &series->rest, series->rest_billed_bps));
     json_object_set_new(answer, "unattributed",
-                        put_figures(json_object(), grid, rows + BAND_NOBODY, &series->nobody));
-    json_object_set_new(answer, "totals",
-                        put_figures(json_object(), grid, rows + BAND_TOTAL, &total));
+                        put_figures(json_object(), grid, rows + BAND_NOBODY, &series->nobody,
+                                    series->nobody_billed_bps));
+    json_object_set_new(
+        answer, "totals",
+        put_figures(json_object(), grid, rows + BAND_TOTAL, &total, series->total_billed_bps));
     json_object_set_new(answer, "reasons", reasons);
 }
 

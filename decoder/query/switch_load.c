@@ -206,7 +206,8 @@ static void spread_missing(struct load_series *series, struct slices *slices,
 {
     double octets = step->missing - loss * step->seen, seconds = 0;
 
-    qsort(slices->items, slices->count, sizeof *slices->items, compare_rates);
+    if (slices->count > 1)
+        qsort(slices->items, slices->count, sizeof *slices->items, compare_rates);
     for (const struct slice *it = slices->items; it < slices->items + slices->count; it++) {
         if (seconds > 0 && (1 + loss) * it->seen / it->seconds >= octets / seconds)
             break;

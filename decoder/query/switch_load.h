@@ -12,4 +12,4 @@
 #define SWITCH_LAG_MAX_NS (20 * NS_PER_SECOND)
 
 /* For one direction. The steps must follow each other without a gap. */
-void switch_load_add(struct load_series *series, const struct counter_step *steps, size_t count);
+void switch_load_add(struct load_series *series, const struct counter_step *counted, size_t count);

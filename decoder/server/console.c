@@ -3,6 +3,7 @@
 #include "decoder/facts/rollup.h"
 #include "decoder/query/answer.h"
 #include "decoder/query/fleet.h"
+#include "decoder/query/part_minutes.h"
 #include "decoder/query/series.h"
 #include "decoder/web/assets.h"
 
@@ -83,24 +84,51 @@ static int64_t find_first_step(const struct question *question)
                : 0;
 }
 
+/* An end that was not asked for, or that cuts off no data, may as well be at a whole step. */
+static struct span find_counted(const struct question *question)
+{
+    const struct span asked = question->query.range, extent = view_extent(question->view);
+
+    if (!span_overlap(asked, extent))
+        return asked;
+    return (struct span){asked.start_ns > extent.start_ns ? asked.start_ns : 0,
+                         asked.end_ns < extent.end_ns ? asked.end_ns : TIME_MAX};
+}
+
+static bool cut_minutes_lack_batches(struct view *view, struct span range)
+{
+    struct span parts[2];
+    bool lack = false;
+
+    part_minutes_find(range, parts);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        lack |=
+            span_length(parts[i]) && parts[i].end_ns < TIME_MAX &&
+            (view_batches_have_expired(view, parts[i]) || view_batches_are_costly(view, parts[i]));
+    return lack;
+}
+
 int console_answer_series(struct question *question, struct error *err)
 {
     const struct traffic *traffic = view_traffic(question->view, err);
     const struct span extent = view_extent(question->view);
     struct query *query = &question->query;
+    struct series_options options = {.counted = find_counted(question)};
     struct series series;
 
     if (!traffic || (!query->by_count && query_add_dimensions(query, "user", err) < 0))
         return -1;
     query->range = close_range(question, span_length(extent) ? extent.end_ns : time_now(),
                                SERIES_RANGE_DEFAULT_NS);
+    options.step_min_ns = find_first_step(question);
+    options.divides_minutes = cut_minutes_lack_batches(question->view, options.counted);
 
-    int result = series_make(&series, traffic, query, find_first_step(question), err);
-    for (int64_t step_ns; (step_ns = find_coarser_step(question, &series));) {
+    int result = series_make(&series, traffic, query, &options, err);
+    while ((options.step_min_ns = find_coarser_step(question, &series))) {
         series_release(&series);
         warnings_release(&question->warnings);
         question->warnings = (struct warnings){0};
-        result = series_make(&series, traffic, query, step_ns, err);
+        result = series_make(&series, traffic, query, &options, err);
     }
     if (result == 0)
         answer_write(series_json(&series), question->out);

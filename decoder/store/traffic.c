@@ -38,7 +38,7 @@ static int warn_of_holes(struct store *store, const struct store_scan *request, 
         warnings_add(catalog->warnings, WARNING_NOT_JOINED_YET,
                      "no collector or export has written %s of this time to the store",
                      duration_format(span_set_overlap(&request->unwritten, extent), length));
-    if (!span_length(scan_covered_span(catalog, request->scan)))
+    if (!request->scan->partial && !span_length(scan_covered_span(catalog, request->scan)))
         losses_warn_of_no_data(catalog->warnings, extent);
     warn_of_unaligned_times(catalog, request->scan->range, request->scan->step_ns);
     return 0;

@@ -97,11 +97,13 @@ def test_the_alert_heeds_the_switch_but_not_its_lag(tmp_path):
         "unpolled": ("95x20", None),
         "unmirrored": (None, "97x20"),
     }
-    series = [{"series": f'wanprobe_link_speed_bytes_per_second{{link="{link}"}}', "values": "100x20"} for link in links]
+    series = []
     for link, loads in links.items():
+        series.append({"series": f'wanprobe_link_speed_bytes_per_second{{link="{link}"}}', "values": "100x20"})
         for name, values in zip(("bytes", "switch_bytes"), loads):
             labels = f'{{link="{link}",direction="out"}}'
-            series += [{"series": f"wanprobe_link_{name}_per_second{labels}", "values": values.strip()}] if values else []
+            if values:
+                series.append({"series": f"wanprobe_link_{name}_per_second{labels}", "values": values.strip()})
     firing = [{"labels": f'{{link="{link}"}}', "value": 1} for link in links if link != "lagging"]
     expr = 'count by (link) (ALERTS{alertname="WanLinkFull"})'
     checks = [{"expr": expr, "eval_time": f"{minute}m", "exp_samples": firing} for minute in (10, 11, 12)]
