@@ -1,5 +1,7 @@
 """What release 6db4d86 stored, in SQLite or ClickHouse, upgrades by itself and gives the answers that it gave."""
+import json
 import random
+import re
 
 import pytest
 
@@ -37,6 +39,11 @@ def sample(tmp_path, kind, request):
         sample.store.drop()
 
 
+def without_growth_shares(answer):
+    """The release's share was of the rows' growth, where a cause's is of the users'."""
+    return json.loads(re.sub(r"\d+% of all growth", "a part of all growth", json.dumps(answer)))
+
+
 def api_differences(ask, recorded):
     assert recorded
     for each in recorded:
@@ -44,7 +51,8 @@ def api_differences(ask, recorded):
         # The release raised a step to each switch reading above its mean, and so found false episodes.
         for link in each["answer"]["links"] if each["route"] == "series" else ():
             link.pop("episodes", None)
-        yield from differences(ask(each["route"], **each["parameters"]), each["answer"], place)
+        answers = ask(each["route"], **each["parameters"]), each["answer"]
+        yield from differences(*map(without_growth_shares, answers), place)
 
 
 def sql_differences(running, sample):
