@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.packets import EPOCH
-from support.scene import Scene
+from support.scene import Scene, codes
 from test_server_metrics import RULES, promtool
 from test_why import CONFIG, FRAME, only_episode, play, steps, why
 
@@ -64,6 +64,16 @@ def test_counters_that_lag_still_show_a_full_link(scene, mirror):
 def test_a_short_episode_that_is_barely_full_is_found_through_lag_and_loss(scene):
     for polling, answer in answers(scene, steps((0, 60), (240, 96), (360, 60)), "lossy for a time"):
         assert len(answer["episodes"]) == 1 or polling[0] > 30, (polling, answer["peaks"])
+
+
+@pytest.mark.parametrize("load, polled, episodes", [(50, True, 0), (80, False, 0), (97, True, 1), (97, False, 1)])
+def test_a_doubled_mirror_shows_only_the_episodes_that_there_are(scene, load, polled, episodes):
+    packets, _ = play({"quant1": steps((0, load))}, 120)
+    counter = {"type": "counter", "link": "ny-wan", "in_octets": 0}
+    counters = [{**counter, "time": EPOCH + at, "out_octets": at * load * (FRAME + 4)} for at in range(0, 121, 30)]
+    numbered = [(time, data[:18] + i.to_bytes(2, "big") + data[20:]) for i, (time, data) in enumerate(packets, 1)]
+    answer = scene.decode("why", scene.spool(numbered * 2), *[scene.records(counters)] * polled)
+    assert "duplicate-frames" in codes(answer) and len(answer["episodes"]) == episodes
 
 
 def test_sampling_noise_makes_no_episode_and_hides_none(scene):
