@@ -168,8 +168,7 @@ static void add_traffic(void *context, const struct seen_traffic *traffic)
         struct compared_flow *flow = map_obtain(&reader->flows, &(uint64_t){hash_traffic(traffic)});
 
         flow->comparison = (uint32_t)map_index(reader->comparisons, comparison);
-        if (at == AT_SENDER)
-            flow->link = traffic->key.link;
+        flow->links[at] = traffic->key.link;
         piece_add(&flow->pieces[at][reader->slot],
                   (struct piece){(float)traffic->volume->ip_bytes, (float)traffic->volume->packets,
                                  (float)seconds_of(active.start_ns - reader->origin_ns),
@@ -204,7 +203,8 @@ static uint32_t find_poor_link(const struct comparison *comparison, const struct
     for (const struct compared_flow *it = window->flows; it < window->flows + window->count; it++) {
         const double sent = whole_flow(it, AT_SENDER).bytes;
 
-        lost[sent > 0 ? it->link : link_count] += whole_flow(it, AT_WITNESS).bytes - sent;
+        lost[sent > 0 ? it->links[AT_SENDER] : link_count] +=
+            whole_flow(it, AT_WITNESS).bytes - sent;
     }
     for (uint32_t link = 0; link < link_count; link++) {
         if (!observer_counts(&comparison->observers[AT_SENDER], catalog, link, DIRECTION_IN))

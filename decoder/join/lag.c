@@ -24,11 +24,14 @@ static void measure_lag(struct window *window)
     struct lag_sample *samples = memory_alloc(2 * window->count, sizeof *samples);
     double weight = 0;
     size_t count = 0;
+    struct map routes = SET_OF(uint32_t[2]), measured = SET_OF(uint32_t[2]);
 
     for (const struct compared_flow *it = window->flows; it < window->flows + window->count; it++) {
         const struct piece sent = whole_flow(it, AT_SENDER), seen = whole_flow(it, AT_WITNESS);
         const double times[2][2] = {{sent.first, seen.first}, {sent.last, seen.last}};
 
+        if (sent.bytes > 0 && seen.bytes > 0)
+            map_obtain(&routes, it->links);
         for (int end = 0; end < 2 && sent.bytes > 0 && seen.bytes > 0; end++) {
             const double lag = times[end][1] - times[end][0];
             const double inside = end ? window->end - fmaxf(sent.last, seen.last)
@@ -40,14 +43,23 @@ static void measure_lag(struct window *window)
                 continue;
             samples[count++] = (struct lag_sample){lag, seen.packets};
             weight += seen.packets;
+            map_obtain(&measured, it->links);
         }
     }
     qsort(samples, count, sizeof *samples, compare_lags);
-    window->lag_doubt = count ? 0 : window->reach;
     for (size_t i = 0; i < count && weight > 0; i++) {
         window->lag = samples[i].lag;
         weight -= 2 * samples[i].weight;
     }
+
+    /* Each link's probe has its own clock, so one pair of links says nothing of another. */
+    if (!count || measured.count < routes.count)
+        window->lag_doubt = window->reach;
+    else if (routes.count > 1)
+        window->lag_doubt =
+            fmax(window->lag - samples[0].lag, samples[count - 1].lag - window->lag);
+    map_release(&routes);
+    map_release(&measured);
     free(samples);
 }
 

@@ -17,7 +17,7 @@ struct piece {
 struct compared_flow {
     uint64_t hash;
     uint32_t comparison; /* an index */
-    uint32_t link;       /* where the sender's site saw it */
+    uint32_t links[2];   /* where each site saw it */
     struct piece pieces[2][SLOTS_COMPARED];
 };
 

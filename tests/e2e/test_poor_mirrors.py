@@ -100,6 +100,13 @@ def test_delay_skew_and_loss_on_the_wan_blame_no_mirror(scene, seed):
     assert outcome(scene.decode(*links(scene, ny_wan=sent, chi_wan=arrived))) == (1000 * len(sent), [], True)
 
 
+def test_two_links_of_a_site_may_have_different_clocks(scene):
+    scene.configure(SITES + NY_LINK + CHI_LINK + "[link ny-spare]\nsite = ny\n")
+    ending, brief = stream(4, 55, NY, CHI, 5100), stream(44, 56, NY_OTHER, CHI, 6000)
+    inputs = links(scene, ny_wan=later(ending, -1.5), ny_spare=brief, chi_wan=ending + brief)
+    assert outcome(scene.decode(*inputs)) == (11_100_000, [], True)
+
+
 DENSE = stream(4, 64, NY, CHI, 12000) + stream(4, 64, CHI, NY, 3000, 70)
 
 
