@@ -2,6 +2,9 @@
 
 /* With an interval of 10 s and a page that asks every few, a transfer still shows within 30 s. */
 #define WAIT_NS (15 * NS_PER_SECOND)
+
+/* While sources keep being heard from for the first time, there are likely more to come. */
+#define NEWCOMERS_NS (2 * NS_PER_SECOND)
 #define SLOT_WITHOUT_PROBES_NS (10 * NS_PER_SECOND)
 
 /* Joining a minute again for late data takes at most this part of a core. */
@@ -12,8 +15,10 @@ struct present present_read(struct archive *archive, int64_t now_ns)
     return (struct present){
         now_ns,
         database_number(archive->index, TIME_MAX,
-                        "SELECT min(end_ns) FROM feeds WHERE NOT stopped AND end_ns > ?", "i",
-                        now_ns - RECENT_NS),
+                        "SELECT min(iif(end_ns - start_ns <= interval_ns AND arrived_ns > ?, "
+                        "start_ns, end_ns)) "
+                        "FROM feeds WHERE NOT stopped AND end_ns > ?",
+                        "ii", now_ns - NEWCOMERS_NS, now_ns - RECENT_NS),
         database_number(archive->index, SLOT_WITHOUT_PROBES_NS,
                         "SELECT max(interval_ns) FROM feeds WHERE kind = ? AND end_ns > ?", "ii",
                         (int64_t)SOURCE_PROBE, now_ns - NS_PER_HOUR),

@@ -2,10 +2,12 @@
 import collections
 import http.client
 import random
+import re
 import resource
 import shutil
 import statistics
 import time
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 from bench.fleet_data import INTERVAL_S, PATIENCE_S, Fleet, decode_timed, fill, wait_until_idle
@@ -86,6 +88,8 @@ def run_live(folder, size, figures, times_report=None, cores=None, mib=None):
         wait_until_idle(running)
         cpu_s, peak_mib = cpu_seconds(running.daemon.pid), memory_mib(running.daemon.pid)
         fleet.check(running)
+        with urllib.request.urlopen(f"{running.url}/metrics") as answer:
+            joined_s = float(re.search(r"^\w+_joined_seconds_total (.*)", answer.read().decode(), re.M)[1])
 
     merged = merge_by_source(sources, folder / "merged")
     report_s = decode_timed(merged, *fleet.config)[1]
@@ -98,6 +102,7 @@ def run_live(folder, size, figures, times_report=None, cores=None, mib=None):
     figures.show("CPU of the collector, with a report every 3 s", cpu_s / fleet.seconds, "cores", at_most=cores)
     figures.show("CPU of `report` on the same batches", report_s, "s")
     figures.show("the collector against `report`", cpu_s / report_s, "times", at_most=times_report)
+    figures.show("each interval was joined", joined_s / fleet.seconds, "times")
     figures.show("most memory", peak_mib, "MiB", at_most=mib)
     figures.show("from an interval's start to all its owners shown, worst", max(lags_s) + INTERVAL_S, "s", at_most=30)
     figures.show("lag behind an interval's end, first third", statistics.mean(lags_s[:third]), "s")
