@@ -2,7 +2,7 @@
 import { selection } from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { bar, card, errors, figures, noTraffic, note, table } from "./parts.js";
+import { bar, card, clientsTable, errors, figures, noTraffic, note, table } from "./parts.js";
 import { conditionsOf, drillHref, timesOf } from "./state.js";
 
 /** In characters. A file's name may have 255. */
@@ -99,6 +99,7 @@ export const chargeback = {
             { title: "", kind: "bar", cell: (it) => it.colour && bar(it.share, 1, it.colour) },
             figures("Share", "share", format.percent),
             figures("Bytes", "bytes", format.bytes),
+            totals.billed_to_server > 0 && figures("Billed as server", "billed_to_server", format.bytes, "The part of its bytes whose client has no agent"),
             sampled && errors("Error", "error", format.bytes),
             figures("Part in p95", "p95_bps", format.rate, "What it moved in the five minutes that set each link's percentile"),
             sampled && errors("p95 error", "p95_error_bps", format.rate),
@@ -111,6 +112,11 @@ export const chargeback = {
         ),
       ),
       percentilesCard(answer.links),
+      answer.clients_without_agent.length > 0 && card(
+        h("h2", {}, "Billed to a server"),
+        clientsTable(answer.clients_without_agent),
+        note("Nothing tells who ran these clients, so their bytes are billed to the server's owner."),
+      ),
     ];
   },
 };

@@ -82,7 +82,7 @@ function moves(state, range) {
 function showRange(state) {
   const range = knownRange(state);
   const ranges = Object.entries(RANGES).map(([key, [, text]]) => [key, text]);
-  const fixed = state.fixed ? [["fixed", range ? format.period(range.since, range.until) : "As in the address"]] : [];
+  const fixed = state.fixed ? [["fixed", range ? format.shortPeriod(range.since, range.until) : "As in the address"]] : [];
 
   fill(byId("last"), [...fixed, ...ranges, ["choose", "Other range…"]], state.fixed ? "fixed" : state.last);
   patch(byId("moves"), range && moves(state, range));

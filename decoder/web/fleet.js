@@ -124,7 +124,7 @@ export const fleet = {
       tiles([
         ["Sources", format.count(sources.length)],
         trouble("Silent or missing", "bad", (it) => STATES[it.state][0] === "bad"),
-        trouble("With gaps or drops", "warn", (it) => it.state === "lossy"),
+        trouble("With gaps or drops", "warn", (it) => it.gaps || it.lost_batches || it.dropped_frames || it.lost_events),
         trouble("Sampling", "warn", (it) => it.sample_max > 1),
         trouble("Clocks off", "warn", (it) => Math.abs(it.clock_offset_seconds) > tolerance),
       ]),

@@ -61,6 +61,9 @@ export const moment = (time) => `${date(time)} ${clock(time)}`;
 /** @param {number} start @param {number} end */
 export const period = (start, end) => `${moment(start)} – ${date(start) === date(end) ? clock(end) : moment(end)} UTC`;
 
+/** Without seconds where both are 0. @param {number} start @param {number} end */
+export const shortPeriod = (start, end) => (start % MINUTE || end % MINUTE ? period(start, end) : period(start, end).replace(/:00 /g, " "));
+
 /** The `start` and `end` of an answer. @param {{start: string, end: string}} span */
 export const periodOf = (span) => period(Date.parse(span.start), Date.parse(span.end));
 

@@ -2,7 +2,7 @@
 import { selection } from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { bar, card, figures, muted, noTraffic, note, table } from "./parts.js";
+import { bar, card, clientsTable, figures, muted, noTraffic, note, table } from "./parts.js";
 import { drillHref } from "./state.js";
 
 const PARTS = [
@@ -22,21 +22,28 @@ function line(link, name, classes, pick, whole, colour) {
   return { name, classes, whole, colour, all: pick(link), in: pick(directions.in), out: pick(directions.out), unknown: pick(unknown) };
 }
 
-const checksums = (counted) => counted.bytes - counted.probe_bytes - counted.unseen;
+/** Under a condition on the direction, only that direction is compared. */
+function comparison(link) {
+  const compared = Object.values(link.directions).map((it) => it.switch).filter(Boolean);
 
-function switchLines(link) {
-  const part = (name, pick, colour) => {
-    const row = line(link, name, "level-1", (it) => it.switch && pick(it.switch), link.switch.bytes, colour);
+  return compared.length === 1 ? compared[0] : link.switch;
+}
+
+/** The steps from the switch's count to the probe's. The two are compared only between the switch's readings. */
+function switchLines(link, counted) {
+  const step = (name, classes, pick, colour) => {
+    const row = line(link, name, classes, (it) => (it === link ? pick(counted, link) : it.switch && pick(it.switch, it)), counted.bytes, colour);
 
     // The switch knows every frame's direction; where the probe does not, this makes the row add up.
     return { ...row, unknown: row.all - row.in - row.out };
   };
+  const checksums = step("checksums (FCS)", "level-1 minus", (it) => it.bytes - it.probe_bytes - it.unseen, "rest");
+  const outside = step("in time not compared", "level-1 plus", (it, seen) => seen.bytes - it.probe_bytes);
 
   return [
-    line(link, "Switch counted", "sum", (it) => it.switch?.bytes, link.switch.bytes),
-    part("seen by the probe", (it) => it.probe_bytes, "accent"),
-    ...(checksums(link.switch) ? [part("their checksums (FCS)", checksums, "rest")] : []),
-    part("unseen", (it) => it.unseen, "bad"),
+    step("Switch counted", "sum", (it) => it.bytes),
+    step("unseen", "level-1 minus", (it) => it.unseen, "bad"),
+    ...[checksums, outside].filter((row) => row.all),
   ];
 }
 
@@ -45,21 +52,30 @@ function probeLines(link) {
     ...line(link, reason, "level-2 opens", (it) => it.reasons[reason] ?? 0, link.bytes),
     href: drillHref([`link=${link.link ?? ""}`, `reason=${reason}`]),
   }));
+  const billed = line(link, "billed to a server", "level-2", (it) => it.billed_to_server, link.bytes);
+  const within = { attributed: billed.all > 0 ? [billed] : [], unattributed: reasons };
   const parts = PARTS.filter(([key]) => link[key] || key.endsWith("attributed")).flatMap(([key, name, colour]) => [
     line(link, name, "level-1", (it) => it[key], link.bytes, colour),
-    ...(key === "unattributed" ? reasons : []),
+    ...(within[key] ?? []),
   ]);
 
   return [line(link, "Probe saw", "sum", (it) => it.bytes, link.bytes), ...parts];
 }
 
-function linkCard(link) {
+/** @param {{trusted: boolean, text: string, fix: ?string}} verdict */
+const verdictLine = ({ trusted, text, fix }) =>
+  h("p.verdict", {}, h("span.dot", { class: trusted ? "good" : "bad" }), h("strong", {}, text), fix && ` Fix: ${fix}.`);
+
+/** @param {boolean} isAlone the answer's verdict is then this link's */
+function linkCard(link, isAlone) {
+  const counted = comparison(link);
   const remarks = [
-    link.switch
-      ? `Compared with the switch over ${format.periodOf(link.switch)}.`
-      : "Not compared with the switch: that needs its counters for this time, and no condition but the link.",
-    link.switch && link.unknown_direction.bytes > 0 && "Frames without a direction count as unseen in theirs, but not in the total.",
-    link.switch?.discards > 0 && `The switch discarded ${format.plural(link.switch.discards, "frame")}.`,
+    counted
+      ? `Compared with the switch over ${format.periodOf(counted)}.`
+      : `Not compared with the switch: ${link.not_compared.text}.`,
+    link.unseen_fix && link.unseen_fix !== link.verdict.fix && `For the unseen bytes: ${link.unseen_fix}.`,
+    counted && link.unknown_direction.bytes > 0 && "Frames without a direction count as unseen in theirs, but not in the total.",
+    counted?.discards > 0 && `The switch discarded ${format.plural(counted.discards, "frame")}.`,
     link.error > 0 && `The parts are estimates from sampling, ± ${format.bytes(link.error)} in all.`,
     ...link.details.map((it) => `${it.name}: ${format.plural(it.frames, "frame")}.`),
   ];
@@ -70,6 +86,7 @@ function linkCard(link) {
       link.dropped_frames > 0 && h("span.pill", {}, `${format.plural(link.dropped_frames, "frame")} dropped`),
       h("span.end", {}, muted(link.start ? `${format.plural(link.frames, "frame")} · ${format.periodOf(link)}` : "no probe data")),
     ],
+    !isAlone && verdictLine(link.verdict),
     table(
       [
         { title: "Bytes", cell: (it) => (it.href ? h("a", { href: it.href }, it.name) : it.name) },
@@ -80,7 +97,7 @@ function linkCard(link) {
         figures("In", "in", format.bytes),
         link.unknown_direction.bytes > 0 && figures("No direction", "unknown", format.bytes),
       ],
-      [...(link.switch ? switchLines(link) : []), ...probeLines(link)],
+      [...(counted ? switchLines(link, counted) : []), ...probeLines(link)],
     ),
     link.addresses.length > 0 && table(
       [
@@ -91,6 +108,7 @@ function linkCard(link) {
       ],
       link.addresses,
     ),
+    link.clients_without_agent.length > 0 && clientsTable(link.clients_without_agent),
     note(remarks.filter(Boolean).join(" ")),
   );
 }
@@ -100,5 +118,8 @@ export const ledger = {
   title: "Ledger",
   route: "ledger",
   parameters: ({ state, range }) => selection(range, state.where),
-  render: (answer, context) => (answer.links.some((link) => link.start) ? answer.links.map(linkCard) : noTraffic(context)),
+  render({ links, verdict }, context) {
+    if (!links.some((link) => link.start || link.switch)) return noTraffic(context);
+    return [h("section.card", {}, verdictLine(verdict)), links.map((link) => linkCard(link, links.length === 1))];
+  },
 };

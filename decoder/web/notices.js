@@ -7,8 +7,11 @@ import { timesOf } from "./state.js";
 
 /** @param {{complete: boolean, warnings: {code: string, message: string}[]}} [answer] */
 export function showWarnings({ complete, warnings: all } = { complete: true, warnings: [] }) {
-  // The views have their own words for that.
-  const warnings = all.filter(({ code }) => code !== "no-traffic-data");
+  // The view may have said it already.
+  const isSaid = ({ code, message }) =>
+    (code === "no-traffic-data" && byId("view").querySelector(".no-traffic")) ||
+    byId("view").querySelector(".verdict")?.textContent.includes(message);
+  const warnings = all.filter((it) => !isSaid(it));
   const more = warnings.length > 1 && ` (and ${warnings.length - 1} more)`;
 
   patch(byId("warnings"), warnings.length > 0 &&

@@ -85,12 +85,25 @@ export const tiles = (items) =>
 /** @param {string} text @param {Partial<import("./state.js").State>} changes */
 export const action = (text, changes) => h("a.button", { href: href(changes) }, text);
 
+/** The clients whose bytes went to a server's owner. @param {{address: string, bytes: number, fix: string}[]} clients */
+export const clientsTable = (clients) => table(
+  [
+    { title: "Client without an agent", cell: (it) => it.address ?? format.NOTHING },
+    { title: "Fix", kind: "prose", cell: (it) => it.fix },
+    figures("Billed to a server", "bytes", format.bytes),
+  ],
+  clients,
+);
+
 /** @param {string} title @param {Child} advice @param {...Child} actions */
 export const empty = (title, advice, ...actions) =>
   h("section.card.empty", {}, h("h2", {}, title), h("p", {}, advice), h("div.actions", {}, actions));
 
 /** Why an answer has no traffic, and the ways out. @param {Context} context */
-export function noTraffic({ state, info }) {
+export const noTraffic = (context) => h("div.no-traffic", {}, whyNoTraffic(context));
+
+/** @param {Context} context */
+function whyNoTraffic({ state, info }) {
   if (!info.end) {
     return empty("No probe has reported yet", [
       "Send a probe's spool with ", h("code", {}, `probe-ship DIR ${location.origin}`),

@@ -14,6 +14,7 @@ import { followPointer, hideTooltip, moveCursor } from "./pointer.js";
  * @property {string} label for screen readers
  * @property {number} since
  * @property {number} step
+ * @property {import("./state.js").Range} [counted] where the first or last step is only partly counted
  * @property {Band[]} bands from the bottom up
  * @property {?(?number)[]} switchRates
  * @property {?number} capacity

@@ -8,12 +8,18 @@ import { go, href, roundOut, timesOf } from "./state.js";
 
 const DRAG_FROM_PX = 5;
 const FINGER_PX = 16;
+
+/** An episode may be narrower than a pixel. */
+const EPISODE_REACH_PX = 4;
 const TOOLTIP_GAP_PX = 14;
 
 const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
 
 /** @param {Plot} plot */
 const lastPoint = (plot) => plot.bands[0].rates.length - 1;
+
+/** @param {Plot} plot @param {number} time */
+const withinCounted = ({ counted }, time) => (counted ? clamp(time, counted.since, counted.until) : time);
 
 export function hideTooltip() {
   byId("tooltip").hidden = true;
@@ -22,13 +28,13 @@ export function hideTooltip() {
 /** @param {Plot} plot @param {number} point */
 function readings(plot, point) {
   const line = (mark, name, rate) => h("p", {}, mark, h("span.name", {}, name), format.rate(rate));
-  const start = plot.since + point * plot.step;
+  const [start, end] = [point, point + 1].map((at) => withinCounted(plot, plot.since + at * plot.step));
   const busy = plot.bands.filter((band) => band.rates[point] > 0).reverse();
   const total = busy.reduce((sum, band) => sum + band.rates[point], 0);
   const full = plot.capacity ? ` (${format.percent(total, plot.capacity, 0)})` : "";
 
   return [
-    h("p.muted", {}, format.period(start, start + plot.step)),
+    h("p.muted", {}, format.period(start, end)),
     busy.map((band) => line(swatch(band.colour), band.name, band.rates[point])),
     plot.bands[0].rates[point] == null ? h("p", {}, "No probe data") : h("strong", {}, line(null, `Total${full}`, total)),
     plot.switchRates?.[point] != null && line(null, "Switch", plot.switchRates[point]),
@@ -61,17 +67,22 @@ export function moveCursor(chart, scene, point) {
   placeTooltip(box, edge(scene.point), edge(scene.point + 1));
 }
 
-/** Where a click leads: into a band, or above the bands to an episode's explanation. @param {Plot} plot */
-function target(plot, { time, point, rate }) {
+/**
+ * Where a click leads: into a band, or above the bands to an episode's explanation.
+ * @param {Plot} plot @param {{time: number, point: number, rate: number, reach: number}} place `reach` is a time
+ */
+function target(plot, { time, point, rate, reach }) {
   let sum = 0;
   const band = rate >= 0 && plot.bands.find((it) => (sum += it.rates[point]) > rate);
+  const distance = (it) => Math.max(it.since - time, time - it.until, 0);
 
-  return band ? band.href : plot.episodes.find((it) => it.since <= time && time < it.until)?.href;
+  return band ? band.href : plot.episodes.filter((it) => distance(it) <= reach).sort((a, b) => distance(a) - distance(b))[0]?.href;
 }
 
 /** @param {Plot} plot @param {number[]} times */
-function zoom({ since, step, grainOf }, times) {
-  const round = (how, time) => since + how((time - since) / step) * step;
+function zoom(plot, times) {
+  const { since, step, grainOf } = plot;
+  const round = (how, time) => withinCounted(plot, since + how((time - since) / step) * step);
   const range = { since: round(Math.floor, Math.min(...times)), until: round(Math.ceil, Math.max(...times)) };
 
   if (range.since < range.until) go(href({ fixed: timesOf(roundOut(range, grainOf(range))) }));
@@ -103,8 +114,9 @@ export function followPointer(chart, scene) {
     const { plot } = scene;
     const time = clamp(chart.scales.x.getValueForPixel(offsetX), chart.scales.x.min, chart.scales.x.max);
     const point = Math.min(Math.floor((time - plot.since) / plot.step), lastPoint(plot));
+    const reach = (EPISODE_REACH_PX * (chart.scales.x.max - chart.scales.x.min)) / chart.chartArea.width;
 
-    return { x: offsetX, time, point, rate: chart.scales.y.getValueForPixel(offsetY) };
+    return { x: offsetX, time, point, reach, rate: chart.scales.y.getValueForPixel(offsetY) };
   };
   const release = () => {
     pressed = scene.selected = null;

@@ -80,7 +80,7 @@ function bandsOf(link, rows) {
 /** The switch counts everything, so beside a part of the traffic its line would look like loss. */
 const showsWholeLinks = (state) => state.where.every((it) => ["link", "direction"].includes(parseCondition(it).dimension));
 
-function linkCard(link, answer, rows, { state, info }) {
+function linkCard(link, answer, rows, { state, range, info }) {
   const step = answer.step_seconds * format.SECOND;
   const peak = peakOf(stackOf(link));
   const episodes = describeEpisodes(link, info);
@@ -105,6 +105,7 @@ function linkCard(link, answer, rows, { state, info }) {
       label: `${name} ${link.direction ?? ""}, ${summary}. The arrow keys read each step.`,
       since: Date.parse(answer.since),
       step,
+      counted: range,
       bands: bandsOf(link, rows),
       highest,
       switchRates: isWhole ? link.switch_bps : null,
@@ -143,7 +144,7 @@ function linkCards(answer, rows, context) {
   ];
 }
 
-function ownersCard(answer, rows, state) {
+function ownersCard(answer, rows, { state, range }) {
   const total = answer.totals.bytes;
   const step = format.duration(answer.step_seconds * format.SECOND);
   const name = (row) => h(row.href ? "a" : "span", { href: row.href, class: row.blank && "muted", title: row.name }, row.name);
@@ -166,7 +167,7 @@ function ownersCard(answer, rows, state) {
         { title: "Share", kind: "number", cell: (row) => format.percent(row.bytes, total) },
         figures("Average", "average_bps", format.rate),
         figures("Peak", "peak_bps", format.rate, `The busiest step of ${step}`),
-        figures("p95", "p95_bps", format.rate, `The 95th percentile of steps of ${step}`),
+        figures("p95", "p95_5m_bps", format.rate, "As in Chargeback: its part in each link's 95th percentile of 5-minute rates"),
         figures("Bytes", "bytes", format.bytes),
         errors("Error", "error", format.bytes),
       ],
@@ -176,7 +177,7 @@ function ownersCard(answer, rows, state) {
       ],
     ),
     note(
-      `${format.period(Date.parse(answer.since), Date.parse(answer.until))}, in steps of ${step}.`,
+      `${format.period(range.since, range.until)}, in steps of ${step}.`,
       new Set(answer.links.map((it) => it.direction)).size > 1 && " Directions are added up.",
       isShared && (perLink ? " All that crossed each link." : " Traffic between two probed sites is in both links' charts, and counts once here."),
       reasons.length > 0 && ` Without an owner: ${reasons.join(", ")}.`,
@@ -196,6 +197,6 @@ export const traffic = {
     const hasSwitch = answer.links.some((link) => link.switch_bps);
 
     if (!answer.totals.bytes && (state.where.length || !(answer.start || hasSwitch))) return noTraffic(context);
-    return [linkCards(answer, rows, context), ownersCard(answer, rows, state)];
+    return [linkCards(answer, rows, context), ownersCard(answer, rows, context)];
   },
 };

@@ -2,11 +2,15 @@
 import { selection } from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { action, bar, card, empty, errors, figures, muted, noTraffic, table } from "./parts.js";
+import { action, bar, card, empty, errors, figures, muted, noTraffic, note, table } from "./parts.js";
 import { plotArea } from "./plot.js";
-import { conditionsOf, grainOf, href, nextGrouping, roundOut, timesOf } from "./state.js";
+import { conditionsOf, grainOf, href, narrowed, nextGrouping, roundOut, timesOf } from "./state.js";
 
 const ENDS_NAMED = 2;
+
+/** More than these are listed, and only the latest told in full. */
+const EPISODES_TOLD = 3;
+const EPISODES_LISTED = 100;
 
 const change = (mover) => mover.during_bps - (mover.before_bps ?? 0);
 
@@ -16,20 +20,35 @@ function ends(listed, count) {
   return (names.join(", ") || format.NOTHING) + (count > names.length ? ` +${count - names.length}` : "");
 }
 
-/** The traffic view of an episode and the time around it. */
-function trafficHref({ link, direction, timeline }, conditions, info) {
-  const where = [`link=${link ?? ""}`, `direction=${direction ?? ""}`, ...conditions];
-  const range = { since: Date.parse(timeline.start), until: Date.parse(timeline.end) };
+const linkConditions = ({ link, direction }) => [`link=${link ?? ""}`, `direction=${direction ?? ""}`];
+const linkAndDirection = ({ link, direction }) => `${format.linkName(link)} ${direction ?? ""}`;
+const ownerName = (it) => (it.reason ? `unattributed (${it.reason})` : format.value("user", it.user));
 
-  return href({ view: "traffic", where, by: nextGrouping(where), fixed: timesOf(roundOut(range, grainOf(range, info))) });
+/** @param {{start: string, end: string}} span */
+function timesAround({ start, end }, info) {
+  const range = { since: Date.parse(start), until: Date.parse(end) };
+
+  return timesOf(roundOut(range, grainOf(range, info)));
+}
+
+/** The traffic view of an episode and the time around it. */
+function trafficHref(episode, conditions, info) {
+  const where = [...linkConditions(episode), ...conditions];
+
+  return href({ view: "traffic", where, by: nextGrouping(where), fixed: timesAround(episode.timeline, info) });
+}
+
+function causeName(cause) {
+  const jobs = cause.job ?? (cause.job_count > 1 && format.plural(cause.job_count, "job"));
+
+  return [ownerName(cause), cause.program, jobs, cause.service].filter(Boolean).join(" · ");
 }
 
 function moversTable(episode, info) {
   const movers = [...episode.grew, ...episode.shrank].map((it) => ({ ...it, change_bps: change(it), classes: "opens" }));
   const largest = Math.max(...movers.map((it) => Math.abs(it.change_bps)));
-  const owner = (it) =>
-    h("a", { href: trafficHref(episode, conditionsOf(it, [it.reason ? "reason" : "user"]), info) },
-      it.reason ? `unattributed (${it.reason})` : format.value("user", it.user));
+  const owner = (it) => h("a", { href: trafficHref(episode, conditionsOf(it, [it.reason ? "reason" : "user"]), info) }, ownerName(it));
+  const squeezed = (it) => "squeezed" in it && (it.squeezed ? "yes" : "no");
 
   return movers.length > 0 && table(
     [
@@ -41,8 +60,9 @@ function moversTable(episode, info) {
       figures("Before", "before_bps", format.rate),
       figures("During", "during_bps", format.rate),
       figures("Change", "change_bps", (bps) => (bps > 0 ? "+" : "−") + format.rate(Math.abs(bps))),
+      episode.shrank.length > 0 && { title: "Squeezed", cell: squeezed, hint: "No: it finished, or had slowed before the link was full" },
       movers.some((it) => it.error_bps) && errors("Error", "error_bps", format.rate),
-      { title: "", kind: "bar", cell: (it) => bar(Math.abs(it.change_bps), largest, it.change_bps > 0 ? "bad" : "accent") },
+      { title: "", kind: "bar", cell: (it) => bar(Math.abs(it.change_bps), largest, it.change_bps > 0 ? "bad" : it.squeezed ? "accent" : "rest") },
     ],
     movers,
   );
@@ -51,13 +71,14 @@ function moversTable(episode, info) {
 function episodeCard(episode, { state, info }) {
   const { timeline } = episode;
   const since = Date.parse(timeline.start);
-  const name = `${format.linkName(episode.link)} ${episode.direction ?? ""}`;
+  const name = linkAndDirection(episode);
 
   return card(
     [
       h("h2", {}, name),
       episode.utilization != null && h("span.pill", {}, `${format.percent(Math.min(episode.utilization, 1), 1, 0)} full`),
       muted(format.periodOf(episode)),
+      episode.ongoing && h("span.pill", { title: "The link was still full where the data ends" }, "ongoing"),
       h("a.button.end", { href: trafficHref(episode, [], info) }, "Show by owner"),
     ],
     h("div.story", {},
@@ -74,6 +95,30 @@ function episodeCard(episode, { state, info }) {
         grainOf: (range) => grainOf(range, info, state),
       })),
     moversTable(episode, info),
+  );
+}
+
+function listCard(episodes, { state, info }) {
+  const listed = state.more ? episodes : episodes.slice(0, EPISODES_LISTED);
+  const alone = (it) => href({ where: narrowed(linkConditions(it)), fixed: timesAround(it, info) });
+  const length = (it) => format.duration(Date.parse(it.end) - Date.parse(it.start)) + (it.ongoing ? ", ongoing" : "");
+  const victims = (it) => [...new Set(it.shrank.filter((mover) => mover.squeezed).map(ownerName))].join(", ");
+
+  return card(
+    h("h2", {}, format.plural(episodes.length, "episode")),
+    table(
+      [
+        { title: "Began", cell: (it) => h("a", { href: alone(it) }, format.moment(Date.parse(it.start))) },
+        { title: "Link", cell: linkAndDirection },
+        { title: "For", cell: length },
+        figures("Full", "utilization", (part) => format.percent(part, 1, 0)),
+        { title: "Cause", cell: (it) => (it.cause ? causeName(it.cause) : format.NOTHING) },
+        { title: "Of growth", kind: "number", cell: (it) => format.percent(it.cause?.share, 1, 0) },
+        { title: "Squeezed", cell: (it) => victims(it) || format.NOTHING },
+      ],
+      listed.map((it) => ({ ...it, classes: "opens" })),
+    ),
+    note(listed.length < episodes.length && [action("Show all", { more: true }), " "], "A click opens an episode."),
   );
 }
 
@@ -99,6 +144,7 @@ export const why = {
   render(answer, context) {
     const latestFirst = [...answer.episodes].sort((a, b) => Date.parse(b.start) - Date.parse(a.start));
 
+    if (latestFirst.length > EPISODES_TOLD) return [episodeCard(latestFirst[0], context), listCard(latestFirst, context)];
     if (latestFirst.length) return latestFirst.map((episode) => episodeCard(episode, context));
     if (!answer.peaks.length) return noTraffic(context);
     return [

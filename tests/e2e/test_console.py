@@ -120,8 +120,9 @@ def test_an_episode_leads_to_why(page, inputs):
 
 def test_the_ledger_has_the_command_lines_numbers(page, inputs):
     page.click("Ledger")
-    for index, link in enumerate(programs.decode("ledger", *inputs)["links"]):
-        rows = page.table(2 * index)
+    tables = map(page.table, range(page.script("return document.querySelectorAll('#view table').length")))
+    ledgers = [rows for rows in tables if "Probe saw" in rows]
+    for rows, link in zip(ledgers, programs.decode("ledger", *inputs)["links"], strict=True):
         for column, figures in (("Total", link), ("In", link["directions"]["in"]), ("Out", link["directions"]["out"])):
             expected = {
                 "Switch counted": figures["switch"]["bytes"],

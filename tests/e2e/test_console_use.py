@@ -163,6 +163,99 @@ def test_quick_keys_all_count(page, site):
     assert "view" not in page.state and "since" in page.state
 
 
+def test_traffic_and_chargeback_agree_off_the_grid(page, site):
+    times = between(130, 7330)
+    page.open(site.url, **times)
+    traffic = page.table()
+    assert "14:02:10 – 16:02:10" in page.text()
+    page.click("Chargeback")
+    assert total(page) == traffic["Total"]["Bytes"] == reported(site, **times)
+    for name in "alice", "bob", "unattributed", "Total":
+        assert traffic[name]["p95"] == pytest.approx(page.table()[name]["Part in p95"], abs=1)
+
+
+# Episodes
+
+
+def test_a_day_marks_each_of_fifty_episodes_and_a_click_finds_one(page, site):
+    page.open(site.url, **between(-36_000, 50_400))
+    assert "49 earlier" in page.text() and "full 2 min at 18:06" in page.text()
+    just_after_the_last = EPOCH + BUSY_END + 60, 60_000
+    page.drag(OUT, just_after_the_last, just_after_the_last)
+    assert "18:06:00 – 18:08:00" in page.text() and page.text().count("% full") == 1
+
+
+def test_fifty_episodes_are_a_list_with_their_causes(page, site):
+    page.open(site.url, view="why", **between(0, BUSY_END))
+    listed = page.table(1)
+    assert len(listed) == EPISODES
+    assert {(row["Cause"], row["For"]) for row in listed.values()} == {("alice · rsync · slurm:7", "2 min")}
+    page.click("14:06:00")
+    assert "14:06:00 – 14:08:00" in page.text() and page.text().count("% full") == 1
+
+
+def test_no_data_is_no_all_clear(page, site):
+    page.open(site.url, view="why", **between(BUSY_END + 600, BUSY_END + 1200))
+    assert "No link was full" not in page.text() and "No traffic in this time" in page.text()
+
+
+@pytest.fixture(scope="module")
+def lossy(tmp_path_factory):
+    """The mirror shows 80% of the switch's count. Bob finishes, Alice squeezes Carol, and Dave serves a stranger."""
+    scene = Scene(tmp_path_factory.mktemp("lossy"), CONFIG.replace("80k", "80k\nswitch_counts_fcs = no"))
+    dave = "10.1.0.5:873"
+    packets = stream(0, 280, BOB, SERVER, 280) + stream(300, 420, ALICE, SERVER, 120, 9000)
+    packets += stream(0, 300, CAROL, SERVER, 300, 3000) + stream(300, 420, CAROL, SERVER, 120, 600)
+    packets += stream(0, 420, dave, "10.2.0.9:50000", 42)
+    owners = ("alice", ALICE), ("bob", BOB), ("carol", CAROL)
+    records = [socket(it, SERVER, user, 0, 280 if user == "bob" else 420, role="client") for user, it in owners]
+    records.append(socket(dave, "10.2.0.9:50000", "dave", 0, 420, role="server"))
+    for second in range(30, 400, 30):
+        sent = sum(len(frame) for moment, frame in packets if moment < EPOCH + second)
+        counts = {"in_octets": 0, "out_octets": sent * 5 // 4}
+        records.append({"type": "counter", "link": "ny-wan", "time": EPOCH + second, **counts})
+    with collector(scene.folder / "data", *scene.config) as running:
+        running.post(scene.records(records), scene.spool(packets))
+        running.wait()
+        yield running
+
+
+def test_why_tells_who_was_squeezed_and_that_it_goes_on(page, lossy):
+    page.open(lossy.url, view="why")
+    assert {user: row["Squeezed"] for user, row in page.table().items()} == {"alice": "", "bob": "no", "carol": "yes"}
+    assert "ongoing" in page.text(".card-head")
+
+
+# The ledger
+
+
+@pytest.mark.parametrize("where", [[], ["direction=out"]])
+def test_the_ledger_opens_with_a_verdict_and_adds_up_to_one_total(page, lossy, where):
+    page.open(lossy.url, view="ledger", where=where)
+    verdict = lossy.get("ledger", where=where)["verdict"]
+    totals = {it: row["Total"] for it, row in page.table().items()}
+    first_line = page.text().splitlines()[0]
+
+    assert not verdict["trusted"] and verdict["text"] in first_line and verdict["fix"] in first_line
+    assert totals["unseen"] == pytest.approx(totals["Switch counted"] / 5, rel=0.01)
+    assert totals["Switch counted"] - totals["unseen"] + totals["in time not compared"] == totals["Probe saw"]
+    assert [name for name in totals if "probe" in name.lower()] == ["Probe saw"]
+
+
+def test_the_ledger_says_why_it_does_not_compare(page, site, lossy):
+    for running, where, reason in (site, [], "no-counters"), (lossy, ["user=bob"], "filtered"):
+        page.open(running.url, view="ledger", where=where, **FIRST_TEN_MINUTES)
+        cause = running.get("ledger", where=where, **FIRST_TEN_MINUTES)["links"][0]["not_compared"]
+        assert cause["reason"] == reason and cause["text"] in page.text(".card-note")
+
+
+def test_bytes_billed_to_a_server_are_shown_apart(page, lossy):
+    page.open(lossy.url, view="ledger")
+    assert page.table()["billed to a server"]["Total"] == page.table(1)["10.2.0.9"]["Billed to a server"] == 42_000
+    page.click("Chargeback")
+    assert page.table()["dave"]["Billed as server"] == page.table(2)["10.2.0.9"]["Billed to a server"] == 42_000
+
+
 # Slow answers
 
 
@@ -210,7 +303,7 @@ def test_the_fleet_is_of_the_whole_range(page, site):
     page.open(site.url, view="fleet", last="6h")
     [probe] = page.table().values()
     assert probe["Gaps"] == page.table(1)["away"]["Gaps"] == "1 (40 min)"
-    assert probe["Sampling"] == 4
+    assert probe["Sampling"] == 4 and "With gaps or drops\n2" in page.text()
 
 
 def test_a_thousand_hosts_can_be_searched_and_sorted(page, site):
@@ -277,7 +370,6 @@ def test_a_live_page_outlasts_a_hang_and_a_restart(page, tmp_path):
         running.post(*recent_traffic(scene, "alice", ALICE, 40))
         running.wait()
         page.open(running.url)
-        page.find("canvas").send_keys(Keys.END)
         assert page.text("#freshness") == "live" and shown_bytes(page) == {"alice": 20_000}
 
         running.daemon.process.send_signal(signal.SIGSTOP)
