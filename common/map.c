@@ -156,7 +156,12 @@ void map_obtain_burst(struct map *map, const void *keys, size_t stride, size_t c
 
 void map_sort(struct map *map, int (*compare)(const void *, const void *, void *), void *context)
 {
-    if (!map->count)
+    size_t sorted = 1;
+
+    while (sorted < map->count &&
+           compare(map_item(map, sorted - 1), map_item(map, sorted), context) <= 0)
+        sorted++;
+    if (sorted >= map->count)
         return;
     qsort_r(map->items, map->count, map->item_size, compare, context);
     memset(map->slots, 0, map->slot_count * sizeof *map->slots);

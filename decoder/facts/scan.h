@@ -29,7 +29,7 @@ struct scan {
     struct span range; /* of the intervals' starts */
     unsigned wanted;   /* WANT() of each kind; with none, only the sources are described */
     enum scope scope;  /* readings are always of each link */
-    column_set needed; /* of shares; their other dimensions may be null */
+    column_set needed; /* of shares; their other dimensions, and ip_bytes, may be null */
 
     /*
      * Loads, and shares whose time is needed, may have it rounded down to any divisor of this; with

@@ -179,6 +179,17 @@ size_t load_seek(const struct load_series *series, int64_t time_ns)
 {
     size_t low = 0, high = series->points.count;
 
+    if (!high)
+        return 0;
+
+    /* Each idle step between the ends leaves one place in doubt, and most series have few. */
+    const int64_t after_first_ns = time_ns - load_point_at(series, 0)->start_ns;
+    const int64_t before_last_ns = load_point_at(series, high - 1)->start_ns - time_ns;
+
+    if (after_first_ns <= 0 || before_last_ns < 0)
+        return after_first_ns <= 0 ? 0 : high;
+    low = high - 1 - MIN_OF((size_t)(before_last_ns / series->step_ns), high - 1);
+    high = MIN_OF(high, (size_t)((after_first_ns + series->step_ns - 1) / series->step_ns));
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
 
@@ -195,7 +206,9 @@ struct load_average load_average(const struct load_series *series, struct span s
     int64_t known_ns = span_set_overlap(&series->covered, span);
     double seen = 0, packets = 0, unseen = 0, variance = 0;
 
-    for (size_t i = load_seek(series, span.start_ns); i < load_seek(series, span.end_ns); i++) {
+    const size_t after = load_seek(series, span.end_ns);
+
+    for (size_t i = load_seek(series, span.start_ns); i < after; i++) {
         const struct load_point *point = load_point_at(series, i);
         const struct span step = {point->start_ns, point->start_ns + series->step_ns};
 

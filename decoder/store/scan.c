@@ -5,6 +5,8 @@
 #include "decoder/facts/readings.h"
 #include "decoder/store/read.h"
 
+enum { HANDSHAKE_ROWS_MAX = 100000 };
+
 /* The rows of one kind of fact. */
 struct source {
     struct plan own;
@@ -240,6 +242,26 @@ static void warn_of_late_minutes(const struct scanning *scanning, const struct p
     }
 }
 
+static int compare_latest_first(const void *left, const void *right)
+{
+    const struct plan_step *a = left, *b = right;
+
+    return COMPARE(b->commit->period, a->commit->period);
+}
+
+/* Only each address's latest few count, and a large fleet has those in its last periods. */
+static void keep_latest_handshakes(struct plan *plan)
+{
+    size_t kept = 0;
+
+    if (plan->rows <= HANDSHAKE_ROWS_MAX)
+        return;
+    qsort(plan->steps, plan->count, sizeof *plan->steps, compare_latest_first);
+    for (plan->rows = 0; plan->rows <= HANDSHAKE_ROWS_MAX; kept++)
+        plan->rows += plan->steps[kept].commit->rows[SHAPE_HANDSHAKES];
+    plan->count = kept;
+}
+
 static void plan_all(struct scanning *scanning)
 {
     const struct store_scan *request = scanning->request;
@@ -323,8 +345,9 @@ static struct row_request request_rows(struct scanning *scanning, enum fact_kind
 {
     const struct scan *scan = scanning->scan;
     const struct plan_need need = plan_need_of_scan(scan, kind);
+    const column_set unread = SHARE_COLUMN(volume.ip_bytes); /* by any answer */
     struct row_request rows = {
-        .columns = kind == FACT_LOAD ? shape_columns(SHAPE_LOADS) : ~(column_set)0,
+        .columns = kind == FACT_LOAD ? shape_columns(SHAPE_LOADS) & ~unread : ~(column_set)0,
         .range = scan->range,
         .step_ns = need.by_time && !scan->takes_hours ? scan->step_ns : 0,
         .filter = is_made_of_shares(kind) ? scan->filter : NULL,
@@ -337,7 +360,7 @@ static struct row_request request_rows(struct scanning *scanning, enum fact_kind
 
     if (kind != FACT_SHARE)
         return rows;
-    rows.columns = scan->needed | measure_columns() |
+    rows.columns = scan->needed | (measure_columns() & ~unread) |
                    (scan->scope == SCOPE_COUNTED_ONCE ? 0 : SHARE_COLUMN(link)) |
                    (scan->scope == SCOPE_EACH_LINK ? 0 : SHARE_COLUMN(counted));
     rows.step_ns = need.by_time || need.edges ? scan->step_ns : TIME_MAX;
@@ -416,6 +439,7 @@ int store_scan(struct store *store, struct store_scan *request, struct error *er
 
     if (result == 0) {
         plan_all(&scanning);
+        keep_latest_handshakes(&scanning.sources[FACT_HANDSHAKE].own);
         result = check_cost(&scanning, err);
     }
     for (enum fact_kind kind = 0; result == 0 && kind < FACT_KIND_COUNT; kind++)

@@ -129,6 +129,7 @@ struct reading {
     struct database *db;
     const struct row_request *request;
     struct map texts;
+    column_set time;
     int64_t ids[COLUMNS_MAX]; /* of the texts in `fact`, which most rows share with the last */
     struct fact fact;
 };
@@ -185,7 +186,8 @@ static void read_selected(struct reading *reading, sqlite3_stmt *row)
     while (database_next(reading->db, row)) {
         int at = 0;
 
-        reading->fact.share.time_ns = sqlite3_column_int64(row, at++) * NS_PER_SECOND;
+        if (!(request->columns & reading->time))
+            reading->fact.share.time_ns = sqlite3_column_int64(row, at++) * NS_PER_SECOND;
         FOR_EACH_COLUMN (column, request->columns)
             load_value(reading, column, sqlite3_column_value(row, at++));
         if (!of_intervals || span_holds(request->range, reading->fact.share.time_ns))
@@ -212,9 +214,12 @@ static char *make_select(const struct row_request *request, bool of_one_user)
     size_t size;
     FILE *out = memory_stream(&sql, &size);
 
-    fputs("SELECT time", out);
-    FOR_EACH_COLUMN (column, request->columns)
-        fprintf(out, ", %s", column_stored_name(column));
+    const char *before = request->columns & SHARE_COLUMN(time_ns) ? "SELECT" : "SELECT time,";
+
+    FOR_EACH_COLUMN (column, request->columns) {
+        fprintf(out, "%s %s", before, column_stored_name(column));
+        before = ",";
+    }
     fprintf(out, " FROM %ss_rows WHERE %s%s", tier_name(request->unit, request->shape, stem),
             of_one_user ? "time = ? AND user = ?" : "time >= ? AND time <= ?",
             request->counted_only ? " AND counted" : "");
@@ -225,7 +230,7 @@ static char *make_select(const struct row_request *request, bool of_one_user)
 int sqlite_read_rows(struct store *store, const struct row_request *request, struct error *err)
 {
     struct reading reading = {database_of(store), request, MAP_OF(struct loaded_text, key),
-                              .fact = row_request_blank(request)};
+                              SHARE_COLUMN(time_ns), .fact = row_request_blank(request)};
     const int64_t user = find_only_user(reading.db, request);
     const int64_t seconds = unit_ns(request->unit) / NS_PER_SECOND;
     char *sql = make_select(request, user != ANY_USER);
