@@ -340,7 +340,8 @@ void collector_stop(struct collector *collector)
     if (!collector)
         return;
     pthread_mutex_lock(&collector->mutex);
-    collector->stopping = collector->round_wanted = true;
+    collector->stopping = true;
+    collector->round_wanted = true;
     pthread_cond_signal(&collector->wake);
     pthread_mutex_unlock(&collector->mutex);
     if (collector->running)

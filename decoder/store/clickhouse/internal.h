@@ -49,7 +49,7 @@ static inline void selection_add(struct selection *selection, const struct commi
 /* schema.c */
 
 /* Checks the schema's version, and for a writer adds what is missing. NULL if that fails. */
-struct client *clickhouse_connect(struct store *store, struct error *err);
+struct client *clickhouse_connect(struct store *base, struct error *err);
 
 /* Every tier has a time, which comes right after `period` and `version`, and then these. */
 static inline column_set columns_after_time(column_set set)
@@ -74,9 +74,9 @@ int64_t clickhouse_count_rows(struct client *client, enum unit unit, enum shape 
                               const struct selection *selection, struct error *err);
 
 /* write.c */
-int clickhouse_write_flows(struct store *store, int64_t version, const struct share *shares,
+int clickhouse_write_flows(struct store *base, int64_t version, const struct share *shares,
                            size_t count, const struct names *names, struct error *err);
-int clickhouse_write(struct store *store, const struct store_write *write, struct error *err);
+int clickhouse_write(struct store *base, const struct store_write *write, struct error *err);
 
 /* notes.c */
 int clickhouse_read_notes(struct store *store, enum note_kind kind, struct span span,
