@@ -97,6 +97,20 @@ groups:
         annotations:
           summary: "{{ $value | humanizeDuration }} of data waits to be joined"
 
+      - alert: WanprobeDiskFilling
+        expr: wanprobe_collector_disk_free_bytes < 10e9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The collector's disk has {{ $value | humanize }}B free"
+
+      - alert: WanprobeDatabaseRepaired
+        expr: increase(wanprobe_collector_repaired_databases_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The collector found a damaged or old database
+          action: Its log says which. wanprobe_collector_lost_seconds says how much could not be made again.
+
       - alert: WanprobeUploadsRefused
         expr: increase(wanprobe_collector_refused_requests_total{code=~"invalid-upload|name-not-allowed|too-large"}[15m]) > 0
         labels: {severity: warning}

@@ -123,6 +123,8 @@ SERIES = {
     "wanprobe_collector_failing": (0, 1),
     "wanprobe_collector_pending_seconds": (60, 7200),
     "wanprobe_collector_reload_failed": (0, 1),
+    "wanprobe_collector_disk_free_bytes": (100e9, 1e9),
+    "wanprobe_collector_repaired_databases_total": (0, 1),
     "wanprobe_collector_certificate_expiry_timestamp_seconds": (30 * 86400, 86400),
 }
 
