@@ -2,17 +2,6 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-size_t wire_varint_read(const uint8_t *data, size_t size, uint64_t *value)
-{
-    *value = 0;
-    for (size_t i = 0; i < size && i * 7 < 64; i++) {
-        *value |= (uint64_t)(data[i] & 0x7f) << i * 7;
-        if (data[i] < 0x80)
-            return i + 1;
-    }
-    return 0;
-}
-
 bool wire_field_read(const uint8_t *data, size_t size, struct wire_field *field)
 {
     uint64_t tag, value;

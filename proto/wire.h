@@ -24,7 +24,27 @@ struct wire_field {
 };
 
 /* Returns the bytes that it takes, or 0 if it does not end within `size` or in time. */
-size_t wire_varint_read(const uint8_t *data, size_t size, uint64_t *value);
+static inline size_t wire_varint_read(const uint8_t *data, size_t size, uint64_t *value)
+{
+    *value = 0;
+    for (size_t i = 0; i < size && i * 7 < 64; i++) {
+        *value |= (uint64_t)(data[i] & 0x7f) << i * 7;
+        if (data[i] < 0x80)
+            return i + 1;
+    }
+    return 0;
+}
+
+/* Returns the bytes that it takes, which are at most WIRE_VARINT_BYTES_MAX. */
+static inline size_t wire_varint_write(uint8_t *data, uint64_t value)
+{
+    size_t size = 0;
+
+    for (; value >= 0x80; value >>= 7)
+        data[size++] = (uint8_t)(value | 0x80);
+    data[size++] = (uint8_t)value;
+    return size;
+}
 
 /* Reads the head of the field at `data`. False if there is none within `size` bytes. */
 bool wire_field_read(const uint8_t *data, size_t size, struct wire_field *field);

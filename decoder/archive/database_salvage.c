@@ -112,7 +112,8 @@ static void copy_table(struct database *from, struct database *to, const char *t
         return;
 
     sqlite3_stmt *by_rowid = prepare(to, sqlite3_mprintf("SELECT rowid FROM \"%w\"", table));
-    const char *columns = column_text(shape, 0), *key = by_rowid ? "rowid" : column_text(shape, 2);
+    const char *columns = column_text(shape, 0), *first_key = column_text(shape, 2);
+    const char *key = by_rowid && strcmp(first_key, "time") != 0 ? "rowid" : first_key;
     char *insert = sqlite3_mprintf("INSERT OR IGNORE INTO \"%w\" (%s) VALUES (%s)", table, columns,
                                    column_text(shape, 1));
     char *rows = sqlite3_mprintf("SELECT \"%w\", %s FROM \"%w\" WHERE \"%w\" >= ?1", key, columns,

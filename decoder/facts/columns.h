@@ -115,6 +115,19 @@ static inline bool column_is_text(const struct column *column)
     return column->type == COLUMN_NAME || column->type == COLUMN_WORD;
 }
 
+/* A constant size makes each copy one move. */
+static inline void value_copy(void *to, const void *from, size_t size)
+{
+    if (size == sizeof(uint32_t))
+        memcpy(to, from, sizeof(uint32_t));
+    else if (size == sizeof(uint64_t))
+        memcpy(to, from, sizeof(uint64_t));
+    else if (size == sizeof(struct addr))
+        memcpy(to, from, sizeof(struct addr));
+    else
+        memcpy(to, from, sizeof(bool));
+}
+
 /* A value is the bytes of a member, at any alignment. `row` is a fact, or for its columns a share.
  */
 static inline const void *column_value(const struct column *column, const void *row)

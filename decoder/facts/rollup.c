@@ -45,19 +45,6 @@ void rollup_clear(struct rollup *rollup)
     map_clear(&rollup->rows);
 }
 
-/* A constant size makes each copy one move. */
-static inline void copy_value(char *to, const char *from, size_t size)
-{
-    if (size == sizeof(uint32_t))
-        memcpy(to, from, sizeof(uint32_t));
-    else if (size == sizeof(uint64_t))
-        memcpy(to, from, sizeof(uint64_t));
-    else if (size == sizeof(struct addr))
-        memcpy(to, from, sizeof(struct addr));
-    else
-        *to = *from;
-}
-
 static void merge_value(const struct packed_column *column, void *sum, const void *value)
 {
     if (column->is_real)
@@ -89,7 +76,7 @@ static void make_keys(const struct rollup *rollup, const char *rows, size_t stri
         char *to = keys + column.at;
 
         for (size_t i = 0; i < count; i++, from += stride, to += key_size)
-            copy_value(to, from, column.size);
+            value_copy(to, from, column.size);
     }
 }
 
@@ -153,7 +140,7 @@ void rollup_get(const struct rollup *rollup, size_t index, struct fact *fact)
 
     memcpy(&fact->share.time_ns, row, sizeof(int64_t));
     for (const struct packed_column *it = rollup->packed; it < rollup->packed + rollup->count; it++)
-        copy_value((char *)fact + it->offset, row + it->at, it->size);
+        value_copy((char *)fact + it->offset, row + it->at, it->size);
 }
 
 int64_t rollup_time(const struct rollup *rollup, size_t index)

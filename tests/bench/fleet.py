@@ -18,7 +18,7 @@ SITE = {"agents": 1000, "flows": 20_000, "users": 500}
 PARTS = {
     "site": (fleet_intake.site, SITE | {"minutes": 5}),
     "live": (fleet_intake.live, SITE | {"agents": 2000, "flows": 100_000, "minutes": 15}),
-    "backfill": (fleet_intake.backfill, SITE | {"minutes": 30}),
+    "backfill": (fleet_intake.backfill, SITE | {"minutes": 15}),
     "month": (fleet_questions.month, SITE | {"minutes": 12, "days": 30}),
     "chargeback": (fleet_questions.chargeback, {"links": 100, "users": 500, "minutes": 10}),
     "memory": (fleet_questions.memory, SITE | {"minutes": 20}),

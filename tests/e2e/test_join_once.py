@@ -319,6 +319,7 @@ def drop_sqlite_column(path):
     with contextlib.closing(sqlite3.connect(path)) as new:
         new.executescript(f"{script} DROP VIEW minutes; ALTER TABLE minutes_rows DROP COLUMN vlan;")
         new.execute(view.replace(", vlan", ""))
+        new.execute("ALTER TABLE user_intervals_rows DROP COLUMN team")
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "clickhouse"])
@@ -340,6 +341,8 @@ def test_a_store_gains_the_column_that_it_lacks(scene, kind, request):
         server.wait()
         rows = server.get("report", by="vlan", since=EPOCH, until=EPOCH + 60)["rows"]
         assert [(row["vlan"], row["bytes"]) for row in rows] == [(None, 60_000)]
+        rows = server.get("report", by="team", since=EPOCH, until=EPOCH + 30)["rows"]
+        assert [(row["team"], row["bytes"]) for row in rows] == [(None, 30_000)]
         query = "SELECT vlan, sum(bytes) AS total FROM minutes GROUP BY vlan ORDER BY total"
         stored = store.sql(query) if store else server.sql("rollups.sqlite", query)
         assert [tuple(row) for row in stored] == [(7, 30_000), (None, 60_000)]

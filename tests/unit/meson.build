@@ -46,6 +46,7 @@ unit_tests += {'port': [decoder_dep]}
 unit_tests += {'join': [decoder_dep]}
 unit_tests += {'plan': [decoder_dep]}
 unit_tests += {'schedule': [decoder_dep, declare_dependency(link_args: '-Wl,--wrap=writer_free')]}
+unit_tests += {'sqlite_rows': [decoder_dep]}
 unit_tests += {'trim': [decoder_dep]}
 
 foreach name, dependencies : unit_tests

@@ -1,34 +1,10 @@
-/* A tier's rows. SQL only finds them: filtering and grouping are the question's own code. */
+/*
+ * Tiers that views show, and so have a record for each row. SQL only finds the rows: filtering and
+ * grouping are the question's own code.
+ */
 #include "decoder/store/sqlite/internal.h"
 
-enum { ANY_USER = -1, NO_SUCH_USER = -2 };
-
 /* Writing */
-
-struct name_id_pair {
-    const char *text; /* its address is as good as its content: names and words stay put */
-    int64_t id;
-};
-
-struct map sqlite_name_ids(void)
-{
-    return MAP_OF(struct name_id_pair, text);
-}
-
-static int64_t store_text(struct database *db, struct map *name_ids, const char *text)
-{
-    if (!text)
-        return 0;
-
-    struct name_id_pair *name = map_obtain(name_ids, &text);
-
-    if (!name->id)
-        name->id = database_number(db, 0, "SELECT id FROM names WHERE text = ?", "t", text);
-    if (!name->id)
-        name->id =
-            database_number(db, 0, "INSERT INTO names (text) VALUES (?) RETURNING id", "t", text);
-    return name->id;
-}
 
 static void bind_value(sqlite3_stmt *insert, int at, const struct column *column, const void *value)
 {
@@ -46,34 +22,12 @@ static void bind_value(sqlite3_stmt *insert, int at, const struct column *column
         sqlite3_bind_null(insert, at);
 }
 
-static sqlite3_stmt *prepare_insert(struct database *db, enum unit unit, enum shape shape)
-{
-    char stem[TIER_NAME_SIZE], *sql;
-    size_t size;
-    FILE *out = memory_stream(&sql, &size);
-
-    fprintf(out, "INSERT INTO %ss_rows (time, row", tier_name(unit, shape, stem));
-    FOR_EACH_COLUMN (column, tier_columns(unit, shape))
-        fprintf(out, ", %s", column_stored_name(column));
-    fputs(") VALUES (?, ?", out);
-    FOR_EACH_COLUMN (column, tier_columns(unit, shape))
-        fputs(", ?", out);
-    fputc(')', out);
-    fclose(out);
-
-    sqlite3_stmt *insert = database_query(db, sql, "");
-
-    free(sql);
-    return insert;
-}
-
-void sqlite_write_rows(struct database *db, enum unit unit, enum shape shape,
-                       const struct rollup *rows, const struct names *names, struct map *name_ids)
+void sqlite_write_rows(enum unit unit, enum shape shape, const struct rollup *rows,
+                       struct text_writer *texts)
 {
     const column_set kept = tier_columns(unit, shape);
-    sqlite3_stmt *insert = prepare_insert(db, unit, shape);
+    sqlite3_stmt *insert = sqlite_prepare_insert(texts->db, unit, shape, "row");
     struct fact fact = {0}, before = {0};
-    char unused[VALUE_TEXT_SIZE];
     int64_t number = 0, period = -1;
 
     for (size_t i = 0; insert && i < rows->rows.count; i++, before = fact) {
@@ -92,64 +46,22 @@ void sqlite_write_rows(struct database *db, enum unit unit, enum shape shape,
             if (!column_is_text(column))
                 bind_value(insert, at, column, value);
             else if (!i || memcmp(value, column_value(column, &before), sizeof(uint32_t)) != 0)
-                sqlite3_bind_int64(
-                    insert, at,
-                    store_text(db, name_ids, column_format(column, value, names, unused)));
+                sqlite3_bind_int64(insert, at, text_writer_id(texts, column, value));
             at++;
         }
-        database_next(db, insert);
-    }
-}
-
-void sqlite_delete_rows(struct database *db, enum unit unit, struct span span)
-{
-    char stem[TIER_NAME_SIZE];
-
-    for (enum shape shape = 0; shape < SHAPE_COUNT; shape++) {
-        if (!(unit_shapes(unit) & SQLITE_SHAPES & SHAPE(shape)))
-            continue;
-
-        char *sql = memory_printf("DELETE FROM %ss_rows WHERE time >= ? AND time < ?",
-                                  tier_name(unit, shape, stem));
-
-        database_run(db, sql, "s", in_seconds(span));
-        free(sql);
+        database_next(texts->db, insert);
     }
 }
 
 /* Reading */
 
-struct loaded_text {
-    uint64_t key; /* the id in the database, and the column */
-    uint32_t value;
-    bool loaded;
-};
-
 struct reading {
     struct database *db;
     const struct row_request *request;
-    struct map texts;
-    column_set time;
+    struct text_reader texts;
     int64_t ids[COLUMNS_MAX]; /* of the texts in `fact`, which most rows share with the last */
     struct fact fact;
 };
-
-static uint32_t load_text(struct reading *reading, const struct column *column, int64_t id)
-{
-    struct loaded_text *text = map_obtain(
-        &reading->texts, &(uint64_t){(uint64_t)id * COLUMNS_MAX + (uint64_t)(column - columns)});
-
-    if (!text->loaded) {
-        sqlite3_stmt *row =
-            database_query(reading->db, "SELECT text FROM names WHERE id = ?", "i", id);
-
-        while (database_next(reading->db, row))
-            text->value =
-                column_value_of_text(column, column_text(row, 0), reading->request->names);
-        text->loaded = true;
-    }
-    return text->value;
-}
 
 static void load_value(struct reading *reading, const struct column *column, sqlite3_value *stored)
 {
@@ -159,7 +71,7 @@ static void load_value(struct reading *reading, const struct column *column, sql
         const int64_t id = sqlite3_value_int64(stored);
 
         if (id != reading->ids[column - columns])
-            *(uint32_t *)value = load_text(reading, column, id);
+            *(uint32_t *)value = text_reader_value(&reading->texts, column, id);
         reading->ids[column - columns] = id;
     } else if (column->type == COLUMN_REAL) {
         *(double *)value = sqlite3_value_double(stored);
@@ -181,71 +93,37 @@ static void load_value(struct reading *reading, const struct column *column, sql
 static void read_selected(struct reading *reading, sqlite3_stmt *row)
 {
     const struct row_request *request = reading->request;
-    const bool of_intervals = !reading->fact.share.summed_seconds;
 
     while (database_next(reading->db, row)) {
-        int at = 0;
+        int at = 1;
 
-        if (!(request->columns & reading->time))
-            reading->fact.share.time_ns = sqlite3_column_int64(row, at++) * NS_PER_SECOND;
+        reading->fact.share.time_ns = sqlite3_column_int64(row, 0) * NS_PER_SECOND;
         FOR_EACH_COLUMN (column, request->columns)
             load_value(reading, column, sqlite3_column_value(row, at++));
-        if (!of_intervals || span_holds(request->range, reading->fact.share.time_ns))
-            request->row(request->context, &reading->fact);
+        request->row(request->context, &reading->fact);
     }
 }
 
-/* The key lets a drill-down into one user skip everyone else's rows. */
-static int64_t find_only_user(struct database *db, const struct row_request *request)
+int sqlite_read_rows(struct database *db, const struct row_request *request, struct error *err)
 {
-    const struct condition *only = query_only_user(request->filter);
+    struct reading reading = {db, request, text_reader_make(db, request->names),
+                              .fact = row_request_blank(request)};
+    const int64_t user = sqlite_only_user(db, request);
 
-    if (!only || !(tier_columns(request->unit, request->shape) & SHARE_COLUMN(user)))
-        return ANY_USER;
-    if (only->number == NAME_NONE)
-        return 0;
-    return database_number(db, NO_SUCH_USER, "SELECT id FROM names WHERE text = ?", "t",
-                           names_text(request->names, only->number));
-}
+    /* The key lets a drill-down into one user skip everyone else's rows. */
+    char *where = memory_printf(
+        "%s%s", user == ANY_USER ? "time >= ? AND time <= ?" : "time = ? AND user = ?",
+        request->counted_only ? " AND counted" : "");
+    char *sql = sqlite_make_select(request, "time", request->columns, where);
 
-static char *make_select(const struct row_request *request, bool of_one_user)
-{
-    char stem[TIER_NAME_SIZE], *sql;
-    size_t size;
-    FILE *out = memory_stream(&sql, &size);
-
-    const char *before = request->columns & SHARE_COLUMN(time_ns) ? "SELECT" : "SELECT time,";
-
-    FOR_EACH_COLUMN (column, request->columns) {
-        fprintf(out, "%s %s", before, column_stored_name(column));
-        before = ",";
-    }
-    fprintf(out, " FROM %ss_rows WHERE %s%s", tier_name(request->unit, request->shape, stem),
-            of_one_user ? "time = ? AND user = ?" : "time >= ? AND time <= ?",
-            request->counted_only ? " AND counted" : "");
-    fclose(out);
-    return sql;
-}
-
-int sqlite_read_rows(struct store *store, const struct row_request *request, struct error *err)
-{
-    struct reading reading = {database_of(store), request, MAP_OF(struct loaded_text, key),
-                              SHARE_COLUMN(time_ns), .fact = row_request_blank(request)};
-    const int64_t user = find_only_user(reading.db, request);
-    const int64_t seconds = unit_ns(request->unit) / NS_PER_SECOND;
-    char *sql = make_select(request, user != ANY_USER);
-
-    for (size_t i = 0; i < request->commit_count; i++) {
-        const int64_t first = request->commits[i]->period;
-
-        while (user == ANY_USER && i + 1 < request->commit_count &&
-               request->commits[i + 1]->period == request->commits[i]->period + seconds)
-            i++;
+    for (size_t first = 0, last; first < request->commit_count; first = last + 1) {
+        last = user == ANY_USER ? row_request_run_end(request, first) : first;
         read_selected(&reading,
-                      database_query(reading.db, sql, "ii", first,
-                                     user == ANY_USER ? request->commits[i]->period : user));
+                      database_query(db, sql, "ii", request->commits[first]->period,
+                                     user == ANY_USER ? request->commits[last]->period : user));
     }
     free(sql);
-    map_release(&reading.texts);
-    return database_check(reading.db, err);
+    free(where);
+    map_release(&reading.texts.values);
+    return database_check(db, err);
 }

@@ -113,8 +113,10 @@ static bool has_column(struct database *db, const char *table, const char *colum
                            column);
 }
 
-static const char *column_definition(const struct column *column)
+static const char *column_definition(enum shape shape, const struct column *column)
 {
+    if (shape_is_packed(shape))
+        return "BLOB";
     if (column->type == COLUMN_NUMBER || column->type == COLUMN_PROTOCOL)
         return "INTEGER";
     if (column->type == COLUMN_ADDRESS)
@@ -155,20 +157,19 @@ static void complete_tier(struct database *db, enum unit unit, enum shape shape,
     char *table = memory_printf("%s_rows", view);
     column_set added = 0;
 
-    if (!database_has_table(db, table)) {
-        fprintf(script, "CREATE TABLE %s (time INTEGER, row INTEGER", table);
-        FOR_EACH_COLUMN (column, kept)
-            fprintf(script, ", %s %s", column_stored_name(column), column_definition(column));
-        fprintf(script, ", PRIMARY KEY (time,%s row)) WITHOUT ROWID;",
-                kept & SHARE_COLUMN(user) ? " user," : "");
-    } else {
+    if (database_has_table(db, table)) {
         FOR_EACH_COLUMN (column, kept) {
             if (has_column(db, table, column_stored_name(column)))
                 continue;
             fprintf(script, "ALTER TABLE %s ADD COLUMN %s %s;", table, column_stored_name(column),
-                    column_definition(column));
+                    column_definition(shape, column));
             added |= column_bit_at(column->offset);
         }
+    } else { /* a packed one, as the rest were in version 1 */
+        fprintf(script, "CREATE TABLE %s (time INTEGER PRIMARY KEY, row_count INTEGER", table);
+        FOR_EACH_COLUMN (column, kept)
+            fprintf(script, ", %s BLOB", column_stored_name(column));
+        fputs(");", script);
     }
     if (added && database_has_table(db, view))
         renew_view(db, view, table, added, script);
@@ -196,7 +197,7 @@ static void imitate_upgrade(FILE *script)
 {
     fputs("CREATE TEMP TABLE " GAPS "CREATE TEMP TABLE commits AS SELECT *", script);
     for (enum shape shape = 0; shape < SHAPE_COUNT; shape++)
-        if (shape != SHAPE_DETAILS && shape != SHAPE_OWNERS)
+        if (shape_is_packed(shape))
             fprintf(script, ", 0 AS %s_count", shape_name(shape));
     fputs(" FROM (" COMMITS_OF_VERSION_1 ");", script);
 }

@@ -64,6 +64,12 @@ static int read_revised(struct store *store, int64_t since_ns, struct span_set *
     return database_check(db, err);
 }
 
+static int read_rows(struct store *store, const struct row_request *request, struct error *err)
+{
+    return shape_is_packed(request->shape) ? sqlite_read_packed(database_of(store), request, err)
+                                           : sqlite_read_rows(database_of(store), request, err);
+}
+
 /* Also removes the rows that they replace, or that have expired. */
 static void write_commits(struct database *db, const struct commit_list *list)
 {
@@ -106,22 +112,22 @@ static int write_periods(struct store *store, const struct store_write *write, s
 {
     struct database *db = database_of(store);
     const struct commit *first = write->commits.items;
-    struct map name_ids = sqlite_name_ids();
+    struct text_writer texts = text_writer_make(db, write->names);
 
     pthread_mutex_lock(&writing);
     database_begin(db);
     write_commits(db, &write->commits);
     for (enum shape shape = 0; write->rows && shape < SHAPE_COUNT; shape++)
         if (first->shapes & SHAPE(shape))
-            sqlite_write_rows(db, (enum unit)first->unit, shape, &write->rows[shape], write->names,
-                              &name_ids);
+            (shape_is_packed(shape) ? sqlite_write_packed : sqlite_write_rows)(
+                (enum unit)first->unit, shape, &write->rows[shape], &texts);
     if (write->notes)
         sqlite_write_notes(db, write->notes, write->names);
 
     const int result = database_commit(db, err);
 
     pthread_mutex_unlock(&writing);
-    map_release(&name_ids);
+    map_release(&texts.ids);
     return result;
 }
 
@@ -137,7 +143,7 @@ struct store *sqlite_store_open(const char *data_folder, bool writes, struct err
         .shapes = SQLITE_SHAPES,
         .read_commits = read_commits,
         .read_revised = read_revised,
-        .read_rows = sqlite_read_rows,
+        .read_rows = read_rows,
         .read_notes = sqlite_read_notes,
         .write = write_periods,
         .close = close_store,
