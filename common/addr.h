@@ -37,6 +37,11 @@ static inline bool addr_is_ipv4(const struct addr *addr)
     return memcmp(addr->bytes, "\0\0\0\0\0\0\0\0\0\0\xff\xff", 12) == 0;
 }
 
+static inline bool addr_is_multicast(const struct addr *addr)
+{
+    return addr_is_ipv4(addr) ? addr->bytes[12] >> 4 == 0xe : addr->bytes[0] == 0xff;
+}
+
 /* From four bytes in network order. */
 static inline struct addr addr_from_ipv4(const void *bytes)
 {

@@ -6,23 +6,40 @@
 
 #include "common/units.h"
 
-static int parse_choice(const char *text, const char *if_false, const char *if_true, bool *value,
-                        struct error *err)
-{
-    *value = strcasecmp(text, if_true) == 0;
-    if (*value || strcasecmp(text, if_false) == 0)
-        return 0;
-    return error_set(err, "'%.80s' is neither %s nor %s", text, if_false, if_true);
-}
+const char *const mirror_delivery_names[DELIVERY_COUNT] = {
+    [DELIVERY_DIRECT] = "direct", [DELIVERY_ERSPAN] = "erspan", [DELIVERY_VXLAN] = "vxlan",
+    [DELIVERY_GRE] = "gre",       [DELIVERY_TZSP] = "tzsp",
+};
 
 int mirror_parse_delivery(const char *text, void *field, struct error *err)
 {
-    return parse_choice(text, "direct", "erspan", field, err);
+    for (unsigned delivery = 0; delivery < DELIVERY_COUNT; delivery++) {
+        if (strcasecmp(text, mirror_delivery_names[delivery]) == 0) {
+            *(uint8_t *)field = (uint8_t)delivery;
+            return 0;
+        }
+    }
+    return error_set(err, "'%.80s' is none of direct, erspan, vxlan, gre and tzsp", text);
+}
+
+int mirror_parse_trailer(const char *text, void *field, struct error *err)
+{
+    uint64_t bytes;
+
+    if (number_parse(text, 0, TRAILER_BYTES_MAX, &bytes, err) < 0)
+        return -1;
+    *(unsigned *)field = (unsigned)bytes;
+    return 0;
 }
 
 int mirror_parse_duplicates(const char *text, void *field, struct error *err)
 {
-    return parse_choice(text, "keep", "drop", field, err);
+    bool *drops = field;
+
+    *drops = strcasecmp(text, "drop") == 0;
+    if (*drops || strcasecmp(text, "keep") == 0)
+        return 0;
+    return error_set(err, "'%.80s' is neither keep nor drop", text);
 }
 
 int port_list_add(const char *text, void *field, struct error *err)

@@ -92,6 +92,7 @@ pb_header *header_encode(const struct batch_header *header, const struct names *
         message->checked_frames = header->mirror.checked_frames;
         message->copied_frames = header->mirror.copied_frames;
         message->stray_frames = header->mirror.stray_frames;
+        message->sliced_frames = header->mirror.sliced_frames;
     }
     if (header->kind == SOURCE_RECORDS)
         return message;
@@ -143,7 +144,8 @@ int header_decode(pb_header *message, struct names *names, struct arena *arena,
         .frames = message->frames,
         .bytes = message->bytes,
         .sample_max = message->sample_max,
-        .mirror = {message->checked_frames, message->copied_frames, message->stray_frames},
+        .mirror = {message->checked_frames, message->copied_frames, message->stray_frames,
+                   message->sliced_frames},
     };
     if (header_check(header, err) < 0 || check_counts(message->counts, err) < 0)
         return -1;

@@ -7,7 +7,8 @@
 struct mirror_signs {
     uint64_t checked_frames; /* looked at for duplicates, where those are not dropped */
     uint64_t copied_frames;  /* of these, how many the mirror evidently showed again */
-    uint64_t stray_frames;   /* left out of the totals, as no part of an ERSPAN mirror */
+    uint64_t stray_frames;   /* left out of the totals, as no part of a remote mirror */
+    uint64_t sliced_frames;  /* shorter than their IP headers say, and counted so */
 };
 
 enum { MIRROR_PROOF_FRAMES = 20 };
@@ -15,8 +16,13 @@ enum { MIRROR_PROOF_FRAMES = 20 };
 #define MIRROR_COPIES_ADVICE                                                                  \
     "the mirror shows packets more than once, and each copy is counted; mirror only the WAN " \
     "port, or set duplicates = drop for the link"
-#define MIRROR_STRAYS_ADVICE \
-    "most frames are not ERSPAN and are left out; check the link's mirror = erspan"
+#define MIRROR_STRAYS_ADVICE                                                                     \
+    "most frames are not in the tunnel that the link's `mirror` names, and are left out; check " \
+    "that setting"
+#define MIRROR_SLICES_ADVICE                                                                     \
+    "frames are shorter than their IP headers say, so too few bytes are counted; if the mirror " \
+    "cuts them, set frames_are_sliced = yes for the link, else check its frames_have_fcs and "   \
+    "trailer_bytes"
 #define MIRROR_ONE_WAY_ADVICE                                                                  \
     "the mirror shows only one direction, %s; mirror both what the port receives and what it " \
     "transmits"
@@ -26,6 +32,7 @@ static inline void mirror_signs_add(struct mirror_signs *sum, const struct mirro
     sum->checked_frames += part->checked_frames;
     sum->copied_frames += part->copied_frames;
     sum->stray_frames += part->stray_frames;
+    sum->sliced_frames += part->sliced_frames;
 }
 
 /* Networks duplicate the odd packet themselves; a mirror does it to a whole port's. */
@@ -37,6 +44,13 @@ static inline bool mirror_shows_copies(const struct mirror_signs *signs)
 static inline bool mirror_shows_strays(const struct mirror_signs *signs, uint64_t counted_frames)
 {
     return signs->stray_frames >= MIRROR_PROOF_FRAMES && signs->stray_frames / 2 > counted_frames;
+}
+
+/* Any link has the odd runt. */
+static inline bool mirror_shows_slices(const struct mirror_signs *signs, uint64_t counted_frames)
+{
+    return signs->sliced_frames > counted_frames / 2 ||
+           (signs->sliced_frames >= 4 && signs->sliced_frames >= counted_frames / 1000);
 }
 
 /* A stray frame proves nothing: TCP answers about every second one. */

@@ -39,8 +39,14 @@ enum tunnel_kind {
     TUNNEL_ERSPAN,
     TUNNEL_VXLAN,
     TUNNEL_GENEVE,
+    TUNNEL_MPLS_UDP, /* from here on, only in version 2 of the format */
+    TUNNEL_GTP,
+    TUNNEL_L2TP,
+    TUNNEL_TZSP,
     TUNNEL_KIND_COUNT,
 };
+
+extern const char *const tunnel_names[TUNNEL_KIND_COUNT];
 
 enum { VLAN_NONE = 0xffff };
 
@@ -75,7 +81,7 @@ struct flow {
     uint32_t path; /* an index into the batch's paths */
     uint8_t proto;
     uint8_t opening; /* enum flow_opening */
-    bool encrypted;  /* ESP, bare or in UDP */
+    bool encrypted;  /* ESP, bare or in UDP, or WireGuard */
     struct flow_side side[2];
 };
 

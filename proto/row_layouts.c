@@ -4,6 +4,12 @@
 #include "proto/columns.h"
 #include "proto/records.h"
 
+const char *const tunnel_names[TUNNEL_KIND_COUNT] = {
+    [TUNNEL_IP_IN_IP] = "ip-in-ip", [TUNNEL_GRE] = "gre",       [TUNNEL_ERSPAN] = "erspan",
+    [TUNNEL_VXLAN] = "vxlan",       [TUNNEL_GENEVE] = "geneve", [TUNNEL_MPLS_UDP] = "mpls-in-udp",
+    [TUNNEL_GTP] = "gtp-u",         [TUNNEL_L2TP] = "l2tp",     [TUNNEL_TZSP] = "tzsp",
+};
+
 #define COLUMN(message, column, row, field, ...)                                                   \
     {                                                                                              \
         .name = #message "." #column, .message_offset = offsetof(Wanprobe__V1__##message, column), \

@@ -142,6 +142,9 @@ static int encode_rows(struct encoder *encoder, const struct batch_rows *rows, u
     if (flows_encode(rows->flows, rows->flow_count, rows->paths, rows->path_count, encoder, &draft,
                      err) < 0)
         return -1;
+    for (size_t i = 0; i < draft.path_count; i++)
+        if (draft.paths[i].tunnel > TUNNEL_GENEVE)
+            batch->header->version = 2;
     counts->paths = (uint32_t)draft.path_count;
     counts->flows = (uint32_t)rows->flow_count;
     counts->tallies = (uint32_t)rows->tally_count;

@@ -28,6 +28,7 @@ static const struct {
     [WARNING_ONE_WAY_MIRROR] = {"one-way-mirror", false},
     [WARNING_DUPLICATE_FRAMES] = {"duplicate-frames", true},
     [WARNING_NOT_ERSPAN] = {"not-erspan", false},
+    [WARNING_SLICED_FRAMES] = {"sliced-frames", true},
     [WARNING_COUNTER_RESET] = {"counter-reset", false},
     [WARNING_NO_COMMON_TIME] = {"no-common-time", false},
     [WARNING_UNUSED_USAGE] = {"unused-usage", false},

@@ -8,6 +8,7 @@ struct feed_loss {
     uint64_t frames; /* that were metered */
     struct mirror_signs mirror;
     bool copies_in_an_interval;
+    struct span sliced; /* from the first interval with sliced frames to the last */
 };
 
 /* From the first time of the set that is in range to the last. */
@@ -87,6 +88,10 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
                       link, range);
     if (mirror_shows_strays(&sum->mirror, sum->frames))
         warnings_add(catalog->warnings, WARNING_NOT_ERSPAN, "%s: " MIRROR_STRAYS_ADVICE, name);
+    if (span_length(sum->sliced))
+        warning_place(warnings_add(catalog->warnings, WARNING_SLICED_FRAMES,
+                                   "%s: " MIRROR_SLICES_ADVICE, name),
+                      link, sum->sliced);
     free(lossy);
 }
 
@@ -129,6 +134,8 @@ void losses_warn(const struct catalog *catalog, const struct scan *scan)
         sum->frames += header->frames;
         mirror_signs_add(&sum->mirror, &header->mirror);
         sum->copies_in_an_interval |= mirror_shows_copies(&header->mirror);
+        if (mirror_shows_slices(&header->mirror, header->frames))
+            sum->sliced = span_hull(sum->sliced, (struct span){header->start_ns, header->end_ns});
         sum->loss.nic_frames += header->loss.nic_frames;
         sum->loss.mbuf_frames += header->loss.mbuf_frames;
         sum->loss.kernel_frames += header->loss.kernel_frames;

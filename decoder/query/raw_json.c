@@ -14,15 +14,11 @@ static void put_volume(json_t *object, const struct volume *volume)
 
 static json_t *tunnel_json(const struct flow_path *path, int sender)
 {
-    static const char *const kinds[TUNNEL_KIND_COUNT] = {
-        [TUNNEL_IP_IN_IP] = "ip-in-ip", [TUNNEL_GRE] = "gre",       [TUNNEL_ERSPAN] = "erspan",
-        [TUNNEL_VXLAN] = "vxlan",       [TUNNEL_GENEVE] = "geneve",
-    };
     char src[ADDR_TEXT_SIZE], dst[ADDR_TEXT_SIZE];
 
     if (path->tunnel == TUNNEL_NONE)
         return json_null();
-    return json_pack("{ss? ss ss sI}", "kind", kinds[path->tunnel], "src",
+    return json_pack("{ss? ss ss sI}", "kind", tunnel_names[path->tunnel], "src",
                      addr_format(&path->outer[sender], src), "dst",
                      addr_format(&path->outer[!sender], dst), "id", (json_int_t)path->tunnel_id);
 }

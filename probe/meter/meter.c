@@ -265,7 +265,7 @@ void meter_count(struct meter *meter, const struct burst *burst)
 {
     struct burst restored;
 
-    if (burst->count && mirror_alters_frames(&meter->mirror)) {
+    if (burst->count && mirror_alters_frames(&meter->mirror, burst)) {
         follow_clock(meter, burst->packets->time_ns);
         meter->current->totals.mirror.stray_frames +=
             mirror_restore(&meter->mirror, burst, &restored);

@@ -101,6 +101,8 @@ NEVER_INLINE bool stage_general(struct sheet *sheet, struct item *item, struct k
                         direction, parsed.reason, &volume);
         return false;
     }
+    if (parsed.stated_bytes > packet->wire_bytes)
+        sheet->totals.mirror.sliced_frames += weight;
     item->sender = key_make(&item->key, tail, &parsed);
     key_set_direction(&item->key, item->sender, direction);
 

@@ -7,12 +7,17 @@
 #include "probe/mirror/duplicates.h"
 #include "proto/batch.h"
 
+/* Of a frame that loses a header, so much is kept: enough for tunnels within tunnels. */
+enum { MIRROR_HEAD_BYTES = 256 };
+
 struct mirror {
     struct mirror_config config;
     struct parser parser; /* for the meter */
     struct parser scout;  /* runs ahead of it, so its memory of fragments must be apart */
     struct duplicates duplicates;
-    uint32_t frames_since_check; /* since a spot check began */
+    uint32_t frames_since_check;                 /* since a spot check began */
+    bool has_timestamps;                         /* frames have come with a timestamp header */
+    uint8_t heads[BURST_MAX][MIRROR_HEAD_BYTES]; /* of the restored burst's frames, without those */
 };
 
 /* `link` may be NULL. */
@@ -22,12 +27,13 @@ void mirror_destroy(struct mirror *mirror);
 /* Allocates nothing, so a poll loop may call it. */
 void mirror_configure(struct mirror *mirror, const struct link_config *link);
 
-static inline bool mirror_alters_frames(const struct mirror *mirror)
-{
-    return mirror->config.over_erspan || mirror->config.frames_have_fcs;
-}
+/* Whether a burst, which is not empty, needs restoring. */
+bool mirror_alters_frames(struct mirror *mirror, const struct burst *burst);
 
-/* Gives the frames as they were on the link, and returns how many were not the link's at all. */
+/*
+ * Gives the frames as they were on the link, and returns how many were not the link's at all. They
+ * last until the next call.
+ */
 uint32_t mirror_restore(struct mirror *mirror, const struct burst *burst, struct burst *restored);
 
 /* Which way an Ethernet frame went, by the router's MAC; or DIRECTION_NONE. */

@@ -48,6 +48,10 @@ void mirror_watch_interval(struct mirror_watch *watch, const struct batch_header
         watch->told_of_strays = true;
         log_warning(MIRROR_STRAYS_ADVICE);
     }
+    if (!watch->told_of_slices && mirror_shows_slices(&header->mirror, header->frames)) {
+        watch->told_of_slices = true;
+        log_warning(MIRROR_SLICES_ADVICE);
+    }
     /* One of a tap's two points rightly sees one direction, and a few samples prove nothing. */
     if (watch->judges_directions && header->point == NAME_NONE &&
         header->frames / header->sample_max >= MIRROR_PROOF_FRAMES)

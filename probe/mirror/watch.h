@@ -7,7 +7,7 @@ struct mirror_watch {
     bool judges_directions; /* live and unfiltered, both must show */
     struct mirror_signs signs;
     uint64_t frames;
-    bool told_of_copies, told_of_strays, told_of_one_way;
+    bool told_of_copies, told_of_strays, told_of_slices, told_of_one_way;
 };
 
 void mirror_watch_interval(struct mirror_watch *watch, const struct batch_header *header,

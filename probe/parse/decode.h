@@ -11,7 +11,10 @@ enum layer {
     LAYER_END,
     LAYER_ETHERNET,
     LAYER_VLAN,
+    LAYER_VN_TAG,
     LAYER_FABRIC_TAG,
+    LAYER_FABRICPATH,
+    LAYER_TIMESTAMP,
     LAYER_BACKBONE,
     LAYER_MACSEC,
     LAYER_LLC,
@@ -28,10 +31,18 @@ enum layer {
     LAYER_EXTENSION,
     LAYER_IPV6_FRAGMENT,
     LAYER_GRE,
+    LAYER_GRE_METADATA,
     LAYER_ERSPAN,
     LAYER_ETHERIP,
     LAYER_VXLAN,
     LAYER_GENEVE,
+    LAYER_MPLS_UDP,
+    LAYER_GTP,
+    LAYER_L2TP,
+    LAYER_L2TP_SESSION,
+    LAYER_TZSP,
+    LAYER_IPSEC_UDP,
+    LAYER_WIREGUARD,
     LAYER_TCP,
     LAYER_UDP,
     LAYER_SCTP,
@@ -45,7 +56,7 @@ enum { FIRST_FRAGMENTS_MAX = 2 };
 
 /* The rest of a frame, and what the layers so far leave for the later ones. */
 struct cursor {
-    const uint8_t *at;
+    const uint8_t *frame, *at;
     uint32_t captured_bytes; /* readable at `at` */
     uint32_t wire_bytes;     /* on the link; never fewer than are captured */
 
@@ -55,6 +66,7 @@ struct cursor {
     /* The tunnel that was entered last. It counts only once an IP header is found inside. */
     uint8_t tunnel;
     uint32_t tunnel_id;
+    uint32_t unsliced_bytes; /* of the frame inside, where the tunnel says; else 0 */
 
     struct fragment_key first_fragments[FIRST_FRAGMENTS_MAX];
     unsigned first_fragment_count;
@@ -87,6 +99,14 @@ static inline void cursor_limit(struct cursor *cursor, uint32_t bytes)
         cursor->captured_bytes = bytes;
 }
 
+static inline enum layer enter_tunnel(struct cursor *cursor, enum tunnel_kind tunnel, uint32_t id,
+                                      enum layer next)
+{
+    cursor->tunnel = (uint8_t)tunnel;
+    cursor->tunnel_id = id;
+    return next;
+}
+
 /* What is wrong inside a tunnel rejects nothing: the frame stays in the tunnel's own flow. */
 static inline enum layer reject(struct parsed *parsed, enum verdict verdict, uint32_t reason)
 {
@@ -116,14 +136,20 @@ decoder decode_pppoe, decode_ppp, decode_cisco_hdlc, decode_sll, decode_sll2, de
 
 /* ethernet.c */
 enum layer layer_of_ethertype(uint16_t type, struct parsed *parsed);
-decoder decode_ethernet, decode_vlan, decode_fabric_tag, decode_backbone, decode_macsec, decode_llc,
-    decode_mpls;
+enum layer layer_of_tunnel_type(uint16_t type, struct parsed *parsed);
+decoder decode_ethernet, decode_vlan, decode_vn_tag, decode_fabric_tag, decode_fabricpath,
+    decode_timestamp, decode_backbone, decode_macsec, decode_llc, decode_mpls;
 
 /* ip.c */
 decoder decode_ipv4, decode_ipv6, decode_extension, decode_ipv6_fragment;
 
 /* tunnel.c */
-decoder decode_gre, decode_erspan, decode_etherip, decode_vxlan, decode_geneve;
+decoder decode_gre, decode_gre_metadata, decode_erspan, decode_etherip, decode_l2tp_session;
+
+/* udp_tunnel.c */
+decoder decode_vxlan, decode_geneve, decode_mpls_udp, decode_gtp, decode_l2tp, decode_tzsp,
+    decode_ipsec_udp, decode_wireguard;
+bool looks_like_wireguard(const struct cursor *cursor);
 
 /* transport.c */
 decoder decode_tcp, decode_udp, decode_sctp, decode_icmp, decode_icmpv6;

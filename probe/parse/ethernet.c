@@ -3,16 +3,16 @@
 
 enum {
     ETHERTYPE_FIRST = 0x0600, /* a smaller value is an 802.3 length */
-    TYPE_MPLS = 0x8847,
     TYPE_MPLS_MULTICAST = 0x8848,
     TYPE_PPPOE_SESSION = 0x8864,
     TYPE_JUMBO_LLC = 0x8870,
     TYPE_MACSEC = 0x88e5,
     TYPE_BACKBONE = 0x88e7,
-    TYPE_CISCO_METADATA = 0x8909,
     TYPE_VN_TAG = 0x8926,
     TYPE_E_TAG = 0x893f,
+    TYPE_CISCO_TIMESTAMP = 0x8988,
     TYPE_OLDER_QINQ = 0x9200,
+    TYPE_ARISTA = 0xd28b,
 };
 
 enum layer layer_of_ethertype(uint16_t type, struct parsed *parsed)
@@ -38,13 +38,28 @@ enum layer layer_of_ethertype(uint16_t type, struct parsed *parsed)
         return LAYER_MACSEC;
     case TYPE_BACKBONE:
         return LAYER_BACKBONE;
-    case TYPE_CISCO_METADATA:
     case TYPE_VN_TAG:
+        return LAYER_VN_TAG;
+    case TYPE_CISCO_METADATA:
     case TYPE_E_TAG:
         return LAYER_FABRIC_TAG;
+    case TYPE_FABRICPATH:
+        return LAYER_FABRICPATH;
+    case TYPE_CISCO_TIMESTAMP:
+    case TYPE_ARISTA:
+        return LAYER_TIMESTAMP;
     default:
         return type < ETHERTYPE_FIRST ? LAYER_LLC : reject_non_ip(parsed, type);
     }
+}
+
+enum layer layer_of_tunnel_type(uint16_t type, struct parsed *parsed)
+{
+    const enum layer next =
+        type == TYPE_BRIDGED ? LAYER_ETHERNET : layer_of_ethertype(type, parsed);
+
+    /* Here a small type is no length. */
+    return next == LAYER_LLC ? LAYER_END : next;
 }
 
 /* For a header that ends with an EtherType. */
@@ -69,12 +84,61 @@ enum layer decode_vlan(struct cursor *cursor, struct parsed *parsed)
     return step_over(cursor, parsed, VLAN_BYTES, REASON_SHORT_VLAN);
 }
 
-/* Every header that can lead here ends with the EtherType that did. */
+enum layer decode_vn_tag(struct cursor *cursor, struct parsed *parsed)
+{
+    return step_over(cursor, parsed, 6, REASON_SHORT_TAG);
+}
+
 enum layer decode_fabric_tag(struct cursor *cursor, struct parsed *parsed)
 {
-    const uint32_t bytes = load_be16(cursor->at - 2) == TYPE_VN_TAG ? 6 : 8;
+    return step_over(cursor, parsed, 8, REASON_SHORT_TAG);
+}
 
-    return step_over(cursor, parsed, bytes, REASON_SHORT_TAG);
+enum layer decode_fabricpath(struct cursor *cursor, struct parsed *parsed)
+{
+    return cursor_take(cursor, FABRICPATH_BYTES - ETHERNET_BYTES)
+               ? LAYER_ETHERNET
+               : reject_malformed(parsed, REASON_SHORT_TAG);
+}
+
+/* The size of a timestamp header with its EtherType, of which six bytes are readable; or 0. */
+static uint32_t timestamp_bytes(const uint8_t *type)
+{
+    enum { ARISTA_TIMESTAMP = 1, ARISTA_64_BITS = 1, ARISTA_48_BITS = 2 };
+    const unsigned format = type[5] >> 4;
+
+    if (load_be16(type) == TYPE_CISCO_TIMESTAMP)
+        return 8;
+    if (load_be16(type) != TYPE_ARISTA || load_be16(type + 2) != ARISTA_TIMESTAMP)
+        return 0;
+    return format == ARISTA_64_BITS ? 14 : format == ARISTA_48_BITS ? 12 : 0;
+}
+
+/* It follows its EtherType in any header that a switch would stamp. */
+enum layer decode_timestamp(struct cursor *cursor, struct parsed *parsed)
+{
+    if (cursor->captured_bytes < 4)
+        return reject_malformed(parsed, REASON_SHORT_TAG);
+
+    const uint32_t bytes = timestamp_bytes(cursor->at - 2);
+
+    return bytes ? step_over(cursor, parsed, bytes, REASON_SHORT_TAG)
+                 : reject_non_ip(parsed, TYPE_ARISTA);
+}
+
+uint32_t parse_find_timestamp(const struct packet *frame, uint32_t *offset)
+{
+    for (uint32_t at = ETHERNET_BYTES - 2; at + 6 <= frame->captured_bytes; at += VLAN_BYTES) {
+        const uint16_t type = load_be16(frame->data + at);
+
+        if (type != TYPE_VLAN && type != TYPE_SERVICE_VLAN && type != TYPE_OLD_QINQ) {
+            const uint32_t bytes = timestamp_bytes(frame->data + at);
+
+            *offset = at;
+            return at + bytes <= frame->captured_bytes ? bytes : 0;
+        }
+    }
+    return 0;
 }
 
 /* 802.1ah: a service tag, then the customer's frame. */
@@ -127,11 +191,11 @@ static bool looks_like_ethernet(const struct cursor *cursor, uint32_t offset)
     return next != LAYER_END && next != LAYER_LLC;
 }
 
-/* Whether an IP header here would give the very length that is left. */
-static bool fills_frame_as_ip(const struct cursor *cursor)
+/* IPv4's usual first byte would be that of a group address that nobody uses. */
+static bool is_surely_ip(const struct cursor *cursor)
 {
-    return cursor->captured_bytes >= IPV4_BYTES &&
-           ip_stated_bytes(cursor->at) == cursor->wire_bytes;
+    return cursor->at[0] == 0x45 || (cursor->captured_bytes >= IPV4_BYTES &&
+                                     ip_stated_bytes(cursor->at) == cursor->wire_bytes);
 }
 
 /*
@@ -144,7 +208,7 @@ static enum layer guess_mpls_payload(struct cursor *cursor, struct parsed *parse
     const unsigned nibble = cursor->at[0] >> 4;
     const bool bare_ethernet = looks_like_ethernet(cursor, 0);
 
-    if ((nibble == 4 || nibble == 6) && (!bare_ethernet || fills_frame_as_ip(cursor)))
+    if ((nibble == 4 || nibble == 6) && (!bare_ethernet || is_surely_ip(cursor)))
         return LAYER_RAW_IP;
     if (nibble == 0 && looks_like_ethernet(cursor, CONTROL_WORD_BYTES) &&
         (!bare_ethernet || !load16(cursor->at))) {

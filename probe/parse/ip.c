@@ -1,14 +1,13 @@
 /* IPv4 and IPv6. A packet that claims more bytes than its frame had is given the frame's. */
 #include "probe/parse/decode.h"
 
-enum { PROTO_ETHERIP = 97, PROTO_MPLS = 137, PROTO_SHIM6 = 140, PROTO_ETHERNET = 143 };
-
-static enum layer enter_ip_tunnel(struct cursor *cursor, enum layer layer)
-{
-    cursor->tunnel = TUNNEL_IP_IN_IP;
-    cursor->tunnel_id = 0;
-    return layer;
-}
+enum {
+    PROTO_ETHERIP = 97,
+    PROTO_L2TP = 115,
+    PROTO_MPLS = 137,
+    PROTO_SHIM6 = 140,
+    PROTO_ETHERNET = 143,
+};
 
 static enum layer layer_of_protocol(struct cursor *cursor, struct parsed *parsed)
 {
@@ -31,13 +30,15 @@ static enum layer layer_of_protocol(struct cursor *cursor, struct parsed *parsed
         return LAYER_GRE;
     case IPPROTO_IPIP:
     case IPPROTO_IPV6:
-        return enter_ip_tunnel(cursor, LAYER_RAW_IP);
+        return enter_tunnel(cursor, TUNNEL_IP_IN_IP, 0, LAYER_RAW_IP);
     case PROTO_MPLS:
-        return enter_ip_tunnel(cursor, LAYER_MPLS);
+        return enter_tunnel(cursor, TUNNEL_IP_IN_IP, 0, LAYER_MPLS);
     case PROTO_ETHERNET:
-        return enter_ip_tunnel(cursor, LAYER_ETHERNET);
+        return enter_tunnel(cursor, TUNNEL_IP_IN_IP, 0, LAYER_ETHERNET);
     case PROTO_ETHERIP:
-        return enter_ip_tunnel(cursor, LAYER_ETHERIP);
+        return enter_tunnel(cursor, TUNNEL_IP_IN_IP, 0, LAYER_ETHERIP);
+    case PROTO_L2TP:
+        return LAYER_L2TP_SESSION;
     case IPPROTO_ESP:
         parsed->encrypted = true;
         return LAYER_END;
@@ -56,8 +57,12 @@ static enum layer layer_of_protocol(struct cursor *cursor, struct parsed *parsed
 }
 
 /* The header at the cursor becomes the flow's. The first one that it replaces is the tunnel's. */
-static void begin_packet(const struct cursor *cursor, struct parsed *parsed, uint8_t proto)
+static void begin_packet(struct cursor *cursor, struct parsed *parsed, uint8_t proto,
+                         uint32_t stated_bytes)
 {
+    cursor_limit(cursor, stated_bytes);
+    if (!parsed->ip_header)
+        parsed->stated_bytes = (uint32_t)(cursor->at - cursor->frame) + stated_bytes;
     if (parsed->ip_header && parsed->tunnel == TUNNEL_NONE) {
         parsed->tunnel = cursor->tunnel;
         parsed->tunnel_id = cursor->tunnel_id;
@@ -115,8 +120,7 @@ enum layer decode_ipv4(struct cursor *cursor, struct parsed *parsed)
     if (total_bytes < header_bytes)
         return reject_malformed(parsed, REASON_IPV4_TOTAL_LENGTH);
 
-    cursor_limit(cursor, total_bytes);
-    begin_packet(cursor, parsed, header[9]);
+    begin_packet(cursor, parsed, header[9], total_bytes);
     parsed->addr[0] = addr_from_ipv4(header + 12);
     parsed->addr[1] = addr_from_ipv4(header + 16);
     if (!cursor_take(cursor, header_bytes))
@@ -135,15 +139,40 @@ enum layer decode_ipv6(struct cursor *cursor, struct parsed *parsed)
     if (header[0] >> 4 != 6)
         return reject_malformed(parsed, REASON_IPV6_VERSION);
 
-    const uint32_t payload_bytes = load_be16(header + 4);
-
     /* Offload and jumbograms leave the length zero. */
-    if (payload_bytes || header[6] == IPPROTO_NONE)
-        cursor_limit(cursor, IPV6_BYTES + payload_bytes);
-    begin_packet(cursor, parsed, header[6]);
+    const bool has_length = load16(header + 4) || header[6] == IPPROTO_NONE;
+
+    begin_packet(cursor, parsed, header[6],
+                 has_length ? ip_stated_bytes(header) : cursor->wire_bytes);
     memcpy(parsed->addr, header + 8, sizeof parsed->addr);
     cursor_skip(cursor, IPV6_BYTES);
     return layer_of_protocol(cursor, parsed);
+}
+
+/* While segments are left, the packet is addressed to the next. Sockets know only the last. */
+static void find_final_destination(const struct cursor *cursor, uint32_t bytes, struct addr *addr)
+{
+    enum { SOURCE_ROUTE = 0, MOBILE = 2, RPL = 3, SEGMENTS = 4, FIXED_BYTES = 8 };
+    const uint8_t *header = cursor->at;
+
+    if (cursor->captured_bytes < FIXED_BYTES || !header[3] ||
+        (header[2] != SOURCE_ROUTE && header[2] != MOBILE && header[2] != RPL &&
+         header[2] != SEGMENTS))
+        return;
+
+    /* RPL leaves out the bytes that the address shares with the next hop's, and pads the list. */
+    const uint32_t shared = header[2] == RPL ? header[4] & 0x0fU : 0;
+    const uint32_t padding = header[2] == RPL ? header[5] >> 4 : 0;
+    const uint32_t size = (uint32_t)sizeof *addr - shared;
+
+    if (bytes < FIXED_BYTES + size + padding)
+        return;
+
+    /* Segment routing lists its addresses backwards. */
+    const uint32_t at = header[2] == SEGMENTS ? FIXED_BYTES : bytes - padding - size;
+
+    if (at + size <= cursor->captured_bytes)
+        memcpy(addr->bytes + shared, header + at, size);
 }
 
 /* Options, routing (which SRv6 is), and the authentication header, which also follows IPv4. */
@@ -157,6 +186,8 @@ enum layer decode_extension(struct cursor *cursor, struct parsed *parsed)
     const uint32_t bytes =
         parsed->proto == IPPROTO_AH ? (header[1] + 2U) * 4 : (header[1] + 1U) * 8;
 
+    if (parsed->proto == IPPROTO_ROUTING)
+        find_final_destination(cursor, bytes, &parsed->addr[1]);
     parsed->proto = header[0];
     return cursor_take(cursor, bytes) ? layer_of_protocol(cursor, parsed) : LAYER_END;
 }

@@ -27,8 +27,13 @@ enum layer layer_of_link_type(uint32_t link_type, struct parsed *parsed)
     case LINK_TYPE_IPV6:
         return LAYER_RAW_IP;
     default:
-        return reject_non_ip(parsed, REASON_LINK_TYPE);
+        return reject_non_ip(parsed, REASON_LINK_TYPE + link_type);
     }
+}
+
+bool link_type_is_known(uint32_t link_type)
+{
+    return layer_of_link_type(link_type, &(struct parsed){0}) != LAYER_END;
 }
 
 enum layer decode_raw_ip(struct cursor *cursor, struct parsed *parsed)

@@ -8,7 +8,10 @@
 static decoder *const decoders[LAYER_COUNT] = {
     [LAYER_ETHERNET] = decode_ethernet,
     [LAYER_VLAN] = decode_vlan,
+    [LAYER_VN_TAG] = decode_vn_tag,
     [LAYER_FABRIC_TAG] = decode_fabric_tag,
+    [LAYER_FABRICPATH] = decode_fabricpath,
+    [LAYER_TIMESTAMP] = decode_timestamp,
     [LAYER_BACKBONE] = decode_backbone,
     [LAYER_MACSEC] = decode_macsec,
     [LAYER_LLC] = decode_llc,
@@ -25,10 +28,18 @@ static decoder *const decoders[LAYER_COUNT] = {
     [LAYER_EXTENSION] = decode_extension,
     [LAYER_IPV6_FRAGMENT] = decode_ipv6_fragment,
     [LAYER_GRE] = decode_gre,
+    [LAYER_GRE_METADATA] = decode_gre_metadata,
     [LAYER_ERSPAN] = decode_erspan,
     [LAYER_ETHERIP] = decode_etherip,
     [LAYER_VXLAN] = decode_vxlan,
     [LAYER_GENEVE] = decode_geneve,
+    [LAYER_MPLS_UDP] = decode_mpls_udp,
+    [LAYER_GTP] = decode_gtp,
+    [LAYER_L2TP] = decode_l2tp,
+    [LAYER_L2TP_SESSION] = decode_l2tp_session,
+    [LAYER_TZSP] = decode_tzsp,
+    [LAYER_IPSEC_UDP] = decode_ipsec_udp,
+    [LAYER_WIREGUARD] = decode_wireguard,
     [LAYER_TCP] = decode_tcp,
     [LAYER_UDP] = decode_udp,
     [LAYER_SCTP] = decode_sctp,
@@ -36,12 +47,13 @@ static decoder *const decoders[LAYER_COUNT] = {
     [LAYER_ICMPV6] = decode_icmpv6,
 };
 
-static void watch_ports(struct parser *parser, struct port_list *list,
-                        const struct port_list *given, struct port_list usual)
+static void assign_ports(struct parser *parser, enum layer layer, const struct port_list *given,
+                         struct port_list usual)
 {
-    *list = given && given->count ? *given : usual;
+    const struct port_list *list = given && given->count ? given : &usual;
+
     for (size_t i = 0; i < list->count; i++)
-        parser->suspect_ports[list->ports[i] & UINT8_MAX] = 1;
+        parser->udp_layers[list->ports[i]] = (uint8_t)layer;
 }
 
 void parser_init(struct parser *parser, const struct mirror_config *config)
@@ -52,13 +64,23 @@ void parser_init(struct parser *parser, const struct mirror_config *config)
 
 void parser_configure(struct parser *parser, const struct mirror_config *config)
 {
-    *parser = (struct parser){.fragments = parser->fragments};
-    parser->suspect_ports[PORT_IPSEC & UINT8_MAX] = 1;
+    static const struct {
+        uint16_t port;
+        uint8_t layer;
+    } fixed[] = {
+        {1701, LAYER_L2TP},     {2152, LAYER_GTP},   {4500, LAYER_IPSEC_UDP},  {4754, LAYER_GRE},
+        {6635, LAYER_MPLS_UDP}, {37008, LAYER_TZSP}, {51820, LAYER_WIREGUARD},
+    };
+
+    parser->delivery = config ? config->delivery : DELIVERY_DIRECT;
+    memset(parser->udp_layers, LAYER_END, sizeof parser->udp_layers);
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        parser->udp_layers[fixed[i].port] = fixed[i].layer;
     /* IANA's, that of the generic protocol extension, and Linux's. */
-    watch_ports(parser, &parser->vxlan_ports, config ? &config->vxlan_ports : NULL,
-                (struct port_list){{4789, 4790, 8472}, 3});
-    watch_ports(parser, &parser->geneve_ports, config ? &config->geneve_ports : NULL,
-                (struct port_list){{6081}, 1});
+    assign_ports(parser, LAYER_VXLAN, config ? &config->vxlan_ports : NULL,
+                 (struct port_list){{4789, 4790, 8472}, 3});
+    assign_ports(parser, LAYER_GENEVE, config ? &config->geneve_ports : NULL,
+                 (struct port_list){{6081}, 1});
 }
 
 void parser_destroy(struct parser *parser)
@@ -69,13 +91,13 @@ void parser_destroy(struct parser *parser)
 static enum layer begin(struct cursor *cursor, struct parser *parser, uint32_t link_type,
                         const struct packet *packet, struct parsed *parsed)
 {
-    cursor->at = packet->data;
+    cursor->frame = cursor->at = packet->data;
     cursor->captured_bytes = MIN_OF(packet->captured_bytes, packet->wire_bytes);
     cursor->wire_bytes = packet->wire_bytes;
     cursor->parser = parser;
     cursor->time_ns = packet->time_ns;
     cursor->tunnel = TUNNEL_NONE;
-    cursor->tunnel_id = cursor->first_fragment_count = 0;
+    cursor->tunnel_id = cursor->unsliced_bytes = cursor->first_fragment_count = 0;
     *parsed = (struct parsed){.verdict = VERDICT_FLOW, .vlan = VLAN_NONE};
     return layer_of_link_type(link_type, parsed);
 }
@@ -96,34 +118,51 @@ void parse_packet(struct parser *parser, uint32_t link_type, const struct packet
         fragments_remember(parser->fragments, &cursor.first_fragments[i], packet->time_ns, parsed);
 }
 
-bool parse_erspan(struct parser *parser, uint32_t link_type, const struct packet *packet,
-                  struct packet *mirrored)
+/* Switches that call their mirror GRE may well send ERSPAN's first type. */
+static bool delivers(enum mirror_delivery delivery, enum tunnel_kind tunnel)
+{
+    static const uint8_t tunnels[DELIVERY_COUNT] = {
+        [DELIVERY_ERSPAN] = TUNNEL_ERSPAN,
+        [DELIVERY_VXLAN] = TUNNEL_VXLAN,
+        [DELIVERY_GRE] = TUNNEL_GRE,
+        [DELIVERY_TZSP] = TUNNEL_TZSP,
+    };
+
+    return tunnel == tunnels[delivery] || (delivery == DELIVERY_GRE && tunnel == TUNNEL_ERSPAN);
+}
+
+bool parse_mirrored(struct parser *parser, uint32_t link_type, const struct packet *packet,
+                    struct packet *mirrored)
 {
     struct cursor cursor;
     struct parsed parsed;
     enum layer layer = begin(&cursor, parser, link_type, packet, &parsed);
 
     for (unsigned depth = 0; layer != LAYER_END && depth < PARSE_LAYERS_MAX; depth++) {
-        if (layer == LAYER_ETHERNET && cursor.tunnel == TUNNEL_ERSPAN) {
+        if (layer == LAYER_ETHERNET && delivers(parser->delivery, cursor.tunnel)) {
             *mirrored = (struct packet){cursor.at, packet->time_ns, cursor.captured_bytes,
-                                        cursor.wire_bytes};
+                                        MAX_OF(cursor.wire_bytes, cursor.unsliced_bytes)};
             return cursor.wire_bytes > 0;
         }
+
+        /* TZSP's port is the sender's choice, and its header is enough to know it by. */
+        const bool may_be_tzsp = layer == LAYER_UDP && parser->delivery == DELIVERY_TZSP &&
+                                 cursor.captured_bytes >= UDP_BYTES;
+
         layer = decoders[layer](&cursor, &parsed);
+        layer = may_be_tzsp ? LAYER_TZSP : layer;
     }
     return false;
 }
 
-uint32_t parse_stated_bytes(struct parser *parser, const struct packet *frame)
+uint32_t parse_stated_bytes(struct parser *parser, uint32_t link_type, const struct packet *frame)
 {
     struct cursor cursor;
     struct parsed parsed;
-    enum layer layer = begin(&cursor, parser, LINK_TYPE_ETHERNET, frame, &parsed);
+    enum layer layer = begin(&cursor, parser, link_type, frame, &parsed);
 
-    for (unsigned depth = 0; layer != LAYER_END && depth < PARSE_LAYERS_MAX; depth++) {
+    for (unsigned depth = 0; layer != LAYER_END && !parsed.ip_header && depth < PARSE_LAYERS_MAX;
+         depth++)
         layer = decoders[layer](&cursor, &parsed);
-        if (parsed.ip_header)
-            return (uint32_t)(parsed.ip_header - frame->data) + ip_stated_bytes(parsed.ip_header);
-    }
-    return 0;
+    return parsed.stated_bytes;
 }

@@ -13,8 +13,7 @@ enum verdict { VERDICT_FLOW, VERDICT_NON_IP, VERDICT_MALFORMED };
 /* Why a frame is in no flow. A value below REASON_FIRST is an EtherType that we do not decode. */
 enum reason {
     REASON_FIRST = 0x10000,
-    REASON_LINK_TYPE = REASON_FIRST,
-    REASON_LLC,
+    REASON_LLC = REASON_FIRST,
     REASON_TOO_DEEP,
     REASON_SHORT_ETHERNET,
     REASON_SHORT_VLAN,
@@ -35,7 +34,7 @@ enum reason {
     REASON_PPP_OTHER,
     REASON_SLARP,
     REASON_OTHER_FAMILY,
-    REASON_END,
+    REASON_LINK_TYPE = 0x20000, /* plus one that we do not decode */
 };
 
 /* What a packet says about its sender's role. */
@@ -45,7 +44,7 @@ enum greeting {
     GREETING_ANSWER = 1 << 1,  /* a SYN-ACK, an INIT ACK or an echo reply */
 };
 
-enum { PARSE_LAYERS_MAX = 32, REASON_TEXT_SIZE = 24 };
+enum { PARSE_LAYERS_MAX = 32, REASON_TEXT_SIZE = 64 };
 
 /* Pairs are source, then destination. */
 struct parsed {
@@ -58,7 +57,8 @@ struct parsed {
     uint8_t tcp_flags;
     uint8_t greeting; /* enum greeting */
     bool encrypted;
-    uint32_t ip_bytes; /* never more than the frame's length */
+    uint32_t ip_bytes;     /* never more than the frame's length */
+    uint32_t stated_bytes; /* the frame's length by its outermost IP header, or 0 without one */
 
     uint16_t vlan;  /* the outermost, or VLAN_NONE */
     uint8_t tunnel; /* enum tunnel_kind; without one, its id and ends are zero */
@@ -73,8 +73,8 @@ struct parsed {
 
 /* A link's tunnel ports and recent fragments. It belongs to one thread. */
 struct parser {
-    uint8_t suspect_ports[UINT8_MAX + 1]; /* by a UDP port's low byte: 1 if it may be a tunnel's */
-    struct port_list vxlan_ports, geneve_ports;
+    uint8_t udp_layers[UINT16_MAX + 1]; /* by port: the enum layer of its tunnel, or 0 */
+    enum mirror_delivery delivery;
     struct fragments *fragments;
 };
 
@@ -86,12 +86,17 @@ void parser_destroy(struct parser *parser);
 void parse_packet(struct parser *parser, uint32_t link_type, const struct packet *packet,
                   struct parsed *parsed);
 
-/* Finds the Ethernet frame in an ERSPAN packet, or as much of it as a first fragment holds. */
-bool parse_erspan(struct parser *parser, uint32_t link_type, const struct packet *packet,
-                  struct packet *mirrored);
+/* Finds the Ethernet frame in a remote mirror's packet, or as much as a first fragment holds. */
+bool parse_mirrored(struct parser *parser, uint32_t link_type, const struct packet *packet,
+                    struct packet *mirrored);
 
-/* An Ethernet frame's length by its outermost IP header, or 0 without one. */
-uint32_t parse_stated_bytes(struct parser *parser, const struct packet *frame);
+/* The size of a timestamp header among an Ethernet frame's tags, or 0; and where it starts. */
+uint32_t parse_find_timestamp(const struct packet *frame, uint32_t *offset);
+
+bool link_type_is_known(uint32_t link_type);
+
+/* As parsed.stated_bytes. */
+uint32_t parse_stated_bytes(struct parser *parser, uint32_t link_type, const struct packet *frame);
 
 /* A tally's label: "ARP", "EtherType 0x88b5", "short IPv4 header". */
 const char *reason_label(uint32_t reason, char text[REASON_TEXT_SIZE]);

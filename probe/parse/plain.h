@@ -19,13 +19,6 @@ struct plain {
     uint8_t tcp_flags;
 };
 
-ALWAYS_INLINE bool plain_may_be_tunnel(const struct parser *parser, const uint8_t *ports)
-{
-    return load_be16(ports) == PORT_IPSEC || load_be16(ports + 2) == PORT_IPSEC ||
-           port_list_has(&parser->vxlan_ports, load_be16(ports + 2)) ||
-           port_list_has(&parser->geneve_ports, load_be16(ports + 2));
-}
-
 /* TCP and UDP take one path, since their order on a link cannot be predicted. */
 ALWAYS_INLINE bool plain_transport(const struct parser *parser, const struct packet *packet,
                                    uint32_t ip_at, uint32_t ip_header, struct plain *plain)
@@ -47,11 +40,12 @@ ALWAYS_INLINE bool plain_transport(const struct parser *parser, const struct pac
     plain->tcp_flags =
         plain->ports[transports[plain->proto].flags_at] & transports[plain->proto].flags_mask;
 
-    const uint8_t suspect =
-        parser->suspect_ports[plain->ports[1]] | parser->suspect_ports[plain->ports[3]];
-
-    return !UNLIKELY(suspect & transports[plain->proto].has_tunnels) ||
-           !plain_may_be_tunnel(parser, plain->ports);
+    if (!transports[plain->proto].has_tunnels)
+        return true;
+    return !parser->udp_layers[load_be16(plain->ports)] &&
+           !parser->udp_layers[load_be16(plain->ports + 2)] &&
+           (ip_at + ip_header + UDP_BYTES + 4 > packet->captured_bytes ||
+            !has_wireguard_type(plain->ports + UDP_BYTES));
 }
 
 ALWAYS_INLINE enum plain_kind plain_ip(const struct parser *parser, const struct packet *packet,

@@ -1,4 +1,5 @@
 /* The labels of frames that are in no flow. They are stored in batches and shown in the ledger. */
+#include <pcap/pcap.h>
 #include <stdio.h>
 
 #include "common/memory.h"
@@ -20,7 +21,6 @@ static const struct {
     {0x88f7, "PTP"},
     {0x8902, "CFM"},
     {0x9000, "Ethernet loopback"},
-    {REASON_LINK_TYPE, "unknown link type"},
     {REASON_LLC, "LLC"},
     {REASON_TOO_DEEP, "too many nested headers"},
     {REASON_SHORT_ETHERNET, "short Ethernet header"},
@@ -49,6 +49,14 @@ const char *reason_label(uint32_t reason, char text[REASON_TEXT_SIZE])
     for (size_t i = 0; i < COUNT_OF(labels); i++)
         if (labels[i].reason == reason)
             return labels[i].label;
-    snprintf(text, REASON_TEXT_SIZE, "EtherType 0x%04x", reason);
+    if (reason < REASON_LINK_TYPE) {
+        snprintf(text, REASON_TEXT_SIZE, "EtherType 0x%04x", reason);
+        return text;
+    }
+
+    const int link_type = (int)(reason - REASON_LINK_TYPE);
+    const char *name = pcap_datalink_val_to_name(link_type);
+
+    snprintf(text, REASON_TEXT_SIZE, "link type %d (%s)", link_type, name ?: "unnamed");
     return text;
 }

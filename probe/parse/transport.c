@@ -35,12 +35,11 @@ enum layer decode_tcp(struct cursor *cursor, struct parsed *parsed)
     return LAYER_END;
 }
 
-/* Beside ESP, the port carries IKE, which starts with four zero bytes, and one-byte keepalives. */
-static bool is_esp(const struct cursor *cursor)
+/* Behind NAT, these answer from their port to any other. */
+static bool goes_by_either_port(enum layer layer)
 {
-    enum { ESP_BYTES = 8 };
-
-    return cursor->wire_bytes >= ESP_BYTES && (cursor->captured_bytes < 4 || load32(cursor->at));
+    return layer == LAYER_IPSEC_UDP || layer == LAYER_WIREGUARD || layer == LAYER_L2TP ||
+           layer == LAYER_GTP;
 }
 
 enum layer decode_udp(struct cursor *cursor, struct parsed *parsed)
@@ -50,12 +49,16 @@ enum layer decode_udp(struct cursor *cursor, struct parsed *parsed)
     read_ports(cursor, parsed);
     if (!cursor_take(cursor, UDP_BYTES))
         return LAYER_END;
-    if (port_list_has(&cursor->parser->vxlan_ports, parsed->port[1]))
-        return LAYER_VXLAN;
-    if (port_list_has(&cursor->parser->geneve_ports, parsed->port[1]))
-        return LAYER_GENEVE;
-    if (parsed->port[0] == PORT_IPSEC || parsed->port[1] == PORT_IPSEC)
-        parsed->encrypted = is_esp(cursor);
+
+    const enum layer from = cursor->parser->udp_layers[parsed->port[0]];
+    const enum layer to = cursor->parser->udp_layers[parsed->port[1]];
+
+    /* The port that NAT gave a tunnel's other end may happen to be WireGuard's. */
+    if (to != LAYER_END && (to != LAYER_WIREGUARD || !goes_by_either_port(from)))
+        return to;
+    if (goes_by_either_port(from))
+        return from;
+    parsed->encrypted = !addr_is_multicast(&parsed->addr[1]) && looks_like_wireguard(cursor);
     return LAYER_END;
 }
 

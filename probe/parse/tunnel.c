@@ -1,4 +1,4 @@
-/* Tunnels with a header of their own. One that cannot be read leaves the frame in its own flow. */
+/* Tunnels that follow an IP header. One that cannot be read leaves the frame in its own flow. */
 #include "probe/parse/decode.h"
 
 enum {
@@ -14,15 +14,6 @@ enum {
     TYPE_WCCP = 0x883e,
     TYPE_ERSPAN = 0x88be,
 };
-
-static enum layer layer_of_tunnel_type(uint16_t type, struct parsed *parsed)
-{
-    const enum layer next =
-        type == TYPE_BRIDGED ? LAYER_ETHERNET : layer_of_ethertype(type, parsed);
-
-    /* Here a small type is no length. */
-    return next == LAYER_LLC ? LAYER_END : next;
-}
 
 /* RFC 1701's list of source routes ends with an empty entry. */
 static bool skip_gre_routes(struct cursor *cursor)
@@ -42,6 +33,8 @@ static enum layer layer_of_gre_type(struct cursor *cursor, struct parsed *parsed
         cursor->tunnel = TUNNEL_ERSPAN;
         /* Type I has neither a sequence number nor a header. */
         return type == TYPE_ERSPAN && !(flags & GRE_SEQUENCE) ? LAYER_ETHERNET : LAYER_ERSPAN;
+    case TYPE_CISCO_METADATA:
+        return LAYER_GRE_METADATA;
     case TYPE_PPP:
         return LAYER_PPP;
     case TYPE_WCCP:
@@ -74,6 +67,14 @@ enum layer decode_gre(struct cursor *cursor, struct parsed *parsed)
     return layer_of_gre_type(cursor, parsed, flags, load_be16(header + 2));
 }
 
+/* Unlike in Ethernet, Cisco's metadata here starts with the type of what follows. */
+enum layer decode_gre_metadata(struct cursor *cursor, struct parsed *parsed)
+{
+    const uint8_t *header = cursor_take(cursor, 8);
+
+    return header ? layer_of_tunnel_type(load_be16(header), parsed) : LAYER_END;
+}
+
 /* Types II and III, whose headers call them versions 1 and 2. */
 enum layer decode_erspan(struct cursor *cursor, struct parsed *parsed)
 {
@@ -103,30 +104,49 @@ enum layer decode_etherip(struct cursor *cursor, struct parsed *parsed)
     return cursor_take(cursor, 2) ? LAYER_ETHERNET : LAYER_END;
 }
 
-/* With the generic protocol extension, the header names what follows. */
-enum layer decode_vxlan(struct cursor *cursor, struct parsed *parsed)
+/* Whether an IP header here is of the packet that ends with the tunnel's. */
+static bool ends_as_ip(const struct cursor *cursor, uint32_t at)
 {
-    enum { NAMES_PROTOCOL = 0x04 };
-    static const uint8_t layers[UINT8_MAX + 1] = {
-        [1] = LAYER_IPV4, [2] = LAYER_IPV6, [3] = LAYER_ETHERNET, [5] = LAYER_MPLS};
-    const uint8_t *header = cursor_take(cursor, 8);
-
-    (void)parsed;
-    if (!header)
-        return LAYER_END;
-    cursor->tunnel = TUNNEL_VXLAN;
-    cursor->tunnel_id = load_be32(header + 4) >> 8;
-    return header[0] & NAMES_PROTOCOL ? layers[header[3]] : LAYER_ETHERNET;
+    return cursor->captured_bytes >= at + IPV4_BYTES &&
+           (cursor->at[at] == 0x45 || cursor->at[at] >> 4 == 6) &&
+           at + ip_stated_bytes(cursor->at + at) == cursor->wire_bytes;
 }
 
-enum layer decode_geneve(struct cursor *cursor, struct parsed *parsed)
+static enum layer guess_l2tp_payload(const struct cursor *cursor, uint32_t at)
 {
-    enum { VERSION_MASK = 0xc0 };
-    const uint8_t *header = cursor_take(cursor, 8);
-
-    if (!header || header[0] & VERSION_MASK || !cursor_take(cursor, header[0] * 4U))
+    if (ends_as_ip(cursor, at))
+        return LAYER_RAW_IP;
+    if (cursor->captured_bytes <= at + ETHERNET_BYTES)
         return LAYER_END;
-    cursor->tunnel = TUNNEL_GENEVE;
-    cursor->tunnel_id = load_be32(header + 4) >> 8;
-    return layer_of_tunnel_type(load_be16(header + 2), parsed);
+
+    const uint16_t type = load_be16(cursor->at + at + ETHERNET_BYTES - 2);
+    const unsigned version = cursor->at[at + ETHERNET_BYTES] >> 4;
+
+    if ((type == TYPE_IPV4 && version == 4) || (type == TYPE_IPV6 && version == 6) ||
+        type == TYPE_VLAN || type == TYPE_SERVICE_VLAN || type == TYPE_MPLS)
+        return LAYER_ETHERNET;
+    return LAYER_END;
+}
+
+/*
+ * L2TPv3, from its session id on; control messages have none. Only the two ends know whether a
+ * cookie and a sublayer follow, and what they carry. PPP and HDLC pass as four more bytes before
+ * IP.
+ */
+enum layer decode_l2tp_session(struct cursor *cursor, struct parsed *parsed)
+{
+    enum { SESSION_BYTES = 4, OPTIONAL_BYTES_MAX = 8 + 4 + 4 };
+
+    (void)parsed;
+    if (cursor->captured_bytes < SESSION_BYTES || !load32(cursor->at))
+        return LAYER_END;
+    for (uint32_t at = SESSION_BYTES; at <= SESSION_BYTES + OPTIONAL_BYTES_MAX; at += 4) {
+        const enum layer next = guess_l2tp_payload(cursor, at);
+
+        if (next != LAYER_END) {
+            cursor_skip(cursor, at);
+            return enter_tunnel(cursor, TUNNEL_L2TP, 0, next);
+        }
+    }
+    return LAYER_END;
 }

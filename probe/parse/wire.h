@@ -9,6 +9,7 @@
 enum {
     ETHERNET_BYTES = 14,
     VLAN_BYTES = 4,
+    FABRICPATH_BYTES = 16, /* before the frame that it carries */
     IPV4_BYTES = 20,
     IPV6_BYTES = 40,
     TCP_BYTES = 20,
@@ -18,12 +19,14 @@ enum {
     TYPE_BRIDGED = 0x6558, /* an Ethernet frame */
     TYPE_VLAN = 0x8100,
     TYPE_IPV6 = 0x86dd,
+    TYPE_MPLS = 0x8847,
     TYPE_SERVICE_VLAN = 0x88a8,
+    TYPE_FABRICPATH = 0x8903,
+    TYPE_CISCO_METADATA = 0x8909,
     TYPE_OLD_QINQ = 0x9100,
 
     PPP_IPV4 = 0x0021,
     PPP_IPV6 = 0x0057,
-    PORT_IPSEC = 4500,
 
     VLAN_ID_MASK = 0x0fff,
     IPV4_OFFSET_MASK = 0x1fff,
@@ -38,6 +41,12 @@ enum {
 static inline uint32_t ip_stated_bytes(const uint8_t *header)
 {
     return header[0] >> 4 == 6 ? IPV6_BYTES + load_be16(header + 4) : load_be16(header + 2);
+}
+
+/* Its messages start with a type from 1 to 4 and three zero bytes. */
+static inline bool has_wireguard_type(const uint8_t *message)
+{
+    return le32toh(load32(message)) - 1 < 4;
 }
 
 /* A table, because a branch on SYN is one that the processor often gets wrong. */

@@ -5,7 +5,7 @@ import subprocess
 from collections import Counter
 
 import pytest
-from support.packets import EPOCH, Layer, arp, ethernet, ip, ipv4, ipv6, tcp, udp, write_pcap
+from support.packets import EPOCH, Layer, addresses, arp, ethernet, ip, ipv4, ipv6, tcp, udp, write_pcap
 from support.programs import bytes_by, decode, run
 
 A, B, TUPLE = "10.1.0.1", "10.2.0.1", "src,dst,proto,sport,dport"
@@ -30,6 +30,10 @@ def bare(packet):
     return Layer(4 if packet.number == 0x0800 else 41, packet)
 
 
+def ppp(packet):
+    return h("0021" if packet.number == 0x0800 else "0057") + packet
+
+
 def erspan(frame, **fields):
     return v4(Layer(47, h("100088be 00000001 10000001 00000000") + frame), **fields)
 
@@ -45,6 +49,25 @@ TUNNELS = {
     "erspan-3": lambda p: v4(Layer(47, h("100022eb 00000001 20000001 00000000 00000001") + bytes(8) + ethernet(p))),
     "vxlan": lambda p: v4(udp(50000, 4789, h("08000000 00000700") + ethernet(p))),
     "geneve": lambda p: v6(udp(50000, 6081, h("01006558 00000700 00000000") + ethernet(p))),
+    "metadata-in-gre": lambda p: v4(Layer(47, h("00008909") + typed(p)[:2] + h("010100010007") + p)),
+    "gre-in-udp": lambda p: v4(udp(50000, 4754, h("0000") + typed(p))),
+    "mpls-in-udp": lambda p: v6(udp(50000, 6635, h("00011140") + p)),
+    "gtp-u": lambda p: v4(udp(2152, 2152, h("30ff0000 00000007") + p)),
+    "gtp-u-extension": lambda p: v6(udp(2152, 2152, h("34ff0000 00000007 00000085 01000100") + p)),
+    "l2tp-2": lambda p: v4(udp(1701, 50000, h("4802 0000 00010002 00010001 ff03") + ppp(p))),
+    "l2tp-3": lambda p: v4(Layer(115, h("00000007 11223344") + ethernet(p))),
+    "l2tp-3-in-udp": lambda p: v6(udp(1701, 1701, h("00030000 00000007") + ethernet(p))),
+    "tzsp": lambda p: v4(udp(50000, 37008, h("01000001 0a0100 00 01") + ethernet(p))),
+}
+DELIVERIES = {
+    "erspan": erspan,
+    "vxlan": lambda f: v6(udp(50000, 4789, h("08000000 00000700") + f)),
+    "gre": lambda f: v4(Layer(47, h("20006558 00000007") + f)),
+    "tzsp": lambda f: v4(udp(50000, 9999, h("01000001 01") + f)),
+}
+TIMESTAMPS = {
+    "arista-64": h("d28b 0001 0010") + bytes(8), "arista-48": h("d28b 0001 0120") + bytes(6),
+    "cisco": h("8988") + bytes(6),
 }
 FRAMINGS = {
     "vlan": lambda p: ethernet(p, vlans=[7]),
@@ -56,6 +79,7 @@ FRAMINGS = {
                                 0x8864),
     "snap": lambda p: ethernet(h("aaaa03000000") + typed(p), 100),
     "signed-macsec": lambda p: ethernet(bytes(6) + typed(p) + bytes(16), 0x88E5),
+    "fabricpath": lambda p: ethernet(h("0040") + ethernet(p, vlans=[7]), 0x8903),
     "padding": lambda p: ethernet(p) + bytes(9),
 }
 CASES = {
@@ -136,15 +160,54 @@ def test_tunnel_ports_can_be_set(link):
     assert bytes_by(TUPLE, *link([frame], "vxlan_ports = 9999")) == {FLOW: len(frame)}
 
 
-def test_erspan_delivery_counts_the_mirrored_frame_even_if_truncated(link):
-    frame = ethernet(INNER)
-    arrived = [ethernet(erspan(frame)), ethernet(erspan(frame[:60])), arp()]
-    assert ledger(*link(arrived, "mirror = erspan"))["bytes"] == 2 * len(frame)
-    assert "not-erspan" in codes(*link(segments(30), "mirror = erspan"))
+@pytest.mark.parametrize("delivery", DELIVERIES)
+def test_a_remote_mirror_counts_the_mirrored_frame_even_if_truncated(link, delivery):
+    frame, wrap = ethernet(INNER), DELIVERIES[delivery]
+    arrived = [ethernet(wrap(frame)), ethernet(wrap(frame[:60])), arp()]
+    assert bytes_by(TUPLE, *link(arrived, f"mirror = {delivery}")) == {FLOW: 2 * len(frame)}
+    assert "not-erspan" in codes(*link(segments(30), f"mirror = {delivery}"))
 
 
-def test_fcs_is_not_counted(link):
+@pytest.mark.parametrize("delivery", ["direct", "erspan"])
+@pytest.mark.parametrize("stamp", TIMESTAMPS)
+def test_a_timestamp_header_never_crossed_the_link(link, stamp, delivery):
+    frames = [ethernet(INNER), ethernet(INNER, vlans=[7]), ethernet(INNER, vlans=[7])]
+    stamped = [frame[:at] + TIMESTAMPS[stamp] + frame[at:] for frame, at in zip(frames, (12, 12, 16))]
+    arrived = stamped if delivery == "direct" else [ethernet(erspan(frame)) for frame in stamped]
+    assert bytes_by(TUPLE, *link(arrived, f"mirror = {delivery}")) == {FLOW: sum(map(len, frames))}
+
+
+def test_sliced_frames_are_warned_of_or_restored(link):
+    frames = [wrap(ip(*ends, tcp(port, 80, bytes(1000)))) for ends in [(A, B), ("fd00::1", "fd01::1")]
+              for port, wrap in enumerate([ethernet, FRAMINGS["qinq"], FRAMINGS["mpls"]])]
+    sliced = [frame[:96] for frame in frames]
+    answer = decode(*link(sliced))
+    assert not answer["complete"] and "frames_are_sliced = yes" in answer["warnings"][0]["message"]
+    assert codes(*link(frames, snaplen=96)) == []
+    assert codes(*link(sliced, "frames_are_sliced = yes")) == []
+    with_trailers = [frame + bytes(12) for frame in sliced + [arp()]]
+    assert ledger(*link(with_trailers, "frames_are_sliced = yes\ntrailer_bytes = 12"))["bytes"] == \
+        sum(map(len, frames)) + 60
+
+
+@pytest.mark.parametrize("segments_left, destination", [(1, "fd00:2::1"), (0, "fd00:9::1")])
+def test_an_inserted_routing_header_names_the_destination(link, segments_left, destination):
+    route = bytes([17, 4, 4, segments_left, 1, 0, 0, 0]) + addresses("fd00:2::1", "fd00:9::1")
+    frame = ethernet(ipv6("fd00:1::1", "fd00:9::1", Layer(43, route + udp(1, 2))))
+    assert bytes_by("dst,dport", *link([frame])) == {(destination, 2): len(frame)}
+
+
+def test_wireguard_is_encrypted_on_any_port(link):
+    data, greeting = h("04000000 01020304 09") + bytes(39), h("01000000 01020304") + bytes(140)
+    hidden = [ethernet(wrap(udp(*ports, message))) for wrap in (v4, v6) for message in (data, greeting)
+              for ports in [(51820, 9), (9, 51820), (7, 8)]]
+    others = [ethernet(v4(udp(51820, 53, b"q" * 48))), ethernet(v4(udp(5, 6, data + b"x")))]
+    assert ledger(*link(hidden + others))["reasons"]["encrypted"] == sum(map(len, hidden))
+
+
+def test_fcs_and_trailer_are_not_counted(link):
     assert ledger(*link([arp() + bytes(4)], "frames_have_fcs = yes"))["bytes"] == 60
+    assert ledger(*link([arp() + bytes(16)], "frames_have_fcs = yes\ntrailer_bytes = 12"))["bytes"] == 60
 
 
 @pytest.mark.parametrize("change", [{}, {"ttl": 63, "vlans": [9], "src": "02:00:00:00:00:09"}])

@@ -40,6 +40,10 @@ const struct config *fuzz_network(void)
         "[link quirky]\nsite = chi\nduplicates = drop\nframes_have_fcs = yes\n"
         "router_mac = 02:00:00:00:00:02\n"
         "[link remote]\nsite = chi\nmirror = erspan\nduplicates = drop\n"
+        "[link broker]\nsite = chi\nframes_are_sliced = yes\ntrailer_bytes = 12\n"
+        "[link cloud]\nsite = chi\nmirror = vxlan\n"
+        "[link tunnel]\nsite = chi\nmirror = gre\n"
+        "[link sniffer]\nsite = chi\nmirror = tzsp\n"
         "[service replicator]\nusers = svc-replica\n"
         "[team research]\nusers = quant1\n";
     static struct config *config;

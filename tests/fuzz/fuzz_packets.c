@@ -98,6 +98,12 @@ static struct volume meter_frames(struct meter *meter, uint32_t link_type, const
     return sent;
 }
 
+/* Arista's and Cisco's headers are taken off without a setting. */
+static bool may_have_timestamps(const uint8_t *data, size_t size)
+{
+    return memmem(data, size, "\xd2\x8b", 2) || memmem(data, size, "\x89\x88", 2);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < INPUT_HEAD_BYTES)
@@ -130,7 +136,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(sums.rows.packets == sums.stated.packets && sums.rows.bytes == sums.stated.bytes);
     REQUIRE(sums.stated.packets + sums.stray_frames == sent.packets);
     REQUIRE(sums.stated.bytes == sent.bytes || link->mirror.frames_have_fcs ||
-            link->mirror.over_erspan);
+            link->mirror.frames_are_sliced || link->mirror.delivery ||
+            (sums.stated.bytes < sent.bytes && may_have_timestamps(data, size)));
     batch_reader_free(sums.reader);
     names_free(names);
     return 0;

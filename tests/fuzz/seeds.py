@@ -28,17 +28,28 @@ def frames():
         Layer(47, hexed("1000 88be 00000001 1001000100000000") + inner),
         Layer(47, hexed("1000 22eb 00000001 200100010000000000000000") + inner),
         udp(1, 4789, hexed("0800000000000700") + inner), udp(1, 6081, hexed("0000655800000700") + inner),
+        Layer(47, hexed("0000 8909 0800 010100010007") + v4), Layer(47, hexed("0000 6558") + inner),
+        udp(1, 6635, hexed("00001140") + v4), udp(1, 4754, hexed("0000 0800") + v4),
+        udp(2152, 2152, hexed("34ff0030 00000007 00000085 01000100") + v4),
+        udp(1701, 1701, hexed("4a02 0038 00010002 00010001 0000 ff030021") + v4),
+        udp(1701, 1701, hexed("00030000 00000007") + inner), Layer(115, hexed("00000007 00000000") + inner),
+        udp(1, 37008, hexed("01000001 00 29020036 01") + inner),
+        udp(1, 51820, hexed("04000000 00000007") + bytes(24)), udp(1, 2, hexed("03000000 00000007") + bytes(56)),
     ):
         yield 1, ethernet(ip(NY, CHI, payload))
     for payload in (
         icmpv6(), Layer(0, hexed("1100010400000000") + udp(1, 2)), Layer(44, hexed("1100000100000007") + udp(1, 2)),
         Layer(43, hexed("0402040000000000") + bytes(16) + v4),
+        Layer(43, hexed("1102040100000000") + bytes(16) + udp(1, 2)),
+        Layer(43, hexed("11010301 88000000") + bytes(8) + udp(1, 2)),
     ):
         yield 1, ethernet(ip(NY6, CHI6, payload))
     for frame in (
         inner, ethernet(v6, vlans=[7, 8]), arp(), ethernet(ip(NY, CHI, udp(1, 2), fragment=0x2000)),
         ethernet(hexed("00001140") + v4, 0x8847), ethernet(hexed("00001140 00000000") + inner, 0x8847),
         ethernet(hexed("11000001002a0021") + v4, 0x8864), ethernet(hexed("aaaa030000000800") + v4, 48),
+        ethernet(hexed("0001 0010") + bytes(8) + inner[12:], 0xD28B), ethernet(bytes(6) + inner[12:], 0x8988),
+        ethernet(hexed("0040") + inner, 0x8903), ethernet(ip(CHI, "239.1.1.1", udp(1, 2)), dst="01:00:5e:01:01:01"),
     ):
         yield 1, frame
     for link_type, head in (
@@ -51,7 +62,8 @@ def frames():
 
 def packets():
     for number, (link_type, frame) in enumerate(frames()):
-        yield struct.pack("!HB", link_type, number) + (struct.pack("!HHb", len(frame), 0, 1) + frame) * 2
+        for link in {number, *(range(8) if frame[23:24] in (b"\x11", b"\x2f") else ())}:  # tunnels may be mirrors
+            yield struct.pack("!HB", link_type, link) + (struct.pack("!HHb", len(frame), 0, 1) + frame) * 2
 
 
 def captures():

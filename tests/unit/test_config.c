@@ -92,8 +92,10 @@ TEST(every_key_keeps_its_meaning)
     assert_int_equal(link->speed_bps, 100000000000);
     assert_int_equal(link->line_overhead_bytes, 38);
     assert_false(link->switch_counts_fcs);
-    assert_true(link->mirror.over_erspan);
+    assert_int_equal(link->mirror.delivery, DELIVERY_ERSPAN);
     assert_true(link->mirror.frames_have_fcs);
+    assert_true(link->mirror.frames_are_sliced);
+    assert_int_equal(link->mirror.trailer_bytes, 12);
     assert_true(link->mirror.drops_duplicates);
     assert_int_equal(link->mirror.router_macs.count, 2);
     assert_memory_equal(link->mirror.router_macs.macs[1], "\x00\x1c\x73\xaa\xbb\x02", MAC_BYTES);
