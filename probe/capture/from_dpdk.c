@@ -37,12 +37,14 @@ static void ready(void *context, const char *ports)
 static void watch(void *context, const struct dpdk_drops *drops)
 {
     struct source *source = context;
-    const struct loss loss = {
+    struct loss loss = {
         .nic_frames = drops->nic_frames,
         .mbuf_frames = drops->mbuf_frames,
         .kernel_frames = drops->kernel_frames,
     };
 
+    for (size_t i = 0; i < source->netdev_count; i++)
+        loss.nic_frames += netdev_take_oversize(&source->netdevs[i]);
     metering_watch(&source->metering, &loss);
     for (size_t i = 0; i < source->netdev_count && !daemon_stopping(); i++) {
         if (netdev_watch(&source->netdevs[i], &source->err) < 0) {

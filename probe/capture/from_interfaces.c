@@ -170,6 +170,7 @@ static void report_drops(struct source *source)
         struct interface *interface = &source->interfaces[i];
         struct pcap_stat stats;
 
+        loss.nic_frames += netdev_take_oversize(&interface->netdev);
         if (pcap_stats(interface->pcap, &stats) < 0)
             continue;
         loss.kernel_frames += stats.ps_drop - interface->reported.ps_drop;

@@ -1,15 +1,16 @@
 #include "probe/capture/netdev.h"
 
-#include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/filter.h>
 #include <linux/if_packet.h>
 #include <linux/sockios.h>
-#include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "common/interface.h"
 #include "common/log.h"
 #include "common/memory.h"
 
@@ -34,29 +35,53 @@ static uint32_t offload_of(const struct netdev *netdev, uint32_t command)
     return ask(netdev, SIOCETHTOOL, &request) == 0 ? value.data : 0;
 }
 
-/* Any but the link-local one that every interface gives itself. */
-static bool is_routable(const struct sockaddr *address)
-{
-    if (!address || address->sa_family != AF_INET6)
-        return address && address->sa_family == AF_INET;
-    return !IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)address)->sin6_addr);
-}
-
 /* An interface with an address carries this machine's traffic; a mirror port has none. */
 static bool carries_own_traffic(const struct netdev *netdev)
 {
     const int flags = flags_of(netdev);
-    struct ifaddrs *all;
-    bool found = false;
 
     if (flags & IFF_LOOPBACK) /* it shows each frame twice */
         return false;
-    if (flags & (IFF_SLAVE | IFF_POINTOPOINT) || getifaddrs(&all) < 0)
-        return true;
-    for (const struct ifaddrs *one = all; one; one = one->ifa_next)
-        found |= is_routable(one->ifa_addr) && if_nametoindex(one->ifa_name) == netdev->index;
-    freeifaddrs(all);
-    return found;
+    return flags & (IFF_SLAVE | IFF_POINTOPOINT) || interface_has_address(netdev->name);
+}
+
+int netdev_small_mtu(const struct netdev *netdev)
+{
+    enum { JUMBO_MTU = 9000 };
+    struct ifreq request = {0};
+
+    if (ask(netdev, SIOCGIFMTU, &request) < 0 || request.ifr_mtu >= JUMBO_MTU ||
+        carries_own_traffic(netdev))
+        return 0;
+    return request.ifr_mtu;
+}
+
+/* Where NICs count frames over the MTU. libpcap's ps_ifdrop leaves it out. */
+static uint64_t read_length_errors(const struct netdev *netdev)
+{
+    char path[64], text[32];
+    uint64_t count = netdev->length_errors;
+
+    snprintf(path, sizeof path, "/sys/class/net/%s/statistics/rx_length_errors", netdev->name);
+
+    FILE *file = fopen(path, "re");
+
+    if (file && fgets(text, sizeof text, file))
+        count = strtoull(text, NULL, 10);
+    if (file)
+        fclose(file);
+    return count;
+}
+
+uint64_t netdev_take_oversize(struct netdev *netdev)
+{
+    const uint64_t before = netdev->length_errors;
+
+    netdev->length_errors = read_length_errors(netdev);
+    if (netdev->length_errors <= before) /* a driver may reset it */
+        return 0;
+    log_warning("%s: the NIC drops frames for their length; raise its MTU", netdev->name);
+    return netdev->length_errors - before;
 }
 
 /* A filter, because PACKET_IGNORE_OUTGOING has no effect in a fanout group. */
@@ -91,6 +116,7 @@ int netdev_adopt(struct netdev *netdev, int fd, enum outgoing outgoing, uint32_t
         !if_indextoname((unsigned)address.sll_ifindex, netdev->name))
         return error_set(err, "cannot find the interface of a capture socket: %m");
     netdev->index = (unsigned)address.sll_ifindex;
+    netdev->length_errors = read_length_errors(netdev);
     netdev->counts_outgoing =
         outgoing == OUTGOING_AUTO ? carries_own_traffic(netdev) : outgoing == OUTGOING_COUNT;
 
@@ -106,11 +132,16 @@ void netdev_announce(const struct netdev *netdev)
     const bool lro = offload_of(netdev, ETHTOOL_GFLAGS) & ETH_FLAG_LRO;
     const bool tso = netdev->counts_outgoing &&
                      (offload_of(netdev, ETHTOOL_GTSO) || offload_of(netdev, ETHTOOL_GGSO));
+    const int small_mtu = netdev_small_mtu(netdev);
 
     log_info("%s: counting %s", netdev->name,
              netdev->counts_outgoing
                  ? "frames received and sent"
                  : "received frames, as on a mirror port; --outgoing count adds those sent");
+    if (small_mtu)
+        log_warning("%s: with an MTU of %d the NIC drops a mirror's longer frames; run: ip link "
+                    "set %s mtu 9000",
+                    netdev->name, small_mtu, netdev->name);
     if (gro || lro || tso)
         log_warning("%s: offloads merge frames, so frames and header bytes will be too few; run: "
                     "ethtool -K %s%s%s%s",

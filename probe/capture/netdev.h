@@ -15,6 +15,7 @@ struct netdev {
     unsigned index;
     char name[IF_NAMESIZE];
     bool counts_outgoing, up;
+    uint64_t length_errors; /* the NIC's count, when it was last read */
 };
 
 /*
@@ -24,8 +25,14 @@ struct netdev {
 int netdev_adopt(struct netdev *netdev, int fd, enum outgoing outgoing, uint32_t snap_bytes,
                  struct error *err);
 
-/* Logs which directions are counted, and warns of offloads that change frames. */
+/* Logs which directions are counted, and warns of an MTU or offloads that change frames. */
 void netdev_announce(const struct netdev *netdev);
+
+/* The MTU of a mirror port without room for jumbo frames, else 0. Any socket will do as `fd`. */
+int netdev_small_mtu(const struct netdev *netdev);
+
+/* Frames that the NIC has dropped for their length since the last call. */
+uint64_t netdev_take_oversize(struct netdev *netdev);
 
 /* Logs a change of the link. Fails if the interface is gone, as its socket then stays silent. */
 int netdev_watch(struct netdev *netdev, struct error *err);

@@ -17,6 +17,21 @@ static void check_privileges(struct preflight *preflight)
     preflight_fix(preflight, "run as root, or: systemctl start wanprobe-capture@LINK");
 }
 
+static void check_mtu(struct preflight *preflight, int fd, const char *name)
+{
+    struct netdev netdev = {.fd = fd};
+
+    snprintf(netdev.name, sizeof netdev.name, "%s", name);
+
+    const int mtu = netdev_small_mtu(&netdev);
+
+    if (!mtu)
+        return;
+    preflight_note(preflight, VERDICT_WARNING, "MTU",
+                   "%s has %d, so the NIC drops a mirror's longer frames", name, mtu);
+    preflight_fix(preflight, "ip link set %s mtu 9000", name);
+}
+
 void capture_check_interface(struct preflight *preflight, const char *name)
 {
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -35,6 +50,7 @@ void capture_check_interface(struct preflight *preflight, const char *name)
     } else {
         preflight_note(preflight, VERDICT_OK, "interface", "%s is up", name);
     }
+    check_mtu(preflight, fd, name);
     close(fd);
     check_privileges(preflight);
 }

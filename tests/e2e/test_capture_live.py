@@ -139,7 +139,22 @@ def test_two_interfaces_and_an_offload_warning(wire):
         wire.send([SMALL], 3)
         wire.send([SMALL], 4, interface="port2")
         assert re.findall("ethtool.*", probe.log) == ["ethtool -K mirror2 gro off"]
+        assert re.findall("ip link set.*", probe.log) == ["ip link set mirror2 mtu 9000"]
     assert spool_totals(wire.spool)["frames"] == 7
+
+
+@pytest.mark.parametrize("name", ["libpcap", "af_packet"])
+def test_frames_that_the_nic_drops_for_their_length_are_counted(name, wire, tmp_path):
+    """A veth has no such count, so the test lends it one."""
+    counter = tmp_path / "net/mirror/statistics/rx_length_errors"
+    counter.parent.mkdir(parents=True)
+    counter.write_text("40\n")
+    lend = ["unshare", "--mount", "sh", "-ec", 'mount --bind "$0" /sys/class/net; exec "$@"', tmp_path / "net"]
+    prefix = [*wire.box.prefix(), *lend]
+    with programs.daemon("probe-capture", *SOURCES[name], "--out", wire.spool, prefix=prefix) as probe:
+        counter.write_text("43\n")
+        probe.wait_for("raise its MTU")
+    assert spool_totals(wire.spool)["dropped_frames"] == 3
 
 
 @pytest.mark.parametrize("names, message", [
