@@ -20,8 +20,6 @@
 
 #define WATCH_PERIOD_NS (50 * NS_PER_MS)
 
-enum { BURSTS_PER_DEPTH_READ = 8 }; /* reading a ring's depth walks its descriptors */
-
 /* When an idle loop naps, and for how long: well under the time that its rings take to fill. */
 struct rest {
     int64_t after_ns;
@@ -48,37 +46,16 @@ struct poller {
     struct frames frames;
 };
 
-/* Without the ring's depth, a run of full bursts shows how long the ring has not been empty. */
-static void update_backlog(struct queue *queue, unsigned received)
-{
-    if (received < BURST_MAX || !queue->ring_frames) {
-        queue->full_bursts = 0;
-        queue->backlog_percent = 0;
-    } else if (++queue->full_bursts % BURSTS_PER_DEPTH_READ == 0) {
-        const int depth = rte_eth_rx_queue_count(queue->port_id, queue->id);
-        const uint64_t waiting =
-            depth >= 0 ? (uint64_t)depth : (uint64_t)queue->full_bursts * BURST_MAX;
-
-        queue->backlog_percent = (unsigned)MIN_OF(100 * waiting / queue->ring_frames, 100);
-    }
-}
-
 static unsigned poll_queue(struct poller *poller, struct queue *queue, int64_t now_ns)
 {
     struct frames *frames = &poller->frames;
-    const unsigned count = rte_eth_rx_burst(queue->port_id, queue->id, frames->mbufs, BURST_MAX);
+    const unsigned count = queue_receive(queue, frames->mbufs);
 
-    update_backlog(queue, count);
     if (count == 0)
         return 0;
     frames_describe(frames, count, queue->cut_bytes, now_ns);
     poller->run->consumer->count(poller->reader, &frames->burst);
     frames_free(frames, queue->pool);
-
-    /* Only this loop writes, so it needs no locked addition. */
-    const uint64_t before = atomic_load_explicit(&queue->frames, memory_order_relaxed);
-
-    atomic_store_explicit(&queue->frames, before + count, memory_order_relaxed);
     return count;
 }
 

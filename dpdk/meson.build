@@ -4,6 +4,7 @@ if libdpdk_dep.found()
     files(
       'arguments.c',
       'dpdk.c',
+      'driver.c',
       'eal.c',
       'file_loop.c',
       'file_survey.c',
@@ -14,6 +15,8 @@ if libdpdk_dep.found()
       'port.c',
       'port_kind.c',
       'preflight.c',
+      'queue.c',
+      'rss.c',
     ),
     c_args: ['-DALLOW_EXPERIMENTAL_API'],
     dependencies: [common_dep, libdpdk_dep.as_system(), dependency('libpcap')],

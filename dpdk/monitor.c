@@ -2,7 +2,6 @@
 
 #include <linux/if_packet.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 
 #include "common/log.h"
@@ -12,6 +11,8 @@ enum { BALANCE_FRAMES = 100000, LOPSIDED_PERCENT = 90 };
 
 struct port_history {
     uint64_t missed, no_mbuf;
+    uint64_t xstat_ids[DRIVER_XSTATS_MAX], xstats[DRIVER_XSTATS_MAX];
+    unsigned xstat_count;
     uint64_t *queue_frames; /* when the balance was last judged */
     bool lopsided;
     int link_status; /* -1 at first */
@@ -22,17 +23,22 @@ struct monitor {
     struct port_history *ports;
 };
 
-/* Drivers over memory that others write, which drop on the writer's side or not at all. */
 static bool hides_drops(const struct port *port)
 {
-    static const char *const drivers[] = {"net_memif", "net_ring",   "net_tap",        "net_tun",
-                                          "net_vhost", "net_virtio", "net_virtio_user"};
     struct rte_eth_stats stats;
 
-    for (size_t i = 0; i < COUNT_OF(drivers); i++)
-        if (strcmp(port->info.driver_name, drivers[i]) == 0)
-            return true;
-    return rte_eth_stats_get(port->id, &stats) < 0;
+    return port->driver->hides_drops || rte_eth_stats_get(port->id, &stats) < 0;
+}
+
+/* A virtual function has none of the physical port's counters. */
+static void find_xstats(const struct port *port, struct port_history *history)
+{
+    const char *const *names = port->driver->drop_xstats;
+
+    for (size_t i = 0; i < DRIVER_XSTATS_MAX && names[i]; i++)
+        if (rte_eth_xstats_get_id_by_name(port->id, names[i],
+                                          &history->xstat_ids[history->xstat_count]) == 0)
+            history->xstat_count++;
 }
 
 /* A counter that went back was reset. */
@@ -53,6 +59,18 @@ static uint64_t take_socket_drops(int fd)
     return getsockopt(fd, SOL_PACKET, PACKET_STATISTICS, &stats, &size) == 0 ? stats.tp_drops : 0;
 }
 
+static uint64_t xstats_growth(const struct port *port, struct port_history *history)
+{
+    uint64_t values[DRIVER_XSTATS_MAX], more = 0;
+
+    if (!history->xstat_count ||
+        rte_eth_xstats_get_by_id(port->id, history->xstat_ids, values, history->xstat_count) < 0)
+        return 0;
+    for (unsigned i = 0; i < history->xstat_count; i++)
+        more += growth(&history->xstats[i], values[i]);
+    return more;
+}
+
 static void add_drops(const struct port *port, struct port_history *history,
                       struct dpdk_drops *drops)
 {
@@ -61,6 +79,7 @@ static void add_drops(const struct port *port, struct port_history *history,
     /* net_af_packet never asks its sockets; net_pcap does, and calls the answer imissed. */
     for (size_t i = 0; port->kind == PORT_AF_PACKET && i < port->socket_count; i++)
         drops->kernel_frames += take_socket_drops(port->sockets[i]);
+    drops->nic_frames += xstats_growth(port, history);
     if (rte_eth_stats_get(port->id, &stats) < 0)
         return;
     if (port_is_kernel_socket(port))
@@ -123,6 +142,7 @@ struct monitor *monitor_new(const struct dpdk *dpdk)
 
         monitor->ports[i].queue_frames = memory_alloc(port->queue_count, sizeof(uint64_t));
         monitor->ports[i].link_status = -1;
+        find_xstats(port, &monitor->ports[i]);
         if (hides_drops(port))
             log_warning("%s: %s does not report drops; give probe-decode the switch's counters "
                         "to see what is missed",

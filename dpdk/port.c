@@ -9,6 +9,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/units.h"
+#include "dpdk/rss.h"
 
 enum {
     RX_DESCRIPTORS = 4096,
@@ -17,7 +18,7 @@ enum {
     JUMBO_MTU = 9216,
     FRAME_OVERHEAD_BYTES = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN,
     MBUF_BYTES_MAX = UINT16_MAX - RTE_PKTMBUF_HEADROOM,
-    RSS_KEY_BYTES = 40, /* where the driver does not say */
+    BUFFER_UNIT_BYTES = 1024, /* drivers round a buffer down to a multiple of this, or of less */
 };
 
 static int refused(const char *step, int code, struct error *err)
@@ -28,7 +29,7 @@ static int refused(const char *step, int code, struct error *err)
 
 static bool can_chain(const struct port *port)
 {
-    return port->info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER;
+    return port->info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER && !port->driver->whole_frames;
 }
 
 /* Only a NIC filters by size. */
@@ -42,11 +43,15 @@ static uint16_t largest_mtu(const struct port *port)
 
 static uint32_t choose_mbuf_bytes(const struct port *port, unsigned wanted)
 {
+    const uint32_t chain_max = can_chain(port) ? port->driver->chain_max : 1;
     uint32_t least = MAX_OF(port->whole_bytes, port->info.min_rx_bufsize);
 
-    if (port->kind == PORT_NIC && !can_chain(port))
-        least =
-            MAX_OF(least, RTE_ALIGN_CEIL((uint32_t)largest_mtu(port) + FRAME_OVERHEAD_BYTES, 1024));
+    if (port->kind == PORT_NIC && chain_max) {
+        const uint32_t frame_bytes = (uint32_t)largest_mtu(port) + FRAME_OVERHEAD_BYTES;
+        const uint32_t each = (frame_bytes + chain_max - 1) / chain_max;
+
+        least = MAX_OF(least, RTE_ALIGN_CEIL(each, BUFFER_UNIT_BYTES));
+    }
     /* A looped file lies in the pool, and the smaller that is, the more of it stays in cache. */
     if (!wanted)
         wanted = port->kind == PORT_LOOPED ? RTE_CACHE_LINE_SIZE : RTE_MBUF_DEFAULT_DATAROOM;
@@ -56,10 +61,11 @@ static uint32_t choose_mbuf_bytes(const struct port *port, unsigned wanted)
 static int make_pool(const struct port *port, struct queue *queue, uint32_t mbuf_bytes,
                      struct error *err)
 {
-    /* A NIC holds a ring of mbufs; other drivers take them a burst at a time. */
+    /* A NIC holds a ring of mbufs, or two if it chains; other drivers take a burst at a time. */
+    const uint64_t rings = port->driver->whole_frames ? 1 : 2;
     const uint32_t longest =
         port->kind == PORT_FILE ? queue->survey.longest_bytes : RTE_ETHER_MAX_JUMBO_FRAME_LEN;
-    const uint64_t held = port->kind == PORT_NIC      ? 2 * (uint64_t)queue->ring_frames
+    const uint64_t held = port->kind == PORT_NIC      ? rings * queue->ring_frames
                           : port->kind == PORT_LOOPED ? queue->survey.frames
                                                       : 0;
     const uint32_t segments = port->whole_bytes ? 1 : longest / mbuf_bytes + 2;
@@ -86,30 +92,6 @@ static int make_pool(const struct port *port, struct queue *queue, uint32_t mbuf
                      queue->id, bytes_format((double)count * (double)each, size), queue->socket);
 }
 
-/*
- * Toeplitz with a key that repeats every 16 bits hashes both directions of a connection alike, so
- * they share one table entry. Inner headers keep one tunnel from filling one queue.
- */
-static void spread_flows(const struct port *port, struct rte_eth_conf *conf)
-{
-    static uint8_t key[UINT8_MAX];
-    const uint64_t offered = port->info.flow_type_rss_offloads;
-    uint64_t fields =
-        offered & (RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_SCTP);
-
-    if (port->queue_count == 1 || !fields)
-        return;
-    for (size_t i = 0; i < sizeof key; i++)
-        key[i] = i % 2 ? 0x5a : 0x6d;
-    fields |= offered & RTE_ETH_RSS_LEVEL_INNERMOST;
-    conf->rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
-    conf->rx_adv_conf.rss_conf = (struct rte_eth_rss_conf){
-        .rss_key = key,
-        .rss_key_len = port->info.hash_key_size ? port->info.hash_key_size : RSS_KEY_BYTES,
-        .rss_hf = fields,
-    };
-}
-
 static int set_up_queues(struct port *port, uint16_t tx_count, uint32_t mbuf_bytes,
                          struct error *err)
 {
@@ -117,8 +99,12 @@ static int set_up_queues(struct port *port, uint16_t tx_count, uint32_t mbuf_byt
     struct rte_eth_rxconf rx_conf = port->info.default_rxconf;
     int code = rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &rx_ring, &tx_ring);
 
-    /* One full queue must not hold up the others. Not every driver of one queue can drop. */
-    rx_conf.rx_drop_en |= port->queue_count > 1 && port->info.flow_type_rss_offloads;
+    /*
+     * One full queue should not hold up the others, unless its drops would go uncounted. Not every
+     * driver of one queue can drop.
+     */
+    rx_conf.rx_drop_en |= port->queue_count > 1 && port->info.flow_type_rss_offloads &&
+                          !port->driver->hides_queue_drops;
     rx_conf.offloads = 0;
     for (uint16_t i = 0; code == 0 && i < port->queue_count; i++) {
         struct queue *queue = &port->queues[i];
@@ -143,12 +129,15 @@ static int start_with_mtu(struct port *port, uint16_t mtu, uint32_t mbuf_bytes, 
 
     if (can_chain(port) && (uint32_t)mtu + FRAME_OVERHEAD_BYTES > mbuf_bytes)
         conf.rxmode.offloads = RTE_ETH_RX_OFFLOAD_SCATTER;
-    spread_flows(port, &conf);
+    rss_configure(port, &conf);
 
     int code = rte_eth_dev_configure(port->id, port->queue_count, tx_count, &conf);
 
     if (code < 0)
         return refused("be configured", code, err);
+    if (port->driver->shares_interface && mtu != port->found_mtu &&
+        (code = rte_eth_dev_set_mtu(port->id, mtu)) < 0)
+        return refused("set its MTU, which takes CAP_NET_ADMIN", code, err);
     if (set_up_queues(port, tx_count, mbuf_bytes, err) < 0)
         return -1;
     if ((code = rte_eth_dev_start(port->id)) < 0)
@@ -171,10 +160,23 @@ static void accept_everything(const struct port *port)
         log_warning("%s: cannot take all multicast: %s", port->name, rte_strerror(-code));
 }
 
+/* A NIC that waits for a full queue would pause the switch, which drops where nobody counts. */
+static void never_pause(const struct port *port)
+{
+    struct rte_eth_fc_conf control = {0};
+    int code = rte_eth_dev_flow_ctrl_get(port->id, &control);
+
+    control.mode = RTE_ETH_FC_NONE;
+    if (code < 0 || (code = rte_eth_dev_flow_ctrl_set(port->id, &control)) < 0)
+        log_warning("%s: cannot turn pause frames off (%s); have the switch ignore them",
+                    port->name, rte_strerror(-code));
+}
+
 int port_start(struct port *port, unsigned mbuf_bytes, struct error *err)
 {
     uint16_t mtu = largest_mtu(port);
 
+    rte_eth_dev_get_mtu(port->id, &port->found_mtu);
     mbuf_bytes = choose_mbuf_bytes(port, mbuf_bytes);
     if (mbuf_bytes > MBUF_BYTES_MAX)
         return error_set(err, "%s: its frames must fit one mbuf, and %u bytes are more than %d",
@@ -182,8 +184,9 @@ int port_start(struct port *port, unsigned mbuf_bytes, struct error *err)
 
     int result = start_with_mtu(port, mtu, mbuf_bytes, err);
 
-    if (result < 0 && mtu > RTE_ETHER_MTU) {
-        mtu = RTE_ETHER_MTU;
+    if (result < 0 && port->kind == PORT_NIC && mtu > port->found_mtu) {
+        log_info("%s: with an MTU of %u, %s", port->name, mtu, err->message);
+        mtu = port->found_mtu;
         result = start_with_mtu(port, mtu, mbuf_bytes, err);
     }
     if (result < 0)
@@ -193,6 +196,9 @@ int port_start(struct port *port, unsigned mbuf_bytes, struct error *err)
     if (mtu < 9000)
         log_warning("%s: takes an MTU of %u only, so it will miss jumbo frames", port->name, mtu);
     accept_everything(port);
+    if (port->driver->hides_queue_drops)
+        never_pause(port);
+    rss_open_tunnels(port);
     return 0;
 }
 

@@ -1,12 +1,11 @@
 /* A port and its receive queues, set up to take everything that a mirror sends. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include <rte_ethdev.h>
 
 #include "dpdk/dpdk.h"
-#include "dpdk/file_survey.h"
+#include "dpdk/driver.h"
+#include "dpdk/queue.h"
 
 enum port_kind {
     PORT_NIC,       /* with descriptor rings: also any driver that is not named below */
@@ -17,27 +16,15 @@ enum port_kind {
     PORT_NULL,      /* net_null */
 };
 
-/* Each has its own cache lines, because its loop writes to it. */
-struct queue {
-    uint16_t port_id, id;
-    uint32_t cut_bytes;   /* a frame this long may have been cut */
-    uint32_t ring_frames; /* 0: frames are made on demand, so none wait */
-    uint32_t full_bursts; /* in a row */
-    unsigned backlog_percent;
-    _Atomic uint64_t frames; /* received; the monitor reads it */
-
-    int socket; /* the NUMA node of its loop */
-    struct rte_mempool *pool;
-    struct file_survey survey;
-} __rte_cache_aligned;
-
 struct port {
     uint16_t id;
     char name[RTE_ETH_NAME_MAX_LEN];
     struct rte_eth_dev_info info;
+    const struct driver *driver;
     enum port_kind kind;
     struct queue *queues;
     uint16_t queue_count;
+    uint16_t found_mtu;   /* before it was configured */
     uint32_t whole_bytes; /* what one mbuf must hold, where the driver cannot chain them */
     int *sockets;         /* AF_PACKET, the driver's */
     size_t socket_count;

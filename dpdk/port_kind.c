@@ -11,6 +11,7 @@
 #include <rte_kvargs.h>
 #include <rte_malloc.h>
 
+#include "common/interface.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "dpdk/port.h"
@@ -53,8 +54,7 @@ static int choose_queue_count(struct port *port, unsigned wanted, unsigned lcore
                               struct error *err)
 {
     const unsigned most = port->info.max_rx_queues;
-    const bool fixed = has_driver(port, "net_pcap") || has_driver(port, "net_af_packet") ||
-                       has_driver(port, "net_af_xdp");
+    const bool fixed = port->driver->fixed_queues;
 
     if (most == 0)
         return error_set(err, "it has no receive queue");
@@ -157,6 +157,20 @@ static int make_queues(struct port *port, const struct rte_kvargs *arguments, st
     return 0;
 }
 
+/* Starting such a port takes the frames that the kernel would have had. */
+static int refuse_management_port(const struct port *port, struct error *err)
+{
+    char name[IF_NAMESIZE];
+
+    if (!port->driver->shares_interface || !if_indextoname(port->info.if_index, name) ||
+        interface_find_use(name) != INTERFACE_HAS_DEFAULT_ROUTE)
+        return 0;
+    return error_set(err,
+                     "%s (%s) carries the default route, so metering it would cut this machine "
+                     "off; name the mirror's port with -a",
+                     port->name, name);
+}
+
 int port_identify(struct port *port, uint16_t id, unsigned wanted_queues, unsigned lcores,
                   struct error *err)
 {
@@ -164,6 +178,9 @@ int port_identify(struct port *port, uint16_t id, unsigned wanted_queues, unsign
     if (rte_eth_dev_get_name_by_port(id, port->name) < 0 ||
         rte_eth_dev_info_get(id, &port->info) < 0)
         return error_set(err, "DPDK port %u does not answer", id);
+    port->driver = driver_find(port->info.driver_name);
+    if (refuse_management_port(port, err) < 0)
+        return -1;
 
     const struct rte_devargs *device = rte_dev_devargs(port->info.device);
     struct rte_kvargs *arguments =

@@ -24,6 +24,15 @@ unit_tests += {'batch': [proto_dep, samples_dep]}
 unit_tests += {'spool': [proto_dep]}
 unit_tests += {'text_records': [proto_dep]}
 
+# dpdk/
+if libdpdk_dep.found()
+  unit_tests += {'drivers': [common_dep, dpdk_dep, libdpdk_dep.as_system(), declare_dependency(
+    sources: files('fake_nic.c'),
+    compile_args: '-DALLOW_EXPERIMENTAL_API',
+    link_args: '-Wl,--wrap=interface_find_use',
+  )]}
+endif
+
 # probe/
 recording_dep = declare_dependency(sources: files('recording.c'), dependencies: meter_dep)
 unit_tests += {
