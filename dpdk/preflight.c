@@ -11,10 +11,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "common/interface.h"
 #include "common/memory.h"
 #include "common/units.h"
 #include "dpdk/arguments.h"
 #include "dpdk/dpdk.h"
+#include "dpdk/driver.h"
 
 #define PCI_DEVICES "/sys/bus/pci/devices/"
 #define NODES "/sys/devices/system/node/"
@@ -158,14 +160,81 @@ static void check_vfio(struct survey *survey, const char *nic, const char *group
     free(device);
 }
 
+/* DPDK works through these kernel drivers, and then takes the frames that the kernel would get. */
+static const char *const shared_drivers[] = {"mlx5_core", "mlx4_core", "mana"};
+
+static bool is_shared(const char *driver)
+{
+    for (size_t i = 0; i < COUNT_OF(shared_drivers); i++)
+        if (!strcmp(driver, shared_drivers[i]))
+            return true;
+    return false;
+}
+
+static void check_not_management(struct preflight *preflight, const char *nic, const char *folder)
+{
+    char *pattern = memory_printf("%s/net/*", folder);
+    glob_t interfaces = {0};
+
+    glob(pattern, 0, NULL, &interfaces);
+    for (size_t i = 0; i < interfaces.gl_pathc; i++) {
+        const char *name = basename(interfaces.gl_pathv[i]);
+        const enum interface_use use = interface_find_use(name);
+        const bool routed = use == INTERFACE_HAS_DEFAULT_ROUTE;
+
+        if (use == INTERFACE_UNUSED)
+            continue;
+        preflight_note(preflight, routed ? VERDICT_MISSING : VERDICT_WARNING, "NIC",
+                       "%s (%s) carries %s, and DPDK would take its frames from the kernel", nic,
+                       name, routed ? "the default route" : "an address of this machine");
+        preflight_fix(preflight,
+                      "name the mirror's port with -a; wanprobe-bind-nic status lists the NICs");
+    }
+    globfree(&interfaces);
+    free(pattern);
+}
+
+/* The names that ice_load_pkg() and rte_firmware_read() try. */
+static bool has_ice_package(void)
+{
+    glob_t found = {0};
+    const int status = glob("/lib/firmware/{updates/,}intel/ice/ddp/ice{,-????????????????}.pkg"
+                            "{,.xz,.zst}",
+                            GLOB_BRACE, NULL, &found);
+    bool readable = false;
+
+    for (size_t i = 0; status == 0 && i < found.gl_pathc; i++)
+        readable |= faccessat(AT_FDCWD, found.gl_pathv[i], R_OK, AT_EACCESS) == 0;
+    globfree(&found);
+    return readable;
+}
+
+static void check_firmware(struct preflight *preflight, const char *nic, const char *folder,
+                           const char *given)
+{
+    char vendor[WORD_SIZE], device[WORD_SIZE];
+    const bool safe_mode = strstr(given, ",safe-mode-support=1");
+
+    if (!driver_is_ice((unsigned)strtoul(read_sysfs(vendor, folder, "vendor"), NULL, 16),
+                       (unsigned)strtoul(read_sysfs(device, folder, "device"), NULL, 16)) ||
+        strstr(given, ",ddp_pkg_file=") || has_ice_package())
+        return;
+    preflight_note(preflight, safe_mode ? VERDICT_WARNING : VERDICT_MISSING, "firmware",
+                   "without ice.pkg, %s %s", nic,
+                   safe_mode ? "runs in safe mode, which has no RSS"
+                             : "starts only in safe mode, which has no RSS");
+    preflight_fix(preflight, "install linux-firmware's /lib/firmware/intel/ice/ddp/ice.pkg");
+}
+
 static void check_driver(struct survey *survey, const char *nic, const char *folder)
 {
     struct preflight *preflight = survey->preflight;
     char driver[WORD_SIZE], group[WORD_SIZE];
 
     read_sysfs(driver, folder, "driver");
-    if (!strcmp(driver, "mlx5_core") || !strcmp(driver, "mlx4_core") || !strcmp(driver, "mana")) {
+    if (is_shared(driver)) {
         preflight_note(preflight, VERDICT_OK, "NIC", "%s works through its driver %s", nic, driver);
+        check_not_management(preflight, nic, folder);
         return;
     }
     if (*read_sysfs(group, folder, "iommu_group")) {
@@ -203,6 +272,7 @@ static void check_nic(struct survey *survey, const char *given)
             *read_sysfs(word, folder, "numa_node") ? (int)strtol(word, NULL, 10) : ANY_NODE;
 
         check_driver(survey, nic, folder);
+        check_firmware(survey->preflight, nic, folder, given);
         if (node != ANY_NODE)
             check_placement(survey, nic, node);
         if (survey->uses_hugepages)
@@ -211,15 +281,35 @@ static void check_nic(struct survey *survey, const char *given)
     free(folder);
 }
 
+static bool is_blocked(const struct survey *survey, const char *nic)
+{
+    const char *given;
+
+    for (size_t at = 0; (given = arguments_next_value(&survey->arguments, &at, "-b", "--block"));)
+        if (!strcasecmp(given, nic) || !strcasecmp(given, nic + strlen("0000:")))
+            return true;
+    return false;
+}
+
+static void check_nics_of(struct survey *survey, const char *driver)
+{
+    char *pattern = memory_printf("/sys/bus/pci/drivers/%s/*:*", driver);
+    glob_t bound = {0};
+
+    glob(pattern, 0, NULL, &bound);
+    for (size_t i = 0; i < bound.gl_pathc; i++)
+        if (!is_blocked(survey, basename(bound.gl_pathv[i])))
+            check_nic(survey, basename(bound.gl_pathv[i]));
+    globfree(&bound);
+    free(pattern);
+}
+
 /* Without -a the EAL takes all that it can drive. */
 static void check_unnamed_nics(struct survey *survey)
 {
-    glob_t bound = {0};
-
-    glob("/sys/bus/pci/drivers/vfio-pci/*:*", 0, NULL, &bound);
-    for (size_t i = 0; i < bound.gl_pathc; i++)
-        check_nic(survey, basename(bound.gl_pathv[i]));
-    globfree(&bound);
+    check_nics_of(survey, "vfio-pci");
+    for (size_t i = 0; i < COUNT_OF(shared_drivers); i++)
+        check_nics_of(survey, shared_drivers[i]);
     if (survey->nics || arguments_mention(&survey->arguments, "--vdev"))
         return;
     preflight_note(survey->preflight, VERDICT_MISSING, "NIC",

@@ -163,6 +163,14 @@ def test_bifurcated_driver_is_left_alone(box):
     assert "stays with mlx5_core" in box.call_without_change("bind-nic", "bind", MELLANOX, "--persist")
 
 
+def test_bifurcated_driver_is_refused_on_the_management_port(box):
+    box.addresses["ens3"] = [{"scope": "global", "local": "10.0.0.9"}]
+    assert "has the address 10.0.0.9" in box.call_without_change("bind-nic", "bind", MELLANOX, status=1)
+    assert "stays with" in box.call_without_change("bind-nic", "bind", MELLANOX, "--force")
+    box.routes["-4"] = [{"dev": "ens3"}]
+    assert "default route (ens3)" in box.call_without_change("bind-nic", "bind", MELLANOX, "--force", status=1)
+
+
 def test_failed_binding_returns_every_nic(box):
     box.vfio_refuses.add(TWIN_B)
     assert f"did not take {TWIN_B}" in box.call("bind-nic", "bind", TWIN_A, TWIN_B, "--persist", status=1)

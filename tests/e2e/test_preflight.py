@@ -40,11 +40,10 @@ def box(tmp_path, capsys):
     return box
 
 
-def check_box(box, eal=f"-l 16-19,28 --in-memory -a {NIC}", status=1):
+def check_box(box, eal=f"-l 16-19,28 --in-memory -a {NIC}", status=1, before=()):
     mounts = [f"mount --bind {shlex.quote(str(box.root / name))} /{name}" for name in ("sys", "dev")]
-    found = findings(
-        "probe-capture", "--dpdk", eal, "--out", box.root / "spool", status=status, prefix=after_mounts(*mounts)
-    )
+    prefix = ["unshare", "--net", *after_mounts(*before, *mounts)]
+    found = findings("probe-capture", "--dpdk", eal, "--out", box.root / "spool", status=status, prefix=prefix)
     assert not (box.root / "spool").exists()
     found.pop(("warning", "disk"), None)
     return found
@@ -74,6 +73,48 @@ def test_a_bifurcated_driver_needs_neither_vfio_nor_an_iommu(box):
     (box.root / DEVICE / "driver").unlink()
     box.link(f"{DEVICE}/driver", "sys/bus/pci/drivers/mlx5_core")
     assert check_box(box, status=0) == {}
+
+
+def test_a_bifurcated_nic_that_the_machine_depends_on(box):
+    (box.root / DEVICE / "driver").unlink()
+    box.link(f"{DEVICE}/driver", "sys/bus/pci/drivers/mlx5_core")
+    box.link(f"sys/bus/pci/drivers/mlx5_core/{NIC}", DEVICE)
+    box.link("sys/class/net/ens3", f"{DEVICE}/net/ens3")
+    box.stack("ens3", "lan")
+    links = ["ip link add ens3 type veth peer name lan", "ip link set ens3 up", "ip link set lan up"]
+    unnamed, routed = "-l 16-19 --in-memory", [*links, "ip route add default dev ens3"]
+
+    assert check_box(box, status=0, before=links) == {}
+    found = check_box(box, status=0, before=[*links, "ip address add 10.0.0.9/24 dev lan"])
+    assert "(ens3) carries an address" in found["warning", "NIC"]
+    assert "default route" in check_box(box, before=[*links, "ip -6 route add default dev lan"])["MISSING", "NIC"]
+    assert "(ens3) carries the default route" in check_box(box, unnamed, before=routed)["MISSING", "NIC"]
+    assert "none is named" in check_box(box, f"{unnamed} -b {NIC}", before=routed)["MISSING", "NIC"]
+
+
+def test_ice_needs_its_package(box):
+    box.put(f"{DEVICE}/vendor", "0x8086\n")
+    box.put(f"{DEVICE}/device", "0x1592\n")
+    box.put("lib/firmware/other.bin", "")
+    lib = [f"mount -t overlay -o lowerdir={box.root}/lib:/lib none /lib", "mount -t tmpfs none /lib/firmware"]
+    safe = f"-l 16-19 --in-memory -a {NIC},safe-mode-support=1"
+    package = ["mkdir -p /lib/firmware/intel/ice/ddp", "touch /lib/firmware/intel/ice/ddp/ice.pkg.xz"]
+
+    assert "ddp/ice.pkg" in check_box(box, before=lib)["MISSING", "firmware"]
+    assert "no RSS" in check_box(box, safe, status=0, before=lib)["warning", "firmware"]
+    assert check_box(box, status=0, before=[*lib, *package]) == {}
+
+
+def test_a_mirror_port_needs_room_for_jumbo_frames(tmp_path):
+    def check(*more):
+        links = ["ip link add mirror type veth peer name port", "ip link set port up", "ip link set mirror up"]
+        prefix = ["unshare", "--net", *after_mounts(*links, *more)]
+        found = findings("probe-capture", "--interface", "mirror", "--out", tmp_path, status=0, prefix=prefix)
+        return found.get(("warning", "MTU"))
+
+    assert "ip link set mirror mtu 9000" in check()
+    assert not check("ip link set mirror mtu 9000")
+    assert not check("ip address add 10.0.0.9/24 dev mirror")
 
 
 def test_a_nic_that_is_not_there_or_not_open_to_us(box):
