@@ -226,7 +226,9 @@ static inline int64_t unix_seconds(const struct civil_time *time)
            time->second;
 }
 
-static int parse_calendar_time(const char *text, int64_t *time_ns, struct error *err)
+/* With `has_offset` NULL, there must be one. */
+static int parse_calendar_time(const char *text, int64_t *time_ns, bool *has_offset,
+                               struct error *err)
 {
     struct civil_time time = {0};
     const char *at = text;
@@ -237,9 +239,12 @@ static int parse_calendar_time(const char *text, int64_t *time_ns, struct error 
             return error_set(
                 err, "'%.80s' is not a time such as 2026-03-02T14:00:00Z, or Unix seconds", text);
     }
-    const bool has_offset = time.year ? take_offset(&at, &time) : take_offset_and_year(&at, &time);
+    const bool is_local = has_offset && time.year && *at == '\0';
+    const bool is_placed = time.year ? take_offset(&at, &time) : take_offset_and_year(&at, &time);
     take_spaces(&at);
-    if (!has_offset || *at != '\0')
+    if (has_offset)
+        *has_offset = !is_local;
+    if (!(is_placed || is_local) || *at != '\0')
         return error_set(err,
                          "'%.80s' does not end in an offset from UTC; write it as "
                          "2026-03-02T14:00:00Z or 2026-03-02T09:00:00-05:00",
@@ -312,12 +317,19 @@ int time_parse_sized(const char *text, size_t size, int64_t *time_ns, struct err
 
 int time_parse(const char *text, int64_t *time_ns, struct error *err)
 {
+    return time_parse_clock(text, time_ns, NULL, err);
+}
+
+int time_parse_clock(const char *text, int64_t *time_ns, bool *has_offset, struct error *err)
+{
     __uint128_t ns;
 
     take_spaces(&text);
     const char *end = decimal_scan(text + (*text == '@'), &ns);
     if (!end || *end != '\0')
-        return parse_calendar_time(text, time_ns, err);
+        return parse_calendar_time(text, time_ns, has_offset, err);
+    if (has_offset)
+        *has_offset = true;
     if (ns > TIME_MAX)
         return error_set(
             err, "'%.80s' is past the year 2200: Unix times must be in seconds, not milliseconds",

@@ -1,6 +1,7 @@
 /* Times are nanoseconds since the Unix epoch, and durations nanoseconds, both in an int64_t. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -41,7 +42,10 @@ static inline int64_t time_ceil(int64_t time_ns, int64_t step_ns)
 /* RFC 3339 and its usual other spellings, or Unix seconds. A time with no offset is refused. */
 int time_parse(const char *text, int64_t *time_ns, struct error *err);
 
-/* The same, but faster for a caller that knows the strlen(). */
+/* The same, but a time with no offset is read as UTC's, for the caller to place. */
+int time_parse_clock(const char *text, int64_t *time_ns, bool *has_offset, struct error *err);
+
+/* As time_parse, but faster for a caller that knows the strlen(). */
 int time_parse_sized(const char *text, size_t size, int64_t *time_ns, struct error *err);
 
 /* RFC 3339 in UTC, with 0, 3, 6 or 9 decimals, as few as are exact. */

@@ -5,6 +5,12 @@ decoder_deps += [dependency('libmicrohttpd'), dependency('gnutls'), dependency('
 
 subdir('web')
 
+# Only its zone database is used, and only by this file.
+calendar_lib = static_library('calendar', 'facts/calendar.c',
+  dependencies: [common_dep, dependency('glib-2.0', version: '>= 2.68', include_type: 'system')],
+)
+decoder_deps += declare_dependency(link_with: calendar_lib)
+
 # Each folder uses only those before it.
 decoder_lib = static_library('decoder',
   files(

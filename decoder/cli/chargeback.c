@@ -106,7 +106,7 @@ static void print_table(const struct chargeback *chargeback)
     char span[SPAN_TEXT_SIZE], rate[UNIT_TEXT_SIZE], time[TIME_TEXT_SIZE];
 
     if (span_length(chargeback->covered))
-        printf("%s\n\n", span_format(chargeback->covered, span));
+        printf("%s\n\n", local_span_format(chargeback->query->zone, chargeback->covered, span));
     print_charges(chargeback);
     print_suspects(&chargeback->clients, chargeback->catalog);
     if (chargeback->link_count)
@@ -120,7 +120,8 @@ static void print_table(const struct chargeback *chargeback)
                    rate_format(billed_link_bps(link), rate), link->samples,
                    link->samples == 1 ? "" : "s", span_length(link->sample) ? ", at " : "",
                    span_length(link->sample)
-                       ? time_format(time_floor(link->sample.start_ns, NS_PER_SECOND), time)
+                       ? local_time_format(chargeback->query->zone,
+                                           time_floor(link->sample.start_ns, NS_PER_SECOND), time)
                        : "");
     }
     print_completeness(chargeback->catalog->warnings, stdout);

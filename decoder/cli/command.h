@@ -12,6 +12,8 @@ struct invocation {
     struct argument_list operands;
     struct argument_list conditions;
     const char *link;
+    const char *since, *until, *week, *month, *zone_name; /* as typed; NULL unless given */
+    struct time_zone *zone;
     int64_t interval_ns; /* for raw captures; 0 unless given */
     struct query query;
     void *options; /* the command's own, zeroed before parsing */
@@ -38,6 +40,8 @@ enum command_trait {
     GROUPS_ROWS = 1 << 3 | LIMITS_ROWS,   /* and --by, --step */
     USES_ROLLUPS = 1 << 4, /* it needs only `traffic`, so a data folder gives no catalog */
     JUDGES_FILES = 1 << 5, /* INPUT... alone; it loads them and the configuration itself */
+    NAMES_MONTH = 1 << 8,
+    NAMES_WEEK = 1 << 9,
 };
 
 struct command {

@@ -21,11 +21,6 @@ static int parse_format(const char *text, void *field, struct error *err)
     return error_set(err, "\"%.64s\" is not one of table, csv, json", text);
 }
 
-static int parse_time(const char *text, void *field, struct error *err)
-{
-    return query_parse_time(text, field, err);
-}
-
 static int parse_dimensions(const char *text, void *field, struct error *err)
 {
     return query_add_dimensions(field, text, err);
@@ -35,8 +30,8 @@ static int parse_dimensions(const char *text, void *field, struct error *err)
 
 static const struct option_spec grouping_options[] = {
     {"by", "DIM,...", parse_dimensions, AT(query), "what each row is; default: user,program"},
-    {"step", "T", option_duration, AT(query.step_ns),
-     "the length of each `time`; default: the probes' interval"},
+    {"step", "T", query_parse_step, AT(query),
+     "the length of each `time`: 5m, day, week, month; default: the probes' interval"},
     {0},
 };
 
@@ -48,12 +43,25 @@ static const struct option_spec limit_options[] = {
 static const struct option_spec input_options[] = {
     {"where", "DIM=VALUE", option_list, AT(conditions),
      "only this traffic; also DIM!=VALUE; may repeat"},
-    {"since", "T", parse_time, AT(query.range.start_ns),
-     "only intervals that start at T or later: 2026-03-02T14:00Z, -15m"},
-    {"until", "T", parse_time, AT(query.range.end_ns), "only intervals that start before T"},
+    {"since", "T", option_text, AT(since),
+     "only intervals that start at T or later: 2026-03-02T14:00Z, -15m, yesterday"},
+    {"until", "T", option_text, AT(until), "only intervals that start before T"},
+    {"time-zone", "ZONE", option_text, AT(zone_name),
+     "for times without an offset, days and tables: Europe/Oslo; default: UTC"},
     {"link", "NAME", option_text, AT(link), "the link of raw captures not given as LINK=FILE"},
     {"interval", "T", option_interval, AT(interval_ns),
      "the interval in which raw captures are metered; default: 10s"},
+    {0},
+};
+
+static const struct option_spec week_options[] = {
+    {"week", "WEEK", option_text, AT(week),
+     "from Monday to Sunday: 2026-W10, a date, this or last"},
+    {0},
+};
+
+static const struct option_spec month_options[] = {
+    {"month", "MONTH", option_text, AT(month), "a calendar month: 2026-03, this or last"},
     {0},
 };
 
@@ -63,7 +71,7 @@ static const struct option_spec general_options[] = {
     {0},
 };
 
-enum { GROUPS_MAX = 5 };
+enum { GROUPS_MAX = 8 };
 
 static size_t list_groups(struct invocation *invocation, const struct command *command,
                           struct option_group groups[GROUPS_MAX])
@@ -72,6 +80,10 @@ static size_t list_groups(struct invocation *invocation, const struct command *c
 
     if (command->options)
         groups[count++] = (struct option_group){command->options, invocation->options};
+    if (command->traits & NAMES_WEEK)
+        groups[count++] = (struct option_group){week_options, invocation};
+    if (command->traits & NAMES_MONTH)
+        groups[count++] = (struct option_group){month_options, invocation};
     if ((command->traits & GROUPS_ROWS) == GROUPS_ROWS)
         groups[count++] = (struct option_group){grouping_options, invocation};
     if (command->traits & LIMITS_ROWS)
@@ -124,9 +136,32 @@ void invocation_print_help(const struct command *command)
     }
 }
 
+/* After all options, as the zone may be named last. */
+static int read_times(struct invocation *invocation, struct error *err)
+{
+    struct query *query = &invocation->query;
+
+    if (invocation->zone_name && !(invocation->zone = time_zone_open(invocation->zone_name, err)))
+        return error_wrap(err, "--time-zone");
+    query->zone = invocation->zone;
+    if (invocation->since &&
+        query_parse_time(query->zone, invocation->since, &query->range.start_ns, err) < 0)
+        return error_wrap(err, "--since");
+    if (invocation->until &&
+        query_parse_time(query->zone, invocation->until, &query->range.end_ns, err) < 0)
+        return error_wrap(err, "--until");
+    if (invocation->week && query_set_period(query, CALENDAR_WEEK, invocation->week, err) < 0)
+        return error_wrap(err, "--week");
+    if (invocation->month && query_set_period(query, CALENDAR_MONTH, invocation->month, err) < 0)
+        return error_wrap(err, "--month");
+    return 0;
+}
+
 static int check_usage(struct invocation *invocation, const struct command *command,
                        struct error *err)
 {
+    if (read_times(invocation, err) < 0)
+        return -1;
     for (size_t i = 0; i < invocation->conditions.count; i++)
         if (query_add_condition(&invocation->query, invocation->conditions.items[i],
                                 invocation->names, err) < 0)
@@ -198,6 +233,7 @@ void invocation_release(struct invocation *invocation)
     names_free(invocation->names);
     config_free(invocation->config);
     query_release(&invocation->query);
+    time_zone_close(invocation->zone);
     free(invocation->options);
     free(invocation->conditions.items);
     free(invocation->operands.items);

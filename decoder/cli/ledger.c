@@ -159,7 +159,7 @@ static void print_figures(const struct ledger *ledger, const struct link_ledger 
     table_print(&table, stdout);
 }
 
-static void print_notes(const struct link_ledger *link)
+static void print_notes(const struct time_zone *zone, const struct link_ledger *link)
 {
     printf("\nFrames: %" PRIu64 " counted, %" PRIu64 " dropped by the probe", link->all.frames,
            link->dropped_frames);
@@ -175,7 +175,8 @@ static void print_notes(const struct link_ledger *link)
     }
 
     char span[SPAN_TEXT_SIZE], length[TIME_TEXT_SIZE];
-    printf("Compared with the switch from %s", span_format(span_set_hull(&link->compared), span));
+    printf("Compared with the switch from %s",
+           local_span_format(zone, span_set_hull(&link->compared), span));
     if (link->compared.count > 1)
         printf(", of which both cover %s",
                duration_format(time_floor(span_set_overlap(&link->compared, ALL_TIME), NS_PER_MS),
@@ -198,10 +199,12 @@ static void print_table(const struct ledger *ledger)
 
         putchar('\n');
         print_line(stdout, "Link %s, %s", link_label(names, link->link),
-                   span_length(link->covered) ? span_format(link->covered, span) : "no data");
+                   span_length(link->covered)
+                       ? local_span_format(ledger->query->zone, link->covered, span)
+                       : "no data");
         putchar('\n');
         print_figures(ledger, link);
-        print_notes(link);
+        print_notes(ledger->query->zone, link);
         print_suspects(&link->suspects, ledger->catalog);
         print_suspects(&link->clients, ledger->catalog);
     }

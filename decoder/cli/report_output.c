@@ -11,8 +11,8 @@
 static const char *value_text(const struct report *report, const void *row, size_t column,
                               char text[VALUE_TEXT_SIZE])
 {
-    return column_format(report->query->by[column], report_value(report, row, column),
-                         report->names, text);
+    return query_format_value(report->query, column, report_value(report, row, column),
+                              report->names, text);
 }
 
 /* CSV */
@@ -152,7 +152,7 @@ void report_print_table(const struct report *report, const struct warnings *warn
     char span[SPAN_TEXT_SIZE];
 
     if (span_length(report->covered))
-        fprintf(out, "%s%s\n\n", span_format(report->covered, span),
+        fprintf(out, "%s%s\n\n", local_span_format(report->query->zone, report->covered, span),
                 query_scope(report->query) == SCOPE_EACH_LINK ? ", all that crossed each link"
                                                               : "");
     if (report->row_count) {

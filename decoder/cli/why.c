@@ -46,8 +46,8 @@ static void print_csv(const struct why *why)
         for (size_t i = 0; (mover = mover_at(why, episode, i)); i++) {
             csv_add_text(&csv, names_text(names, episode->series->key.link));
             csv_add_text(&csv, direction_name(episode->series->key.direction));
-            csv_add_text(&csv, time_format(episode->span.start_ns, time));
-            csv_add_text(&csv, time_format(episode->span.end_ns, time));
+            csv_add_text(&csv, local_time_format(why->query->zone, episode->span.start_ns, time));
+            csv_add_text(&csv, local_time_format(why->query->zone, episode->span.end_ns, time));
             csv_add_text(&csv, names_text(names, mover->key.user));
             csv_add_text(&csv, names_text(names, mover->key.program));
             csv_add_text(&csv, names_text(names, mover->key.job));
@@ -76,7 +76,7 @@ static const char *timeline_cell(double fill)
     return eighths > EIGHTHS / 2 ? "#" : eighths > 0 ? "." : " ";
 }
 
-static void print_timeline(const struct episode *episode)
+static void print_timeline(const struct time_zone *zone, const struct episode *episode)
 {
     const struct timeline_view view = episode_timeline(episode);
     const size_t repeat = MIN_OF(TIMELINE_COLUMNS / MAX_OF(view.count, 1), 3),
@@ -103,7 +103,7 @@ static void print_timeline(const struct episode *episode)
                 : span_overlap(point, episode->before) ? '-'
                                                        : ' ');
     }
-    printf("  (- before, ^ episode)\n%15s%s\n\n", "", span_format(view.span, span));
+    printf("  (- before, ^ episode)\n%15s%s\n\n", "", local_span_format(zone, view.span, span));
 }
 
 static void print_movers(const struct why *why, const struct episode *episode)
@@ -148,9 +148,9 @@ static void print_episode(const struct why *why, const struct episode *episode)
 
     print_line(stdout, "%s%s%s, %s", link_label(why->catalog->names, key->link),
                key->direction ? " " : "", key->direction ? direction_name(key->direction) : "",
-               span_format(episode->span, span));
+               local_span_format(why->query->zone, episode->span, span));
     putchar('\n');
-    print_timeline(episode);
+    print_timeline(why->query->zone, episode);
     for (size_t i = 0; i < json_array_size(sentences); i++)
         print_paragraph(stdout, json_string_value(json_array_get(sentences, i)));
     json_decref(sentences);

@@ -41,7 +41,7 @@ int ipfix_parse_since(const char *text, void *field, struct error *err)
 {
     int64_t *since_ns = field;
 
-    if (query_parse_time(text, since_ns, err) < 0)
+    if (query_parse_time(NULL, text, since_ns, err) < 0)
         return -1;
     *since_ns = MAX_OF(*since_ns, 1);
     return 0;

@@ -1,8 +1,10 @@
 #include "decoder/facts/query.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
 
+#include "common/options.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -53,7 +55,7 @@ static int parse_word(const struct column *dimension, const char *text, uint32_t
 
 /* `text` is NULL for null. */
 static int parse_value(struct condition *condition, const char *text, struct names *names,
-                       struct error *err)
+                       const struct time_zone *zone, struct error *err)
 {
     uint64_t number = NUMBER_UNKNOWN;
     uint8_t proto;
@@ -77,14 +79,14 @@ static int parse_value(struct condition *condition, const char *text, struct nam
         condition->prefix = (struct prefix){ADDR_UNKNOWN, 128};
         return text ? prefix_parse(text, &condition->prefix, err) : 0;
     default:
-        return time_parse(text ? text : "", &condition->time_ns, err);
+        return local_time_parse(zone, text ? text : "", &condition->time_ns, err);
     }
     condition->number = (uint32_t)number;
     return 0;
 }
 
 static int parse_condition(char *text, struct condition *condition, struct names *names,
-                           struct error *err)
+                           const struct time_zone *zone, struct error *err)
 {
     char *equals = strchr(text, '=');
 
@@ -96,7 +98,8 @@ static int parse_condition(char *text, struct condition *condition, struct names
         return -1;
 
     const char *value = text_trim(equals + 1 + (equals[1] == '=' && !condition->negated));
-    if (parse_value(condition, *value && strcmp(value, "null") != 0 ? value : NULL, names, err) < 0)
+    if (parse_value(condition, *value && strcmp(value, "null") != 0 ? value : NULL, names, zone,
+                    err) < 0)
         return error_wrap(err, "%s", condition->dimension->name);
     return 0;
 }
@@ -106,7 +109,7 @@ int query_add_condition(struct query *query, const char *text, struct names *nam
 {
     struct condition condition = {0};
     char *copy = memory_strdup(text);
-    const int result = parse_condition(copy, &condition, names, err);
+    const int result = parse_condition(copy, &condition, names, query->zone, err);
 
     free(copy);
     if (result < 0)
@@ -190,7 +193,8 @@ static bool is_duration_with_unit(const char *text)
            duration_parse(text, &duration_ns, &(struct error){0}) == 0;
 }
 
-int query_parse_time(const char *text, int64_t *time_ns, struct error *err)
+int query_parse_time(const struct time_zone *zone, const char *text, int64_t *time_ns,
+                     struct error *err)
 {
     char *copy = memory_strdup(text), *rest = text_trim(copy);
     const bool from_now = !strncasecmp(rest, "now", 3);
@@ -210,16 +214,40 @@ int query_parse_time(const char *text, int64_t *time_ns, struct error *err)
     } else if (is_compact_date(rest)) {
         result = error_set(err, "'%s' may be a date or Unix seconds; write %sT0000Z or @%s", rest,
                            rest, rest);
-    } else if (is_bare_date(rest)) {
-        result = error_set(err, "'%s' begins at another time in each zone; for UTC write %sT00:00Z",
+    } else if (!zone && is_bare_date(rest)) {
+        result = error_set(err,
+                           "'%s' begins at another time in each zone; for UTC write %sT00:00Z, or "
+                           "name a time zone",
                            rest, rest);
     } else if (!from_now || *rest) {
+        result = local_time_parse(zone, from_now ? text : rest, time_ns, err);
         free(copy);
-        return time_parse(text, time_ns, err);
+        return result;
     }
     free(copy);
     *time_ns = MAX_OF(time_now() - back_ns, 0);
     return result;
+}
+
+int query_parse_step(const char *text, void *field, struct error *err)
+{
+    struct query *query = field;
+
+    query->step_ns = NS_PER_DAY;
+    query->step_unit = calendar_unit_find(text);
+    if (!query->step_unit && isalpha((unsigned char)*text))
+        return error_set(err, "\"%.64s\" is not day, week, month, or a duration such as 10s or 1h",
+                         text);
+    return query->step_unit ? 0 : option_duration(text, &query->step_ns, err);
+}
+
+int query_set_period(struct query *query, enum calendar_unit unit, const char *text,
+                     struct error *err)
+{
+    if (query->period || span_length(query->range) < span_length(ALL_TIME))
+        return error_set(err, "give either one %s, or since and until", calendar_unit_name(unit));
+    query->period = unit;
+    return calendar_parse_period(query->zone, unit, text, &query->range, err);
 }
 
 bool query_groups_by(const struct query *query, size_t offset)
@@ -236,6 +264,17 @@ bool query_filters_by(const struct query *query, size_t offset)
         if (query->where[i].dimension->offset == offset)
             return true;
     return false;
+}
+
+const char *query_format_value(const struct query *query, size_t column, const void *value,
+                               const struct names *names, char text[VALUE_TEXT_SIZE])
+{
+    int64_t time_ns;
+
+    if (query->by[column]->type != COLUMN_TIME)
+        return column_format(query->by[column], value, names, text);
+    memcpy(&time_ns, value, sizeof time_ns);
+    return local_time_format(query->zone, time_ns, text);
 }
 
 column_set query_filter_columns(const struct query *query)

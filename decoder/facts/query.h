@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/config.h"
+#include "decoder/facts/calendar.h"
 #include "decoder/facts/columns.h"
 #include "decoder/input/warnings.h"
 
@@ -32,6 +33,10 @@ struct query {
     struct span range; /* an interval counts if it starts in here */
     int64_t step_ns;   /* 0: the probes' interval */
     uint64_t top;      /* 0: every row */
+
+    const struct time_zone *zone; /* borrowed; may be NULL */
+    enum calendar_unit step_unit; /* if steps follow the zone's calendar; step_ns is then a day */
+    enum calendar_unit period;    /* if the range was named as a week or month */
 };
 
 #define QUERY_DEFAULTS ((struct query){.range = ALL_TIME, .top = QUERY_TOP_DEFAULT})
@@ -51,12 +56,24 @@ void query_warn_of_unknown_names(const struct query *query, const struct config 
                                  const struct names *names, struct warnings *warnings);
 void query_release(struct query *query);
 
-/* A time as time_parse takes it, "now", or that long ago: "-15m", "15m", "15m ago", "now-15m". */
-int query_parse_time(const char *text, int64_t *time_ns, struct error *err);
+/* As local_time_parse takes it, "now", or that long ago: "-15m", "15m", "15m ago", "now-15m". */
+int query_parse_time(const struct time_zone *zone, const char *text, int64_t *time_ns,
+                     struct error *err);
+
+/* A duration, or "day", "week" or "month". `query` is one, as an option's field. */
+int query_parse_step(const char *text, void *query, struct error *err);
+
+/* Makes the range that week or month, unless it has been given in another way. */
+int query_set_period(struct query *query, enum calendar_unit unit, const char *text,
+                     struct error *err);
 
 /* Whether the member of struct share at that offset is in `by`, or in `where`. */
 bool query_groups_by(const struct query *query, size_t offset);
 bool query_filters_by(const struct query *query, size_t offset);
+
+/* A value of one of `by`, as column_format has it, but a time is in the query's zone. */
+const char *query_format_value(const struct query *query, size_t column, const void *value,
+                               const struct names *names, char text[VALUE_TEXT_SIZE]);
 
 /* Those in `where`, and those in `by` too. */
 column_set query_filter_columns(const struct query *query);
@@ -80,8 +97,25 @@ static inline size_t query_rows_kept(const struct query *query, size_t rows)
     return query->top ? MIN_OF(query->top, rows) : rows;
 }
 
+/* The step that holds that time; with no step, the moment itself. */
+static inline struct span query_step(const struct query *query, int64_t time_ns)
+{
+    if (query->step_unit)
+        return calendar_period(query->zone, query->step_unit, time_ns);
+
+    const int64_t length_ns = query->step_ns ?: 1, start_ns = time_floor(time_ns, length_ns);
+
+    return (struct span){start_ns, start_ns + length_ns};
+}
+
 /* The share's time, rounded down to the step. */
 static inline int64_t query_time(const struct query *query, const struct share *share)
 {
-    return query->step_ns ? time_floor(share->time_ns, query->step_ns) : share->time_ns;
+    return query_step(query, share->time_ns).start_ns;
+}
+
+/* What a scan may round times down to without moving any into another step. */
+static inline int64_t query_scan_step_ns(const struct query *query)
+{
+    return query->step_unit ? calendar_grain_ns(query->zone, query->range) : query->step_ns;
 }

@@ -25,6 +25,19 @@ void report_release(struct report *report)
     free(report->rows);
 }
 
+/* A calendar's step takes long to find, and neighbours mostly have the same one. */
+static void put_times(const struct report *report, const struct share *const *shares, size_t count,
+                      char *at)
+{
+    struct span step = {0};
+
+    for (size_t i = 0; i < count; i++, at += report->groups.key_size) {
+        if (!span_holds(step, shares[i]->time_ns))
+            step = query_step(report->query, shares[i]->time_ns);
+        memcpy(at, &step.start_ns, sizeof step.start_ns);
+    }
+}
+
 /* Constant sizes make these plain moves. */
 static void put_values(const struct report *report, size_t column,
                        const struct share *const *shares, size_t count, char *keys)
@@ -37,8 +50,7 @@ static void put_values(const struct report *report, size_t column,
         for (size_t i = 0; i < count; i++, at += key_size)
             memcpy(at, column_value(&dimension, shares[i]), sizeof(struct addr));
     else if (dimension.type == COLUMN_TIME)
-        for (size_t i = 0; i < count; i++, at += key_size)
-            memcpy(at, &(int64_t){query_time(report->query, shares[i])}, sizeof(int64_t));
+        put_times(report, shares, count, at);
     else
         for (size_t i = 0; i < count; i++, at += key_size)
             memcpy(at, column_value(&dimension, shares[i]), sizeof(uint32_t));
@@ -153,7 +165,7 @@ int report_make(struct report *report, const struct traffic *traffic, struct err
         .wanted = WANT(FACT_SHARE),
         .scope = query_scope(query),
         .needed = query_dimensions(query) | SHARE_COLUMN(reason),
-        .step_ns = query->step_ns,
+        .step_ns = query_scan_step_ns(query),
         .filter = query,
         .wants_counters = true,
         .shares = report_add,
@@ -184,7 +196,9 @@ double report_seconds(const struct report *report, const void *row)
         int64_t start_ns;
 
         memcpy(&start_ns, report_value(report, row, column), sizeof start_ns);
-        span = span_intersect(span, (struct span){start_ns, start_ns + report->step_ns});
+        span = span_intersect(span, report->query->step_unit
+                                        ? query_step(report->query, start_ns)
+                                        : (struct span){start_ns, start_ns + report->step_ns});
     }
     return (double)span_length(span) / NS_PER_SECOND;
 }

@@ -33,6 +33,35 @@ static int64_t choose_step(const struct query *query, int64_t step_min_ns, int64
     return time_ceil(MAX_OF(least_ns, 1), NS_PER_DAY);
 }
 
+/* Stops one past the limit. */
+static void list_calendar_steps(struct series *series)
+{
+    const struct query *query = series->query;
+    int64_t *starts_ns = memory_resize(series->starts_ns, SERIES_POINTS_MAX + 2, sizeof *starts_ns);
+    size_t count = 0;
+
+    starts_ns[0] = query_step(query, query->range.start_ns).start_ns;
+    for (; starts_ns[count] < query->range.end_ns && count <= SERIES_POINTS_MAX; count++)
+        starts_ns[count + 1] = query_step(query, starts_ns[count]).end_ns;
+    series->starts_ns = starts_ns;
+    series->point_count = count;
+    series->range = (struct span){starts_ns[0], starts_ns[count]};
+    series->step_ns = calendar_grain_ns(query->zone, series->range);
+}
+
+size_t series_point(const struct series *series, int64_t time_ns)
+{
+    const int64_t usual_ns = span_length(series->range) / (int64_t)series->point_count;
+    size_t point =
+        MIN_OF((size_t)((time_ns - series->range.start_ns) / usual_ns), series->point_count - 1);
+
+    while (point > 0 && time_ns < series_step(series, point).start_ns)
+        point--;
+    while (point + 1 < series->point_count && time_ns >= series_step(series, point).end_ns)
+        point++;
+    return point;
+}
+
 /* Scanning */
 
 static bool is_blank(const struct series *series, const struct share *share)
@@ -81,7 +110,7 @@ static void on_shares(void *context, const struct share *shares, size_t count)
         const struct series_cell_key key = {
             {share->link, share->direction},
             obtain_group(series, share),
-            (uint32_t)((share->time_ns - series->range.start_ns) / series->step_ns),
+            (uint32_t)series_point(series, share->time_ns),
         };
         struct series_cell *cell = map_obtain(&series->cells, &key);
 
@@ -125,8 +154,10 @@ static void set_step(struct series *series, const struct series_options *options
 
     series->step_ns = choose_step(series->query, options->step_min_ns, slot_ns);
     series->range = span_round_out(series->query->range, series->step_ns);
-    series->counted = span_intersect(series->range, options->counted);
     series->point_count = (size_t)(span_length(series->range) / series->step_ns);
+    if (series->query->step_unit)
+        list_calendar_steps(series);
+    series->counted = span_intersect(series->range, options->counted);
     part_minutes_find(series->counted, parts);
     series->divides_minutes = options->divides_minutes && series->step_ns % NS_PER_MINUTE == 0 &&
                               asked & ~shape_columns(SHAPE_USERS) &&
@@ -169,8 +200,8 @@ static int scan(struct series *series, const struct traffic *traffic, struct err
     };
 
     if (series->point_count > SERIES_POINTS_MAX) {
-        error_format(err, "that is %zu points, and the limit is %d: ask for a longer step",
-                     series->point_count, SERIES_POINTS_MAX);
+        error_format(err, "that is %s%zu points, and the limit is %d: ask for a longer step",
+                     series->starts_ns ? "at least " : "", series->point_count, SERIES_POINTS_MAX);
         return SERIES_WRONG_QUERY;
     }
     begin_loads(series, &series->loads, series->step_ns);
@@ -414,4 +445,5 @@ void series_release(struct series *series)
     map_release(&series->groups);
     map_release(&series->cells);
     free(series->ranked);
+    free(series->starts_ns);
 }

@@ -49,8 +49,9 @@ struct series {
     struct span counted; /* the part of that which was asked for */
     bool divides_minutes;
     struct span covered;
-    int64_t step_ns;
+    int64_t step_ns; /* by the calendar: what every step is a multiple of */
     size_t point_count;
+    int64_t *starts_ns; /* by the calendar: of each step, and then the range's end */
 
     struct loads loads;          /* of all traffic, whatever the conditions */
     struct load_history history; /* the same at the probes' interval, for episodes */
@@ -88,9 +89,15 @@ static inline struct series_group *series_group(const struct series *series, uin
 
 static inline struct span series_step(const struct series *series, size_t point)
 {
+    if (series->starts_ns)
+        return (struct span){series->starts_ns[point], series->starts_ns[point + 1]};
+
     const int64_t start_ns = series->range.start_ns + (int64_t)point * series->step_ns;
 
     return (struct span){start_ns, start_ns + series->step_ns};
 }
+
+/* The step that holds a time of the range. */
+size_t series_point(const struct series *series, int64_t time_ns);
 
 json_t *series_json(const struct series *series);

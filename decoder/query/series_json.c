@@ -98,8 +98,8 @@ static json_t *switch_json(const struct series *series, const struct load_key *k
         const struct counter_step *step = &steps.items[i];
         const struct span inside = span_intersect(step->span, series->counted);
 
-        for (size_t at = (size_t)((inside.start_ns - series->range.start_ns) / series->step_ns);
-             span_overlap(series_step(series, at), inside); at++) {
+        for (size_t at = series_point(series, inside.start_ns);
+             at < series->point_count && span_overlap(series_step(series, at), inside); at++) {
             const double length_ns = (double)span_overlap(series_step(series, at), inside);
 
             octets[at] +=
@@ -167,8 +167,7 @@ static json_t *load_json(const struct series *series, const struct load_series *
          i < load_seek(load, series->range.end_ns); i++) {
         const struct load_point *point = load_point_at(load, i);
 
-        bytes[(point->start_ns - series->range.start_ns) / series->step_ns] =
-            (double)point->seen.bytes;
+        bytes[series_point(series, point->start_ns)] += (double)point->seen.bytes;
     }
 
     json_t *rates = rates_json(series, bytes, seconds);
@@ -281,6 +280,23 @@ static void put_sums(json_t *answer, const struct grid *grid)
     json_object_set_new(answer, "reasons", reasons);
 }
 
+static void put_steps(json_t *answer, const struct series *series)
+{
+    char time[TIME_TEXT_SIZE];
+
+    json_object_set_new(answer, "step_seconds",
+                        series->starts_ns ? json_null()
+                                          : json_real((double)series->step_ns / NS_PER_SECOND));
+    if (!series->starts_ns)
+        return;
+
+    json_t *starts = json_array();
+
+    for (size_t i = 0; i < series->point_count; i++)
+        json_array_append_new(starts, json_string(time_format(series->starts_ns[i], time)));
+    json_object_set_new(answer, "step_starts", starts);
+}
+
 json_t *series_json(const struct series *series)
 {
     const struct grid grid = make_grid(series);
@@ -297,7 +313,7 @@ json_t *series_json(const struct series *series)
     }
     answer_put_time(answer, "since", series->range.start_ns);
     answer_put_time(answer, "until", series->range.end_ns);
-    json_object_set_new(answer, "step_seconds", json_real((double)series->step_ns / NS_PER_SECOND));
+    put_steps(answer, series);
     json_object_set_new(answer, "links", links);
     json_object_set_new(answer, "rows", rows);
     put_sums(answer, &grid);

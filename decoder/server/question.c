@@ -8,9 +8,30 @@
 #include "common/text.h"
 #include "decoder/query/why.h"
 
-static int parse_time(const char *text, void *field, struct error *err)
+static int parse_zone(const char *text, void *field, struct error *err)
 {
-    return query_parse_time(text, field, err);
+    struct question *question = field;
+
+    time_zone_close(question->zone);
+    question->query.zone = question->zone = time_zone_open(text, err);
+    return question->zone ? 0 : -1;
+}
+
+static int parse_until(const char *text, void *field, struct error *err)
+{
+    struct query *query = field;
+
+    return query_parse_time(query->zone, text, &query->range.end_ns, err);
+}
+
+static int parse_week(const char *text, void *query, struct error *err)
+{
+    return query_set_period(query, CALENDAR_WEEK, text, err);
+}
+
+static int parse_month(const char *text, void *query, struct error *err)
+{
+    return query_set_period(query, CALENDAR_MONTH, text, err);
 }
 
 static int parse_since(const char *text, void *field, struct error *err)
@@ -18,7 +39,7 @@ static int parse_since(const char *text, void *field, struct error *err)
     struct question *question = field;
 
     question->has_since = true;
-    return query_parse_time(text, &question->query.range.start_ns, err);
+    return query_parse_time(question->zone, text, &question->query.range.start_ns, err);
 }
 
 static int parse_dimensions(const char *text, void *field, struct error *err)
@@ -41,24 +62,27 @@ static int parse_format(const char *text, void *field, struct error *err)
 
 #define AT(member) offsetof(struct question, member)
 
+/* Read in this order, whatever the request's: times need the zone. */
 static const struct parameter_spec {
     const char *name;
     enum parameter_set set;
     option_parser *parse;
     size_t offset;
 } specs[] = {
+    {"time_zone", TAKES_RANGE, parse_zone, 0},
     {"by", TAKES_GROUPING, parse_dimensions, AT(query)},
-    {"step", TAKES_GROUPING, option_duration, AT(query.step_ns)},
+    {"step", TAKES_GROUPING, query_parse_step, AT(query)},
     {"top", TAKES_TOP, option_number, AT(query.top)},
     {"where", TAKES_WHERE, parse_condition, 0},
     {"since", TAKES_RANGE, parse_since, 0},
-    {"until", TAKES_RANGE, parse_time, AT(query.range.end_ns)},
+    {"until", TAKES_RANGE, parse_until, AT(query)},
+    {"week", TAKES_WEEK, parse_week, AT(query)},
+    {"month", TAKES_MONTH, parse_month, AT(query)},
     {"format", TAKES_RANGE, parse_format, 0},
     {"threshold", TAKES_THRESHOLD, why_parse_threshold, AT(threshold)},
 };
 
-static int parse_parameter(struct question *question, unsigned takes,
-                           const struct parameter *parameter, struct error *err)
+static int check_parameter(unsigned takes, const struct parameter *parameter, struct error *err)
 {
     char allowed[256] = "";
 
@@ -66,9 +90,7 @@ static int parse_parameter(struct question *question, unsigned takes,
         if (!(spec->set & takes))
             continue;
         if (!strcmp(spec->name, parameter->name))
-            return spec->parse(parameter->value, (char *)question + spec->offset, err) < 0
-                       ? error_wrap(err, "%s", spec->name)
-                       : 0;
+            return 0;
         text_list_add(allowed, sizeof allowed, spec->name);
     }
     return error_set(err, "unknown parameter \"%.64s\"; this route takes %s", parameter->name,
@@ -79,8 +101,13 @@ static int parse_parameters(struct question *question, unsigned takes,
                             const struct parameter *parameters, size_t count, struct error *err)
 {
     for (size_t i = 0; i < count; i++)
-        if (parse_parameter(question, takes, &parameters[i], err) < 0)
+        if (check_parameter(takes, &parameters[i], err) < 0)
             return -1;
+    for (const struct parameter_spec *spec = specs; spec < specs + COUNT_OF(specs); spec++)
+        for (size_t i = 0; spec->set & takes && i < count; i++)
+            if (!strcmp(spec->name, parameters[i].name) &&
+                spec->parse(parameters[i].value, (char *)question + spec->offset, err) < 0)
+                return error_wrap(err, "%s", spec->name);
     return span_length(question->query.range) ? 0 : error_set(err, "since must be before until");
 }
 
@@ -134,6 +161,7 @@ struct reply question_ask(const struct backend *backend, answerer *answer, unsig
     view_close(question.view);
     warnings_release(&question.warnings);
     query_release(&question.query);
+    time_zone_close(question.zone);
     names_free(question.names);
     return reply;
 }

@@ -30,11 +30,13 @@ struct backend {
 
 /* Which parameters a route takes. */
 enum parameter_set {
-    TAKES_RANGE = 1 << 0,    /* since, until */
+    TAKES_RANGE = 1 << 0,    /* since, until, time_zone */
     TAKES_TOP = 1 << 1,      /* top */
     TAKES_GROUPING = 1 << 2, /* by, step */
     TAKES_THRESHOLD = 1 << 3,
     TAKES_WHERE = 1 << 4,
+    TAKES_MONTH = 1 << 8,
+    TAKES_WEEK = 1 << 9,
     TAKES_FILTER = TAKES_RANGE | TAKES_WHERE,
 };
 
@@ -46,6 +48,7 @@ struct question {
     const struct backend *backend;
     struct query query;
     bool has_since; /* which may be 0, like none */
+    struct time_zone *zone;
     double threshold;
     struct names *names;
     struct warnings warnings;

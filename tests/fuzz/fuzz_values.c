@@ -29,10 +29,29 @@ static void try_times(const char *text)
         REQUIRE(duration_parse(duration_format(value, printed), &again, &err) == 0);
         REQUIRE(again == value);
     }
-    if (query_parse_time(text, &value, &err) == 0)
+    if (query_parse_time(NULL, text, &value, &err) == 0)
         REQUIRE(value >= 0 && value <= TIME_MAX);
     if (option_interval(text, &value, &err) == 0)
         REQUIRE(value > 0 && NS_PER_DAY % value == 0);
+}
+
+static void try_local_times(const char *text)
+{
+    static struct time_zone *zone;
+    char printed[TIME_TEXT_SIZE];
+    int64_t value, again;
+    struct span period;
+    struct error err;
+
+    zone = zone ?: time_zone_open("America/Santiago", &err);
+    REQUIRE(zone);
+    if (query_parse_time(zone, text, &value, &err) == 0) {
+        REQUIRE(time_parse(local_time_format(zone, value, printed), &again, &err) == 0);
+        REQUIRE(again == value);
+    }
+    for (enum calendar_unit unit = CALENDAR_WEEK; unit <= CALENDAR_MONTH; unit++)
+        if (calendar_parse_period(zone, unit, text, &period, &err) == 0)
+            REQUIRE(period.start_ns >= 0 && period.end_ns <= TIME_MAX);
 }
 
 static void try_quantities(const char *text)
@@ -135,6 +154,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(!strpbrk(printable, "\n\r\x1b"));
     text_width(printable);
     try_times(text);
+    try_local_times(text);
     try_quantities(text);
     try_addresses(text);
     try_query(text);
