@@ -26,6 +26,10 @@ struct link_config {
     char *name;
     site_id site;
     uint64_t speed_bps; /* 0: unknown */
+    struct cost {
+        bool is_set;
+        uint64_t cents; /* hundredths of whatever unit the bill is in */
+    } monthly_cost;
     unsigned line_overhead_bytes;
     bool switch_counts_fcs;
     struct mirror_config mirror;

@@ -110,6 +110,14 @@ static int parse_link_speed(const char *text, void *field, struct error *err)
     return 0;
 }
 
+static int parse_cost(const char *text, void *field, struct error *err)
+{
+    struct cost *cost = field;
+
+    cost->is_set = true;
+    return amount_parse(text, &cost->cents, err);
+}
+
 static int parse_duration(const char *text, void *field, struct error *err)
 {
     return duration_parse(text, field, err);
@@ -217,6 +225,7 @@ static const struct key_spec site_keys[] = {
 static const struct key_spec link_keys[] = {
     {"site", .apply = note_link_site},
     {"speed", .parse = parse_link_speed, .offset = offsetof(struct link_config, speed_bps)},
+    {"monthly_cost", .parse = parse_cost, .offset = offsetof(struct link_config, monthly_cost)},
     {"line_overhead_bytes", .parse = parse_line_overhead,
      .offset = offsetof(struct link_config, line_overhead_bytes)},
     {"switch_counts_fcs", .parse = parse_boolean,

@@ -171,3 +171,29 @@ const char *rate_format(double bits_per_second, char text[UNIT_TEXT_SIZE])
 {
     return format_scaled(bits_per_second, "bit/s", text);
 }
+
+/* "12,000" and "12.000" are twelve in one country and twelve thousand in the next. */
+int amount_parse(const char *text, uint64_t *cents, struct error *err)
+{
+    /* Sums of many stay exact in the fifteen digits of a JSON number. */
+    enum { DIGITS_MAX = 11 };
+    static const char digits[] = "0123456789";
+    const size_t whole = strspn(text, digits);
+    const size_t decimals = text[whole] == '.' ? strspn(text + whole + 1, digits) : 0;
+    __uint128_t billionths;
+
+    if (!whole || whole > DIGITS_MAX || decimals > 2 || text[whole + decimals + !!decimals] ||
+        !decimal_scan(text, &billionths))
+        return error_set(err,
+                         "'%.80s' is not an amount such as 12000 or 12000.50: write at most %d "
+                         "digits and two decimals, without a currency or marks between thousands",
+                         text, DIGITS_MAX);
+    *cents = (uint64_t)(billionths / (BILLION / 100));
+    return 0;
+}
+
+const char *amount_format(uint64_t cents, char text[UNIT_TEXT_SIZE])
+{
+    snprintf(text, UNIT_TEXT_SIZE, "%" PRIu64 ".%02" PRIu64, cents / 100, cents % 100);
+    return text;
+}

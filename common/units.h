@@ -20,6 +20,10 @@ int speed_parse(const char *text, uint64_t *bits_per_second, struct error *err);
 /* "512M" and "512MiB" are powers of two, "512MB" of ten. */
 int size_parse(const char *text, uint64_t *bytes, struct error *err);
 
+/* Money without a currency, in hundredths: "12000", "12000.50". */
+int amount_parse(const char *text, uint64_t *cents, struct error *err);
+const char *amount_format(uint64_t cents, char text[UNIT_TEXT_SIZE]);
+
 /* Three digits and a decimal unit: "73.4 MB", "9.79 Gbit/s". */
 const char *bytes_format(double bytes, char text[UNIT_TEXT_SIZE]);
 const char *rate_format(double bits_per_second, char text[UNIT_TEXT_SIZE]);

@@ -8,6 +8,7 @@
 #include "decoder/cli/command.h"
 #include "decoder/cli/csv.h"
 #include "decoder/cli/prose.h"
+#include "decoder/cli/report_output.h"
 #include "decoder/cli/suspects.h"
 #include "decoder/cli/table.h"
 #include "decoder/query/answer.h"
@@ -15,19 +16,49 @@
 
 #define UNATTRIBUTED "(unattributed)"
 
-/* Users' rows alone, so that a spreadsheet's sum of a column is the total. */
+static bool has_amounts(const struct chargeback *chargeback)
+{
+    return chargeback->bill.link_count;
+}
+
+static const char *value_text(const struct chargeback *chargeback, const struct charge *charge,
+                              size_t column, char text[VALUE_TEXT_SIZE])
+{
+    return query_format_value(&chargeback->query, column, charge_value(chargeback, charge, column),
+                              chargeback->catalog->names, text);
+}
+
+/* What has no owner is marked in its last column, after any value that it has there. Free it. */
+static char *cell_text(const struct chargeback *chargeback, const struct charge *charge,
+                       size_t column)
+{
+    char text[VALUE_TEXT_SIZE];
+    const char *value = value_text(chargeback, charge, column, text);
+
+    if (charge->unattributed && column + 1 == chargeback->query.by_count)
+        return memory_printf("%s%s" UNATTRIBUTED, value ?: "", value ? " " : "");
+    return value ? memory_strdup(value) : NULL;
+}
+
+/* The rows alone, so that a spreadsheet's sum of a column is the total. */
 static void print_csv(const struct chargeback *chargeback)
 {
-    const struct names *names = chargeback->catalog->names;
     struct csv csv = {.out = stdout};
+    char amount[UNIT_TEXT_SIZE];
 
-    puts("team,user,bytes,packets,error,share,p95_bps,p95_error_bps");
+    for (size_t i = 0; i < chargeback->query.by_count; i++)
+        printf("%s,", chargeback->query.by[i]->name);
+    printf("bytes,packets,error,share,p95_bps,p95_error_bps%s\n",
+           has_amounts(chargeback) ? ",amount,coverage" : "");
     for (size_t i = 0; i < chargeback->charge_count; i++) {
         const struct charge *charge = &chargeback->charges[i];
 
-        csv_add_text(&csv, names_text(names, charge->key.team));
-        csv_add_text(&csv,
-                     charge->key.unattributed ? UNATTRIBUTED : names_text(names, charge->key.user));
+        for (size_t column = 0; column < chargeback->query.by_count; column++) {
+            char *text = cell_text(chargeback, charge, column);
+
+            csv_add_text(&csv, text);
+            free(text);
+        }
         csv_add_number(&csv, "%" PRIu64, charge->volume.bytes);
         csv_add_number(&csv, "%" PRIu64, charge->volume.packets);
         csv_add_number(&csv, "%" PRIu64, volume_error(&charge->volume));
@@ -36,6 +67,10 @@ static void print_csv(const struct chargeback *chargeback)
                            fmax((double)chargeback->total.volume.bytes, 1));
         csv_add_number(&csv, "%" PRIu64, charge->p95.bytes);
         csv_add_number(&csv, "%" PRIu64, volume_error(&charge->p95));
+        if (has_amounts(chargeback)) {
+            csv_add_number(&csv, "%s", amount_format(charge->cents, amount));
+            csv_add_number(&csv, "%.6f", bill_coverage(&chargeback->bill));
+        }
         csv_end_row(&csv);
     }
 }
@@ -55,11 +90,11 @@ static double billed_bps(const struct chargeback *chargeback)
     return sum;
 }
 
-static void add_row(struct table *table, const struct chargeback *chargeback, const char *team,
-                    const char *user, const struct charge *charge)
+static void add_figures(struct table *table, const struct chargeback *chargeback,
+                        const struct charge *charge)
 {
-    table_add_text(table, team);
-    table_add_text(table, user);
+    char amount[UNIT_TEXT_SIZE];
+
     table_add_bytes(table, (double)charge->volume.bytes);
     if (is_sampled(chargeback))
         table_add_bytes(table, (double)volume_error(&charge->volume));
@@ -70,16 +105,52 @@ static void add_row(struct table *table, const struct chargeback *chargeback, co
     table_add_percent(table, (double)charge->p95.bytes, billed_bps(chargeback));
     if (chargeback->total.billed_to_server)
         table_add_bytes(table, (double)charge->billed_to_server);
+    if (has_amounts(chargeback))
+        table_add_text(table, amount_format(charge->cents, amount));
+}
+
+static void add_sum(struct table *table, const struct chargeback *chargeback, const char *label,
+                    const struct charge *sum)
+{
+    for (size_t i = 0; i < chargeback->query.by_count; i++)
+        table_add_text(table, i ? "" : label);
+    add_figures(table, chargeback, sum);
+}
+
+static void add_row(struct table *table, const struct chargeback *chargeback,
+                    const struct charge *charge, bool is_below_team)
+{
+    for (size_t i = 0; i < chargeback->query.by_count; i++) {
+        char *text = cell_text(chargeback, charge, i);
+
+        table_add_text(table, is_below_team && !i ? "" : text);
+        free(text);
+    }
+    add_figures(table, chargeback, charge);
+}
+
+static void add_teams(struct table *table, const struct chargeback *chargeback)
+{
+    char text[VALUE_TEXT_SIZE];
+
+    for (size_t i = 0, after; i < chargeback->charge_count; i = after) {
+        const struct charge team = chargeback_team(chargeback, i, &after);
+
+        add_sum(table, chargeback,
+                team.unattributed ? UNATTRIBUTED : value_text(chargeback, &team, 0, text) ?: "(no team)", &team);
+        for (; i < after && !(team.unattributed && COLUMN_IS(chargeback->query.by[1], user) &&
+                              chargeback->query.by_count == 2);
+             i++)
+            add_row(table, chargeback, &chargeback->charges[i], true);
+    }
 }
 
 static void print_charges(const struct chargeback *chargeback)
 {
     static const char *const figures[] = {"BYTES", "PART IN P95"};
-    const struct names *names = chargeback->catalog->names;
     struct table table = {0};
 
-    table_add_column(&table, "TEAM", ALIGN_LEFT);
-    table_add_column(&table, "USER", ALIGN_LEFT);
+    report_add_headings(&table, &chargeback->query);
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
         table_add_column(&table, figures[i], ALIGN_RIGHT);
         if (is_sampled(chargeback))
@@ -88,25 +159,51 @@ static void print_charges(const struct chargeback *chargeback)
     }
     if (chargeback->total.billed_to_server)
         table_add_column(&table, "BILLED AS SERVER", ALIGN_RIGHT);
-    for (size_t i = 0, after; i < chargeback->charge_count; i = after) {
-        const struct charge team = chargeback_team(chargeback, i, &after);
-        const char *name = team.key.team ? names_text(names, team.key.team) : "(no team)";
-
-        add_row(&table, chargeback, team.key.unattributed ? UNATTRIBUTED : name, "", &team);
-        for (; i < after && !team.key.unattributed; i++)
-            add_row(&table, chargeback, "", names_text(names, chargeback->charges[i].key.user),
-                    &chargeback->charges[i]);
-    }
-    add_row(&table, chargeback, "total", "", &chargeback->total);
+    if (has_amounts(chargeback))
+        table_add_column(&table, "AMOUNT", ALIGN_RIGHT);
+    if (chargeback_has_teams(chargeback) && chargeback->query.by_count > 1)
+        add_teams(&table, chargeback);
+    else
+        for (size_t i = 0; i < chargeback->charge_count; i++)
+            add_row(&table, chargeback, &chargeback->charges[i], false);
+    add_sum(&table, chargeback, "total", &chargeback->total);
     table_print(&table, stdout);
+}
+
+static void print_costs(const struct chargeback *chargeback)
+{
+    static const char *const how[] = {
+        [BILL_BY_P95] = "shared by each row's part in its 95th percentile",
+        [BILL_BY_VOLUME] = "shared by the bytes that crossed it",
+        [BILL_UNUSED] = "unattributed, as no traffic was measured",
+    };
+    const struct bill *bill = &chargeback->bill;
+    char month[TIME_TEXT_SIZE], amount[UNIT_TEXT_SIZE], percent[PERCENT_TEXT_SIZE];
+
+    printf("Bill for %s (%s): %s\n", bill_month_format(bill, chargeback->query.zone, month),
+           time_zone_name(chargeback->query.zone), amount_format(bill->cents, amount));
+    for (const struct link_cost *it = bill->links; it < bill->links + bill->link_count; it++) {
+        print_line(stdout, "  %s: %s, %s%s.", link_label(chargeback->catalog->names, it->link),
+                   amount_format(it->cents, amount), how[it->basis],
+                   it->basis == BILL_BY_VOLUME && bill->basis != it->basis
+                       ? ", as nothing is known to have moved at its 95th percentile"
+                       : "");
+        if (it->covered_ns < span_length(bill->month))
+            printf(
+                "    The month has gaps: there is data for %s of it.\n",
+                percent_format((double)it->covered_ns, (double)span_length(bill->month), percent));
+    }
+    putchar('\n');
 }
 
 static void print_table(const struct chargeback *chargeback)
 {
     char span[SPAN_TEXT_SIZE], rate[UNIT_TEXT_SIZE], time[TIME_TEXT_SIZE];
 
+    if (has_amounts(chargeback))
+        print_costs(chargeback);
     if (span_length(chargeback->covered))
-        printf("%s\n\n", local_span_format(chargeback->query->zone, chargeback->covered, span));
+        printf("%s\n\n", local_span_format(chargeback->query.zone, chargeback->covered, span));
     print_charges(chargeback);
     print_suspects(&chargeback->clients, chargeback->catalog);
     if (chargeback->link_count)
@@ -120,7 +217,7 @@ static void print_table(const struct chargeback *chargeback)
                    rate_format(billed_link_bps(link), rate), link->samples,
                    link->samples == 1 ? "" : "s", span_length(link->sample) ? ", at " : "",
                    span_length(link->sample)
-                       ? local_time_format(chargeback->query->zone,
+                       ? local_time_format(chargeback->query.zone,
                                            time_floor(link->sample.start_ns, NS_PER_SECOND), time)
                        : "");
     }
@@ -129,8 +226,14 @@ static void print_table(const struct chargeback *chargeback)
 
 static enum exit_status run(struct invocation *invocation, struct error *err)
 {
+    const struct chargeback_options *options = invocation->options;
     struct chargeback chargeback;
-    const int result = chargeback_make(&chargeback, &invocation->traffic, &invocation->query, err);
+
+    if (chargeback_check(&invocation->query, options, err) < 0)
+        return EXIT_USAGE;
+
+    const int result =
+        chargeback_make(&chargeback, &invocation->traffic, &invocation->query, options, err);
 
     if (result == 0 && invocation->format == FORMAT_JSON)
         answer_write(chargeback_json(&chargeback), stdout);
@@ -142,19 +245,30 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     return result < 0 ? EXIT_FAILED : EXIT_DONE;
 }
 
+static const struct option_spec options[] = {
+    {"basis", "p95|volume", bill_parse_basis, offsetof(struct chargeback_options, basis),
+     "what a month's cost is shared by; default: p95"},
+    {0},
+};
+
 const struct command chargeback_command = {
     .name = "chargeback",
-    .brief = "each team's and user's volume, and part in the 95th percentile",
+    .brief = "each team's and user's part in the volume, the 95th percentile and the cost",
     .usage =
         {
             .synopsis = "probe-decode chargeback INPUT... [OPTION]...",
-            .summary = "For each team and user: the volume, counted once, and their part in each "
-                       "link's 95th\n"
-                       "percentile of 5-minute rates. Rows sum to the total.",
+            .summary =
+                "For each team and user: the volume, counted once, and their part in each "
+                "link's 95th\n"
+                "percentile of 5-minute rates. With --month, also their part in each link's\n"
+                "monthly_cost. Rows sum to the total.",
             .examples =
+                "probe-decode chargeback data --month 2026-03 --time-zone Europe/Oslo --by team\n"
                 "probe-decode chargeback data --config wanprobe.conf --where link=ny-wan \\\n"
                 "    --since 2026-03-01T00:00Z --until 2026-04-01T00:00Z --format csv",
         },
-    .traits = READS_INPUTS | USES_ROLLUPS,
+    .traits = READS_INPUTS | USES_ROLLUPS | NAMES_MONTH | TAKES_BY,
+    .options = options,
+    .options_size = sizeof(struct chargeback_options),
     .run = run,
 };

@@ -42,6 +42,7 @@ enum command_trait {
     JUDGES_FILES = 1 << 5, /* INPUT... alone; it loads them and the configuration itself */
     NAMES_MONTH = 1 << 8,
     NAMES_WEEK = 1 << 9,
+    TAKES_BY = 1 << 10, /* without --step and --top */
 };
 
 struct command {

@@ -35,6 +35,11 @@ static const struct option_spec grouping_options[] = {
     {0},
 };
 
+static const struct option_spec by_options[] = {
+    {"by", "DIM,...", parse_dimensions, AT(query), "what each row is; default: team,user"},
+    {0},
+};
+
 static const struct option_spec limit_options[] = {
     {"top", "N", option_number, AT(query.top), "the N largest rows, 0 for all; default: 20"},
     {0},
@@ -86,6 +91,8 @@ static size_t list_groups(struct invocation *invocation, const struct command *c
         groups[count++] = (struct option_group){month_options, invocation};
     if ((command->traits & GROUPS_ROWS) == GROUPS_ROWS)
         groups[count++] = (struct option_group){grouping_options, invocation};
+    if (command->traits & TAKES_BY)
+        groups[count++] = (struct option_group){by_options, invocation};
     if (command->traits & LIMITS_ROWS)
         groups[count++] = (struct option_group){limit_options, invocation};
     if (command->traits & TAKES_INPUTS)

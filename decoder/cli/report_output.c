@@ -52,10 +52,10 @@ void report_print_csv(const struct report *report, FILE *out)
 
 /* Table */
 
-static void add_columns(struct table *table, const struct report *report)
+void report_add_headings(struct table *table, const struct query *query)
 {
-    for (size_t i = 0; i < report->query->by_count; i++) {
-        const struct column *dimension = report->query->by[i];
+    for (size_t i = 0; i < query->by_count; i++) {
+        const struct column *dimension = query->by[i];
         char heading[VALUE_TEXT_SIZE] = "";
 
         for (size_t k = 0; dimension->name[k]; k++)
@@ -63,6 +63,11 @@ static void add_columns(struct table *table, const struct report *report)
         table_add_column(table, heading,
                          dimension->type == COLUMN_NUMBER ? ALIGN_RIGHT : ALIGN_LEFT);
     }
+}
+
+static void add_columns(struct table *table, const struct report *report)
+{
+    report_add_headings(table, report->query);
     table_add_column(table, "BYTES", ALIGN_RIGHT);
     if (report->total.variance > 0)
         table_add_column(table, "+/- (95%)", ALIGN_RIGHT);

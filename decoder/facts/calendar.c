@@ -248,7 +248,7 @@ static int64_t common_divisor(int64_t a, int64_t b)
 
 int64_t calendar_grain_ns(const struct time_zone *zone, struct span range)
 {
-    const int64_t start_ns = range.start_ns ?: MIN_OF(YEAR_2000_NS, range.end_ns);
+    const int64_t start_ns = (range.start_ns ?: MIN_OF(YEAR_2000_NS, range.end_ns)) - NS_PER_SECOND;
     const int64_t end_ns = MIN_OF(range.end_ns, MAX_OF(start_ns, time_now()) + 366 * NS_PER_DAY);
     int64_t grain_ns = NS_PER_DAY;
 

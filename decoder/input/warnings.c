@@ -33,6 +33,8 @@ static const struct {
     [WARNING_NO_COMMON_TIME] = {"no-common-time", false},
     [WARNING_UNUSED_USAGE] = {"unused-usage", false},
     [WARNING_NO_SPEED] = {"no-speed", false},
+    [WARNING_NO_COST] = {"no-cost", false},
+    [WARNING_PART_OF_PERIOD] = {"part-of-period", true},
     [WARNING_EXPIRED] = {"expired", true},
     [WARNING_NOT_JOINED_YET] = {"not-joined-yet", true},
     [WARNING_CLOCK_OFFSET] = {"clock-offset", false},

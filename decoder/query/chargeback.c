@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "decoder/query/answer.h"
 #include "decoder/query/review.h"
 
 struct sample_link {
@@ -11,18 +10,66 @@ struct sample_link {
     const struct billed_link *billed;
 };
 
-/* A user's part of a link's billed five minutes. */
-struct in_sample {
-    struct in_sample_key {
-        struct charge_key charge;
-        uint32_t link; /* an index */
-    } key;
-    struct volume volume;
+/* A group's key is this, and then its values. Its charge follows the key. */
+struct group_flags {
+    bool unattributed, left_out;
 };
 
-static struct charge_key key_of(const struct share *share)
+/* What a group moved on one link. */
+struct part {
+    struct part_key {
+        name_id link;
+        uint32_t group; /* an index: into `groups`, and once they are ranked into `charges` */
+    } key;
+    uint64_t bytes;
+    struct volume sampled; /* in the billed five minutes */
+    bool takes_the_rest;   /* the link's whole cost, if it carried nothing */
+};
+
+static struct charge *group_charge(const struct chargeback *chargeback, size_t group)
 {
-    return (struct charge_key){share->team, share->user, share->reason != REASON_NONE};
+    return (struct charge *)((char *)map_item(&chargeback->groups, group) +
+                             chargeback->groups.key_size);
+}
+
+static uint32_t obtain_group(struct chargeback *chargeback, const struct share *share,
+                             struct group_flags flags)
+{
+    uint64_t key[sizeof *share / sizeof(uint64_t)];
+    char *at = mempcpy(memset(key, 0, chargeback->groups.key_size), &flags, sizeof flags);
+
+    for (size_t i = 0; i < chargeback->query.by_count; i++) {
+        const struct column *dimension = chargeback->query.by[i];
+
+        at = mempcpy(at, column_value(dimension, share), column_size(dimension));
+    }
+    return (uint32_t)map_index(&chargeback->groups, map_obtain(&chargeback->groups, key));
+}
+
+static struct group_flags flags_of(const struct chargeback *chargeback, const struct share *share)
+{
+    return (struct group_flags){share->reason != REASON_NONE,
+                                !query_matches(&chargeback->query, share)};
+}
+
+static struct part *obtain_part(struct chargeback *chargeback, name_id link, uint32_t group)
+{
+    return map_obtain(&chargeback->parts, &(struct part_key){link, group});
+}
+
+static bool has_too_many_groups(const struct chargeback *chargeback)
+{
+    return chargeback->options.rows_max && chargeback->groups.count > chargeback->options.rows_max;
+}
+
+const void *charge_value(const struct chargeback *chargeback, const struct charge *charge,
+                         size_t column)
+{
+    const char *value = charge->values;
+
+    for (size_t i = 0; i < column; i++)
+        value += column_size(chargeback->query.by[i]);
+    return value;
 }
 
 static void charge_add(struct charge *sum, const struct charge *part)
@@ -30,13 +77,14 @@ static void charge_add(struct charge *sum, const struct charge *part)
     volume_add(&sum->volume, &part->volume);
     sum->billed_to_server += part->billed_to_server;
     volume_add(&sum->p95, &part->p95);
+    sum->cents += part->cents;
 }
 
 static bool wants_link(void *context, name_id link)
 {
     const struct chargeback *chargeback = context;
 
-    return query_matches_link(chargeback->query, link);
+    return query_matches_link(&chargeback->query, link);
 }
 
 /* A link's percentile is that of all its traffic, whichever rows were asked for. */
@@ -48,95 +96,40 @@ static void on_load(void *context, enum fact_kind kind, const struct fact *load)
     loads_add(&chargeback->loads, &load->share, 1);
 }
 
+/* Conditions on the direction choose what a link is billed on. Others only choose rows. */
+static bool shares_a_cost(const struct chargeback *chargeback, const struct share *share)
+{
+    return chargeback_is_of_month(chargeback) &&
+           query_matches_on(&chargeback->query, share, offsetof(struct share, direction));
+}
+
 static void on_shares(void *context, const struct share *shares, size_t count)
 {
     struct chargeback *chargeback = context;
 
-    for (const struct share *share = shares; share < shares + count; share++) {
-        const struct charge_key key = key_of(share);
+    for (const struct share *share = shares;
+         share < shares + count && !has_too_many_groups(chargeback); share++) {
+        const struct group_flags flags = flags_of(chargeback, share);
+        const bool counts = share->counted && !flags.left_out;
+        const bool weighs = shares_a_cost(chargeback, share);
 
-        if (!share->counted || !query_matches(chargeback->query, share))
+        if (!counts && !weighs)
             continue;
 
-        struct charge *charge = map_obtain(&chargeback->by_user, &key);
+        const uint32_t group = obtain_group(chargeback, share, flags);
+        struct charge *charge = group_charge(chargeback, group);
 
+        if (weighs)
+            obtain_part(chargeback, share->link, group)->bytes += share->volume.bytes;
+        if (!counts)
+            continue;
         volume_add(&charge->volume, &share->volume);
         charge->billed_to_server += share->basis == BASIS_SERVER ? share->volume.bytes : 0;
         volume_add(&chargeback->by_reason[share->reason], &share->volume);
     }
 }
 
-/* The percentile */
-
-double billed_link_bps(const struct billed_link *link)
-{
-    return link->seconds > 0 ? 8 * (double)link->volume.bytes / link->seconds : 0;
-}
-
-static int compare_samples(const void *left, const void *right)
-{
-    const struct billed_link *a = left, *b = right;
-    const int order = COMPARE(billed_link_bps(b), billed_link_bps(a));
-
-    return order ? order : COMPARE(a->sample.start_ns, b->sample.start_ns);
-}
-
-/*
- * The highest 5% are set aside, and the next is the one. Idle samples count; those of which the
- * probes cover less than half do not, unless the whole period is that short.
- */
-static struct billed_link find_percentile(const struct load_series *series, struct span period)
-{
-    const int64_t covered_ns = span_set_overlap(&series->covered, period);
-    struct billed_link *samples = memory_alloc(series->points.count, sizeof *samples);
-    struct billed_link chosen = {.link = series->key.link, .direction = series->key.direction};
-    size_t count = 0;
-
-    for (size_t i = 0; i < series->points.count; i++) {
-        const struct load_point *point = load_point_at(series, i);
-        const struct span span = span_intersect(
-            period, (struct span){point->start_ns, point->start_ns + BILLING_STEP_NS});
-        const int64_t known_ns = span_set_overlap(&series->covered, span);
-
-        if (2 * known_ns < MIN_OF(BILLING_STEP_NS, covered_ns))
-            continue;
-        samples[count] = chosen;
-        samples[count].sample = span;
-        samples[count].seconds = (double)known_ns / NS_PER_SECOND;
-        samples[count++].volume = point->seen;
-    }
-    qsort(samples, count, sizeof *samples, compare_samples);
-
-    const size_t all =
-        MAX_OF(count, (size_t)((covered_ns + BILLING_STEP_NS / 2) / BILLING_STEP_NS));
-    if (all / 20 < count)
-        chosen = samples[all / 20];
-    chosen.samples = all;
-    free(samples);
-    return chosen;
-}
-
-struct billed_link *bill_links(const struct loads *loads, const struct query *query, size_t *count)
-{
-    struct billed_link *links = memory_alloc(loads->series.count, sizeof *links);
-
-    *count = 0;
-    for (size_t i = 0; i < loads->series.count; i++) {
-        const struct load_series *series = map_item(&loads->series, i);
-        const struct billed_link billed = find_percentile(
-            series, link_covered_span(loads->catalog, series->key.link, query->range));
-        struct billed_link *next = &links[*count];
-
-        if (!query_matches_on(query, &(struct share){.direction = billed.direction},
-                              offsetof(struct share, direction)))
-            continue;
-        if (!*count || next[-1].link != billed.link)
-            links[(*count)++] = billed;
-        else if (billed_link_bps(&billed) > billed_link_bps(&next[-1]))
-            next[-1] = billed;
-    }
-    return links;
-}
+/* The billed five minutes */
 
 /* The link, if the five minutes being read are the ones that it is billed for. */
 static const struct billed_link *find_sampled(const struct chargeback *chargeback, name_id link)
@@ -160,65 +153,13 @@ static void on_sample_shares(void *context, const struct share *shares, size_t c
 
     for (const struct share *share = shares; share < shares + count; share++) {
         const struct billed_link *link = find_sampled(chargeback, share->link);
+        const struct group_flags flags = flags_of(chargeback, share);
 
-        if (!link || share->direction != link->direction ||
-            !query_matches(chargeback->query, share))
-            continue;
-
-        const struct in_sample_key key = {key_of(share), (uint32_t)(link - chargeback->links)};
-
-        volume_add(&((struct in_sample *)map_obtain(&chargeback->in_samples, &key))->volume,
-                   &share->volume);
-        map_obtain(&chargeback->by_user, &key.charge);
-    }
-}
-
-/* Order */
-
-static int compare_charges(const void *left, const void *right, void *context)
-{
-    const struct chargeback *chargeback = context;
-    const struct charge *a = left, *b = right;
-    int order = COMPARE(a->key.unattributed, b->key.unattributed);
-
-    order = order ? order : COMPARE(!a->key.team, !b->key.team);
-    order = order ? order : names_compare(chargeback->catalog->names, a->key.team, b->key.team);
-    order = order ? order : COMPARE(b->volume.bytes, a->volume.bytes);
-    return order ? order : names_compare(chargeback->catalog->names, a->key.user, b->key.user);
-}
-
-/* By link, and then as the charges are. */
-static int compare_in_samples(const void *left, const void *right, void *context)
-{
-    const struct chargeback *chargeback = context;
-    const struct in_sample_key *a = left, *b = right;
-
-    if (a->link != b->link)
-        return COMPARE(a->link, b->link);
-    return COMPARE(map_index(&chargeback->by_user, map_find(&chargeback->by_user, &a->charge)),
-                   map_index(&chargeback->by_user, map_find(&chargeback->by_user, &b->charge)));
-}
-
-/*
- * Rounding the running sum keeps the rows' sum equal to the link's rate. The rows are sorted first,
- * so that who gets the odd bit does not depend on where the shares were read from.
- */
-static void charge_samples(struct chargeback *chargeback)
-{
-    uint64_t bytes = 0;
-
-    map_sort(&chargeback->in_samples, compare_in_samples, chargeback);
-    for (size_t i = 0; i < chargeback->in_samples.count; i++) {
-        const struct in_sample *part = map_item(&chargeback->in_samples, i);
-        struct charge *charge = map_obtain(&chargeback->by_user, &part->key.charge);
-        const double scale = 8 / chargeback->links[part->key.link].seconds;
-
-        if (i > 0 && part[-1].key.link != part->key.link)
-            bytes = 0;
-        charge->p95.bytes -= (uint64_t)llround((double)bytes * scale);
-        bytes += part->volume.bytes;
-        charge->p95.bytes += (uint64_t)llround((double)bytes * scale);
-        charge->p95.variance += part->volume.variance * scale * scale;
+        if (link && share->direction == link->direction &&
+            (!flags.left_out || shares_a_cost(chargeback, share)))
+            volume_add(&obtain_part(chargeback, share->link, obtain_group(chargeback, share, flags))
+                            ->sampled,
+                       &share->volume);
     }
 }
 
@@ -245,7 +186,7 @@ static int read_samples(struct chargeback *chargeback, const struct traffic *tra
         const int64_t start_ns = time_floor(link->billed->sample.start_ns, BILLING_STEP_NS);
 
         chargeback->sample_start_ns = start_ns;
-        scan.range = span_intersect(chargeback->query->range,
+        scan.range = span_intersect(chargeback->query.range,
                                     (struct span){start_ns, start_ns + BILLING_STEP_NS});
         if (map_add(&done, &start_ns))
             result = traffic->scan(traffic, &scan, err);
@@ -260,7 +201,7 @@ static void on_suspect(void *context, enum fact_kind kind, const struct fact *su
 
     (void)kind;
     if (suspect->share.basis == BASIS_SERVER &&
-        (suspect->share.counted || query_scope(chargeback->query) == SCOPE_EACH_LINK))
+        (suspect->share.counted || query_scope(&chargeback->query) == SCOPE_EACH_LINK))
         suspects_add(&chargeback->clients, suspect);
 }
 
@@ -269,23 +210,236 @@ static void read_clients(struct chargeback *chargeback, const struct traffic *tr
                          struct scan scan)
 {
     scan.wanted = WANT(FACT_SUSPECT);
-    scan.filter = chargeback->query->where_count ? chargeback->query : NULL;
+    scan.filter = chargeback->query.where_count ? &chargeback->query : NULL;
     scan.wants_counters = false;
     scan.facts = on_suspect;
     scan_aside(traffic, scan);
     suspects_rank(&chargeback->clients, chargeback->catalog->names);
 }
 
-int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic,
-                    const struct query *query, struct error *err)
+/* Order */
+
+static name_id team_of(const struct charge *charge)
 {
+    name_id team;
+
+    memcpy(&team, charge->values, sizeof team);
+    return team;
+}
+
+static int compare_values(const struct chargeback *chargeback, const struct charge *a,
+                          const struct charge *b, size_t column)
+{
+    return column_compare(chargeback->query.by[column], charge_value(chargeback, a, column),
+                          charge_value(chargeback, b, column), chargeback->catalog->names);
+}
+
+/* By values alone, which neither the conditions nor the order of the input change. */
+static int compare_groups(const void *left, const void *right, void *context)
+{
+    const struct chargeback *chargeback = context;
+    const struct charge *a = group_charge(chargeback, *(const uint32_t *)left),
+                        *b = group_charge(chargeback, *(const uint32_t *)right);
+    int order = COMPARE(a->unattributed, b->unattributed);
+
+    for (size_t i = 0; !order && i < chargeback->query.by_count; i++)
+        order = compare_values(chargeback, a, b, i);
+    return order ?: COMPARE(a->left_out, b->left_out);
+}
+
+static int compare_parts(const void *left, const void *right, void *unused)
+{
+    const struct part_key *a = left, *b = right;
+
+    (void)unused;
+    return COMPARE(a->link, b->link) ?: COMPARE(a->group, b->group);
+}
+
+static int compare_charges(const void *left, const void *right, void *context)
+{
+    const struct chargeback *chargeback = context;
+    const struct charge *a = left, *b = right;
+    int order = COMPARE(a->unattributed, b->unattributed);
+
+    if (!order && chargeback_has_teams(chargeback) && chargeback->query.by_count > 1)
+        order = COMPARE(!team_of(a), !team_of(b)) ?: compare_values(chargeback, a, b, 0);
+    order = order ?: COMPARE(b->cents, a->cents) ?: COMPARE(b->volume.bytes, a->volume.bytes);
+    for (size_t i = 0; !order && i < chargeback->query.by_count; i++)
+        order = compare_values(chargeback, a, b, i);
+    return order;
+}
+
+/* Lists the groups as charges, and their parts link by link, so that odd bits and cents go alike.
+ */
+static void rank_groups(struct chargeback *chargeback)
+{
+    const size_t count = chargeback->charge_count = chargeback->groups.count;
+    uint32_t *ranked = memory_alloc(count, sizeof *ranked),
+             *ranks = memory_alloc(count, sizeof *ranks);
+
+    for (uint32_t i = 0; i < count; i++) {
+        const struct group_flags *flags = map_item(&chargeback->groups, i);
+        struct charge *charge = group_charge(chargeback, ranked[i] = i);
+
+        charge->values = (const char *)(flags + 1);
+        charge->unattributed = flags->unattributed;
+        charge->left_out = flags->left_out;
+    }
+    qsort_r(ranked, count, sizeof *ranked, compare_groups, chargeback);
+    chargeback->charges = memory_alloc(count, sizeof *chargeback->charges);
+    for (uint32_t i = 0; i < count; i++) {
+        chargeback->charges[i] = *group_charge(chargeback, ranked[i]);
+        ranks[ranked[i]] = i;
+    }
+    for (size_t i = 0; i < chargeback->parts.count; i++) {
+        struct part *part = map_item(&chargeback->parts, i);
+
+        part->key.group = ranks[part->key.group];
+    }
+    map_sort(&chargeback->parts, compare_parts, NULL);
+    free(ranked);
+    free(ranks);
+}
+
+/* Sharing */
+
+/* Rounding the running sum keeps the rows' sum equal to the link's rate. */
+static void share_percentile(struct chargeback *chargeback, const struct part *parts, size_t count)
+{
+    const struct sample_link *link = map_find(&chargeback->sample_links, &parts->key.link);
+    uint64_t bytes = 0;
+
+    for (const struct part *part = parts; link && part < parts + count; part++) {
+        struct charge *charge = &chargeback->charges[part->key.group];
+        const double scale = 8 / link->billed->seconds;
+
+        charge->p95.bytes -= (uint64_t)llround((double)bytes * scale);
+        bytes += part->sampled.bytes;
+        charge->p95.bytes += (uint64_t)llround((double)bytes * scale);
+        charge->p95.variance += part->sampled.variance * scale * scale;
+    }
+}
+
+static bool share_by(struct chargeback *chargeback, const struct link_cost *cost,
+                     const struct part *parts, size_t count)
+{
+    struct portion *portions = memory_alloc(count, sizeof *portions);
+
+    for (size_t i = 0; i < count; i++)
+        portions[i] =
+            (struct portion){cost->basis == BILL_BY_P95 ? parts[i].sampled.bytes : parts[i].bytes,
+                             .row = parts[i].key.group};
+
+    const bool shared = bill_apportion(cost->cents, portions, count);
+
+    for (size_t i = 0; i < count; i++)
+        chargeback->charges[portions[i].row].cents += portions[i].cents;
+    free(portions);
+    return shared;
+}
+
+static void share_cost(struct chargeback *chargeback, const struct part *parts, size_t count)
+{
+    const struct bill *bill = &chargeback->bill;
+
+    for (struct link_cost *cost = bill->links; cost != bill->links + bill->link_count; cost++) {
+        if (cost->link != parts->key.link || share_by(chargeback, cost, parts, count))
+            continue;
+        cost->basis = BILL_BY_VOLUME;
+        if (share_by(chargeback, cost, parts, count))
+            continue;
+        cost->basis = BILL_UNUSED;
+        for (size_t i = 0; i < count; i++)
+            chargeback->charges[parts[i].key.group].cents +=
+                parts[i].takes_the_rest ? cost->cents : 0;
+    }
+}
+
+/* A link that carried nothing still costs, and nobody owns that. */
+static void add_ownerless_parts(struct chargeback *chargeback)
+{
+    for (size_t i = 0; i < chargeback->bill.link_count; i++) {
+        const name_id link = chargeback->bill.links[i].link;
+        const struct share idle = share_of_interval(link, chargeback->bill.month.start_ns);
+        const struct group_flags flags = {true, flags_of(chargeback, &idle).left_out};
+
+        obtain_part(chargeback, link, obtain_group(chargeback, &idle, flags))->takes_the_rest =
+            true;
+    }
+}
+
+static void make_charges(struct chargeback *chargeback)
+{
+    add_ownerless_parts(chargeback);
+    rank_groups(chargeback);
+
+    const struct part *parts = (const struct part *)chargeback->parts.items;
+    size_t kept = 0;
+
+    for (size_t first = 0, after = 0; first < chargeback->parts.count; first = after) {
+        while (after < chargeback->parts.count && parts[after].key.link == parts[first].key.link)
+            after++;
+        share_percentile(chargeback, &parts[first], after - first);
+        share_cost(chargeback, &parts[first], after - first);
+    }
+    for (size_t i = 0; i < chargeback->charge_count; i++) {
+        const struct charge charge = chargeback->charges[i];
+
+        if (charge.left_out ||
+            !(charge.volume.bytes || charge.volume.packets || charge.p95.bytes || charge.cents))
+            continue;
+        chargeback->charges[kept++] = charge;
+        charge_add(&chargeback->total, &charge);
+        if (charge.unattributed)
+            charge_add(&chargeback->unattributed, &charge);
+    }
+    chargeback->charge_count = kept;
+    qsort_r(chargeback->charges, kept, sizeof *chargeback->charges, compare_charges, chargeback);
+}
+
+int chargeback_check(const struct query *query, const struct chargeback_options *options,
+                     struct error *err)
+{
+    if (options->basis && query->period != CALENDAR_MONTH)
+        return error_set(err, "a basis says how a month's cost is shared: name the month too");
+    return 0;
+}
+
+static void begin(struct chargeback *chargeback, struct catalog *catalog, const struct query *query,
+                  const struct chargeback_options *options)
+{
+    size_t key_size = sizeof(struct group_flags);
+
+    *chargeback = (struct chargeback){
+        .catalog = catalog,
+        .query = *query,
+        .options = *options,
+        .clients = SUSPECTS_NONE,
+        .parts = MAP_OF(struct part, key),
+        .sample_links = MAP_OF(struct sample_link, link),
+    };
+    if (!query->by_count)
+        query_add_dimensions(&chargeback->query, "team,user", &(struct error){0});
+    for (size_t i = 0; i < chargeback->query.by_count; i++)
+        key_size += column_size(chargeback->query.by[i]);
+    chargeback->groups.key_size = (key_size + 7) / 8 * 8;
+    chargeback->groups.item_size = chargeback->groups.key_size + sizeof(struct charge);
+    loads_init(&chargeback->loads, catalog, BILLING_STEP_NS);
+}
+
+int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic,
+                    const struct query *asked, const struct chargeback_options *options,
+                    struct error *err)
+{
+    begin(chargeback, traffic->catalog, asked, options);
+
+    const struct query *query = &chargeback->query;
     const struct scan scan = {
         .range = query->range,
         .wanted = WANT(FACT_SHARE) | WANT(FACT_LOAD),
         .scope = query_scope(query) == SCOPE_EACH_LINK ? SCOPE_EACH_LINK : SCOPE_BOTH,
-        .needed = query_dimensions(query) | SHARE_COLUMN(team) | SHARE_COLUMN(user) |
-                  SHARE_COLUMN(reason) | SHARE_COLUMN(basis) | SHARE_COLUMN(link) |
-                  SHARE_COLUMN(direction),
+        .needed = query_dimensions(query) | SHARE_COLUMN(reason) | SHARE_COLUMN(basis) |
+                  SHARE_COLUMN(link) | SHARE_COLUMN(direction),
         .step_ns = query_dimensions(query) & SHARE_COLUMN(time_ns) ? 0 : BILLING_STEP_NS,
         .wants_counters = true,
         .shares = on_shares,
@@ -294,29 +448,21 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
         .context = chargeback,
     };
 
-    *chargeback = (struct chargeback){
-        .catalog = traffic->catalog,
-        .query = query,
-        .clients = SUSPECTS_NONE,
-        .by_user = MAP_OF(struct charge, key),
-        .sample_links = MAP_OF(struct sample_link, link),
-        .in_samples = MAP_OF(struct in_sample, key),
-    };
-    loads_init(&chargeback->loads, traffic->catalog, BILLING_STEP_NS);
     if (traffic->scan(traffic, &scan, err) < 0)
         return -1;
+    if (has_too_many_groups(chargeback)) {
+        error_format(err, "the answer has more than %zu rows: ask for fewer dimensions",
+                     options->rows_max);
+        return CHARGEBACK_TOO_LARGE;
+    }
     chargeback->covered = scan_covered_span(traffic->catalog, &scan);
     loads_finish(&chargeback->loads);
     chargeback->links = bill_links(&chargeback->loads, query, &chargeback->link_count);
     if (read_samples(chargeback, traffic, scan, err) < 0)
         return -1;
-
-    map_sort(&chargeback->by_user, compare_charges, chargeback);
-    charge_samples(chargeback);
-    chargeback->charges = (struct charge *)chargeback->by_user.items;
-    chargeback->charge_count = chargeback->by_user.count;
-    for (size_t i = 0; i < chargeback->charge_count; i++)
-        charge_add(&chargeback->total, &chargeback->charges[i]);
+    if (chargeback_is_of_month(chargeback))
+        bill_init(&chargeback->bill, traffic->catalog, query, options->basis);
+    make_charges(chargeback);
     if (chargeback->total.billed_to_server)
         read_clients(chargeback, traffic, scan);
     review_answer(traffic, query, scan.range, scan.scope, chargeback->by_reason);
@@ -326,87 +472,24 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
 void chargeback_release(struct chargeback *chargeback)
 {
     map_release(&chargeback->clients);
-    map_release(&chargeback->by_user);
+    map_release(&chargeback->groups);
     map_release(&chargeback->sample_links);
-    map_release(&chargeback->in_samples);
+    map_release(&chargeback->parts);
     loads_release(&chargeback->loads);
+    bill_release(&chargeback->bill);
+    free(chargeback->charges);
     free(chargeback->links);
 }
 
 struct charge chargeback_team(const struct chargeback *chargeback, size_t first, size_t *after)
 {
     const struct charge *charges = chargeback->charges;
-    struct charge sum = {
-        .key = {charges[first].key.team, NAME_NONE, charges[first].key.unattributed}};
+    struct charge sum = {charges[first].values, .unattributed = charges[first].unattributed};
 
     for (*after = first;
-         *after < chargeback->charge_count && charges[*after].key.team == sum.key.team &&
-         charges[*after].key.unattributed == sum.key.unattributed;
+         *after < chargeback->charge_count && team_of(&charges[*after]) == team_of(&sum) &&
+         charges[*after].unattributed == sum.unattributed;
          ++*after)
         charge_add(&sum, &charges[*after]);
     return sum;
-}
-
-/* The answer */
-
-static json_t *put_charge(json_t *object, const struct chargeback *chargeback,
-                          const struct charge *charge)
-{
-    answer_put_volume(object, &charge->volume);
-    json_object_set_new(
-        object, "share",
-        json_real((double)charge->volume.bytes / fmax((double)chargeback->total.volume.bytes, 1)));
-    answer_put_number(object, "billed_to_server", charge->billed_to_server);
-    answer_put_number(object, "p95_bps", charge->p95.bytes);
-    answer_put_number(object, "p95_error_bps", volume_error(&charge->p95));
-    return object;
-}
-
-static json_t *link_json(const struct chargeback *chargeback, const struct billed_link *link)
-{
-    json_t *object = json_object();
-
-    answer_put_text(object, "link", names_text(chargeback->catalog->names, link->link));
-    answer_put_text(object, "direction", direction_name(link->direction));
-    answer_put_number(object, "p95_bps", (uint64_t)llround(billed_link_bps(link)));
-    answer_put_number(object, "samples", link->samples);
-    answer_put_span(object, link->sample);
-    return object;
-}
-
-json_t *chargeback_json(const struct chargeback *chargeback)
-{
-    const struct names *names = chargeback->catalog->names;
-    json_t *rows = json_array(), *teams = json_array(), *links = json_array();
-    struct charge unattributed = {0};
-
-    for (size_t i = 0; i < chargeback->charge_count; i++) {
-        const struct charge *charge = &chargeback->charges[i];
-        json_t *row = json_pack("{ss? ss?}", "team", names_text(names, charge->key.team), "user",
-                                names_text(names, charge->key.user));
-
-        json_array_append_new(rows, put_charge(row, chargeback, charge));
-    }
-    for (size_t first = 0; first < chargeback->charge_count;) {
-        const struct charge team = chargeback_team(chargeback, first, &first);
-
-        if (team.key.unattributed)
-            unattributed = team;
-        else
-            json_array_append_new(
-                teams, put_charge(json_pack("{ss?}", "team", names_text(names, team.key.team)),
-                                  chargeback, &team));
-    }
-    for (size_t i = 0; i < chargeback->link_count; i++)
-        json_array_append_new(links, link_json(chargeback, &chargeback->links[i]));
-
-    json_t *answer =
-        json_pack("{so so so so so}", "rows", rows, "teams", teams, "unattributed",
-                  put_charge(json_object(), chargeback, &unattributed), "totals",
-                  put_charge(json_object(), chargeback, &chargeback->total), "links", links);
-    json_object_set_new(answer, "clients_without_agent",
-                        suspects_json(&chargeback->clients, chargeback->catalog));
-    answer_put_span(answer, chargeback->covered);
-    warnings_put_json(chargeback->catalog->warnings, answer);
-    return answer;
 }

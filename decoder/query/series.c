@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "decoder/query/chargeback.h"
 #include "decoder/query/part_minutes.h"
+#include "decoder/query/percentile.h"
 #include "decoder/query/review.h"
 
 enum { POINTS_WANTED = 240, KEY_WORDS_MAX = sizeof(struct share) / sizeof(uint64_t) };

@@ -65,12 +65,12 @@ static int parse_format(const char *text, void *field, struct error *err)
 /* Read in this order, whatever the request's: times need the zone. */
 static const struct parameter_spec {
     const char *name;
-    enum parameter_set set;
+    unsigned set; /* of enum parameter_set */
     option_parser *parse;
     size_t offset;
 } specs[] = {
     {"time_zone", TAKES_RANGE, parse_zone, 0},
-    {"by", TAKES_GROUPING, parse_dimensions, AT(query)},
+    {"by", TAKES_GROUPING | TAKES_BILL, parse_dimensions, AT(query)},
     {"step", TAKES_GROUPING, query_parse_step, AT(query)},
     {"top", TAKES_TOP, option_number, AT(query.top)},
     {"where", TAKES_WHERE, parse_condition, 0},
@@ -79,6 +79,7 @@ static const struct parameter_spec {
     {"week", TAKES_WEEK, parse_week, AT(query)},
     {"month", TAKES_MONTH, parse_month, AT(query)},
     {"format", TAKES_RANGE, parse_format, 0},
+    {"basis", TAKES_BILL, bill_parse_basis, AT(basis)},
     {"threshold", TAKES_THRESHOLD, why_parse_threshold, AT(threshold)},
 };
 

@@ -3,6 +3,7 @@
 
 #include "decoder/collector/collector.h"
 #include "decoder/collector/view.h"
+#include "decoder/query/bill.h"
 #include "decoder/server/reply.h"
 
 /* Rows before `top`, for report.groups_max. */
@@ -37,6 +38,7 @@ enum parameter_set {
     TAKES_WHERE = 1 << 4,
     TAKES_MONTH = 1 << 8,
     TAKES_WEEK = 1 << 9,
+    TAKES_BILL = 1 << 10, /* by, basis */
     TAKES_FILTER = TAKES_RANGE | TAKES_WHERE,
 };
 
@@ -49,6 +51,7 @@ struct question {
     struct query query;
     bool has_since; /* which may be 0, like none */
     struct time_zone *zone;
+    enum bill_basis basis;
     double threshold;
     struct names *names;
     struct warnings warnings;

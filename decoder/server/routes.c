@@ -31,16 +31,23 @@ static int answer_report(struct question *question, struct error *err)
 static int answer_chargeback(struct question *question, struct error *err)
 {
     const struct traffic *traffic = view_traffic(question->view, err);
+    const struct chargeback_options options = {question->basis, QUESTION_GROUPS_MAX};
     struct chargeback chargeback;
 
     if (!traffic)
         return -1;
+    if (chargeback_check(&question->query, &options, err) < 0) {
+        question->refusal = REFUSAL_BAD_REQUEST;
+        return -1;
+    }
 
-    const int result = chargeback_make(&chargeback, traffic, &question->query, err);
+    const int result = chargeback_make(&chargeback, traffic, &question->query, &options, err);
     if (result == 0)
         answer_write(chargeback_json(&chargeback), question->out);
+    else if (result == CHARGEBACK_TOO_LARGE)
+        question->refusal = REFUSAL_TOO_COSTLY;
     chargeback_release(&chargeback);
-    return result;
+    return result < 0 ? -1 : 0;
 }
 
 static int answer_ledger(struct question *question, struct error *err)
@@ -78,7 +85,8 @@ static const struct route routes[] = {
     {"/api/v1/report", ROUTE_QUESTION, answer_report, TAKES_FILTER | TAKES_TOP | TAKES_GROUPING},
     {"/api/v1/ledger", ROUTE_QUESTION, answer_ledger, TAKES_FILTER},
     {"/api/v1/why", ROUTE_QUESTION, answer_why, TAKES_FILTER | TAKES_TOP | TAKES_THRESHOLD},
-    {"/api/v1/chargeback", ROUTE_QUESTION, answer_chargeback, TAKES_FILTER},
+    {"/api/v1/chargeback", ROUTE_QUESTION, answer_chargeback,
+     TAKES_FILTER | TAKES_MONTH | TAKES_BILL},
     {"/api/v1/series", ROUTE_QUESTION, console_answer_series,
      TAKES_FILTER | TAKES_TOP | TAKES_GROUPING},
     {"/api/v1/fleet", ROUTE_QUESTION, console_answer_fleet, TAKES_FILTER},

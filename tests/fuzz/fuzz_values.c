@@ -66,6 +66,11 @@ static void try_quantities(const char *text)
         bytes_format((double)value, printed);
     if (number_parse(text, 1, UINT16_MAX, &value, &err) == 0)
         REQUIRE(value >= 1 && value <= UINT16_MAX);
+    if (amount_parse(text, &value, &err) == 0) {
+        uint64_t again;
+
+        REQUIRE(amount_parse(amount_format(value, printed), &again, &err) == 0 && again == value);
+    }
     boolean_parse(text, &(bool){false}, &err);
     protocol_parse(text, &(uint8_t){0}, &err);
 }
