@@ -128,7 +128,8 @@ static void list_half_closed(struct closing *closing)
 static struct socket_record renamed(struct socket_record record, const struct names *from,
                                     struct names *to)
 {
-    name_id *const fields[] = {&record.user, &record.program, &record.script, &record.job};
+    name_id *const fields[] = {&record.user,   &record.program,       &record.script, &record.job,
+                               &record.parent, &record.pod_namespace, &record.pod};
 
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         *fields[i] = names_add(to, names_text(from, *fields[i]));

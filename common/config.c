@@ -17,6 +17,7 @@ static void free_groups(struct group_config *groups, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         free_words(&groups[i].users);
+        free_words(&groups[i].namespaces);
         free(groups[i].name);
     }
     free(groups);

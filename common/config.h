@@ -44,6 +44,7 @@ struct link_config {
 struct group_config {
     char *name;
     struct word_list users;
+    struct word_list namespaces; /* of Kubernetes; only a team has any */
 };
 
 struct config {

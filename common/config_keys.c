@@ -80,6 +80,18 @@ static int add_user(struct loader *loader, const char *text, struct error *err)
     return 0;
 }
 
+static int add_namespace(struct loader *loader, const char *text, struct error *err)
+{
+    char *member = memory_printf("the namespace %s", text);
+    const int is_new = claim_member(loader, member, err);
+
+    free(member);
+    if (is_new <= 0)
+        return is_new;
+    add_word(&((struct group_config *)loader->values)->namespaces, memory_strdup(text));
+    return 0;
+}
+
 static int note_link_site(struct loader *loader, const char *text, struct error *err)
 {
     (void)err;
@@ -246,8 +258,14 @@ static const struct key_spec link_keys[] = {
     {0},
 };
 
-static const struct key_spec group_keys[] = {
+static const struct key_spec service_keys[] = {
     {"users", .is_list = true, .apply = add_user},
+    {0},
+};
+
+static const struct key_spec team_keys[] = {
+    {"users", .is_list = true, .apply = add_user},
+    {"namespaces", .is_list = true, .apply = add_namespace},
     {0},
 };
 
@@ -269,8 +287,8 @@ static const struct key_spec collector_keys[] = {
 const struct section_spec config_sections[] = {
     {.kind = "site", .add = loader_add_site, .keys = site_keys},
     {.kind = "link", .add = add_link, .keys = link_keys},
-    {.kind = "service", .add = add_service, .keys = group_keys},
-    {.kind = "team", .add = add_team, .keys = group_keys},
+    {.kind = "service", .add = add_service, .keys = service_keys},
+    {.kind = "team", .add = add_team, .keys = team_keys},
     {.kind = "attribution", .add = NULL, .keys = attribution_keys},
     {.kind = "collector", .add = NULL, .keys = collector_keys},
     {0},

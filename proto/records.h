@@ -100,6 +100,7 @@ struct socket_record {
     int64_t start_ns, end_ns; /* batches keep whole milliseconds, rounded outwards */
     uint64_t sent, received;  /* payload bytes */
     name_id host, user, program, script, job;
+    name_id parent, pod_namespace, pod;
     uint32_t uid;
     uint32_t pid; /* 0: unknown */
     uint16_t local_port, remote_port;
@@ -116,7 +117,7 @@ struct usage_record {
     uint64_t id; /* equal for copies of one record */
     int64_t start_ns, end_ns;
     uint64_t bytes;
-    name_id service, src_site, dst_site, user, dataset;
+    name_id service, src_site, dst_site, user, dataset; /* a site's name, or an address in it */
 };
 
 enum counter_flag {

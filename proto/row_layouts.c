@@ -67,6 +67,9 @@ static const struct column socket_columns[] = {
     SOCKET(job, job, COLUMN_NAME),
     SOCKET(sent, sent, COLUMN_NUMBER),
     SOCKET(received, received, COLUMN_NUMBER),
+    SOCKET(parent, parent, COLUMN_NAME),
+    SOCKET(pod_namespace, pod_namespace, COLUMN_NAME),
+    SOCKET(pod, pod, COLUMN_NAME),
 };
 
 static const struct column usage_columns[] = {

@@ -16,9 +16,9 @@ enum { NAME_BYTES_MAX = 4096, ID_HEX_DIGITS = 16 };
     {                          \
         name, sizeof(name) - 1 \
     }
-#define BIT(key) (UINT32_C(1) << (key))
+#define BIT(key) (UINT64_C(1) << (key))
 
-_Static_assert(KEY_COUNT <= 32, "a set of keys fits 32 bits");
+_Static_assert(KEY_COUNT <= 64, "a set of keys fits 64 bits");
 
 const struct text_value text_keys[KEY_COUNT] = {
     [KEY_TYPE] = KEY("type"),
@@ -36,12 +36,17 @@ const struct text_value text_keys[KEY_COUNT] = {
     [KEY_PROGRAM] = KEY("program"),
     [KEY_SCRIPT] = KEY("script"),
     [KEY_JOB] = KEY("job"),
+    [KEY_PARENT] = KEY("parent"),
+    [KEY_NAMESPACE] = KEY("namespace"),
+    [KEY_POD] = KEY("pod"),
     [KEY_NFS] = KEY("nfs"),
     [KEY_SENT] = KEY("sent"),
     [KEY_RECEIVED] = KEY("received"),
     [KEY_SERVICE] = KEY("service"),
+    [KEY_DURATION] = KEY("duration"),
     [KEY_SRC_SITE] = KEY("src_site"),
     [KEY_DST_SITE] = KEY("dst_site"),
+    [KEY_CLIENT] = KEY("client"),
     [KEY_DATASET] = KEY("dataset"),
     [KEY_BYTES] = KEY("bytes"),
     [KEY_LINK] = KEY("link"),
@@ -101,6 +106,15 @@ static void fail(struct reading *reading, enum text_key key)
     reading->failed = true;
 }
 
+static void fail_for_lack(struct reading *reading, const char *type, enum text_key one,
+                          enum text_key other)
+{
+    if (!reading->failed)
+        error_format(reading->err, "a %s record needs \"%s\" or \"%s\"", type, text_keys[one].text,
+                     text_keys[other].text);
+    reading->failed = true;
+}
+
 static inline bool has(const struct reading *reading, enum text_key key)
 {
     return reading->fields->values[key].size > 0;
@@ -133,6 +147,15 @@ static inline name_id read_name(struct reading *reading, enum text_key key)
     error_format(&reading->cause, "it has %zu bytes; the limit is %d", value->size, NAME_BYTES_MAX);
     fail(reading, key);
     return NAME_NONE;
+}
+
+/* Of a key that came after records were first stored: without it, their hash stays the same. */
+static inline name_id read_later_name(struct reading *reading, enum text_key key)
+{
+    if (!has(reading, key))
+        return NAME_NONE;
+    hashed(reading, names_hash(text_keys[key].text, text_keys[key].size));
+    return read_name(reading, key);
 }
 
 static inline uint64_t read_number(struct reading *reading, enum text_key key, uint64_t max)
@@ -225,11 +248,9 @@ static name_id read_user(struct reading *reading, uint32_t uid)
 
     if (has(reading, KEY_USER))
         return read_name(reading, KEY_USER);
-    if (!has(reading, KEY_UID) && !reading->failed) {
-        /* Its bytes would have neither an owner nor a reason. */
-        error_format(reading->err, "a socket record needs \"user\" or \"uid\"");
-        reading->failed = true;
-    }
+    /* Its bytes would have neither an owner nor a reason. */
+    if (!has(reading, KEY_UID))
+        fail_for_lack(reading, "socket", KEY_USER, KEY_UID);
     return add_name(reading, number, (size_t)snprintf(number, sizeof number, "%" PRIu32, uid));
 }
 
@@ -249,6 +270,9 @@ static void read_socket(struct reading *reading, struct text_record *record)
     socket->program = read_name(reading, KEY_PROGRAM);
     socket->script = read_name(reading, KEY_SCRIPT);
     socket->job = read_name(reading, KEY_JOB);
+    socket->parent = read_later_name(reading, KEY_PARENT);
+    socket->pod_namespace = read_later_name(reading, KEY_NAMESPACE);
+    socket->pod = read_later_name(reading, KEY_POD);
     socket->sent = read_number(reading, KEY_SENT, UINT64_MAX);
     socket->received = read_number(reading, KEY_RECEIVED, UINT64_MAX);
     socket->flags = (has(reading, KEY_SENT) ? SOCKET_HAS_SENT : 0) |
@@ -258,15 +282,43 @@ static void read_socket(struct reading *reading, struct text_record *record)
     hashed(reading, socket->flags);
 }
 
+/* Gives the same hash as the start would. */
+static void read_end_and_duration(struct reading *reading, struct usage_record *usage)
+{
+    const uint64_t hash = reading->hash;
+    int64_t duration_ns = 0;
+
+    if (!has(reading, KEY_DURATION))
+        fail_for_lack(reading, "usage", KEY_START, KEY_DURATION);
+    else if (duration_parse(text_of(reading, KEY_DURATION), &duration_ns, &reading->cause) < 0)
+        fail(reading, KEY_DURATION);
+    usage->end_ns = read_time(reading, KEY_END);
+    usage->start_ns = MAX_OF(usage->end_ns - duration_ns, 0);
+    reading->hash = hash_mix(hash_mix(hash, (uint64_t)usage->start_ns), (uint64_t)usage->end_ns);
+}
+
+/* Proxies log "-" for a client that has not signed in. */
+static name_id read_user_or_client(struct reading *reading)
+{
+    const bool has_user = has(reading, KEY_USER) && strcmp(text_of(reading, KEY_USER), "-") != 0;
+
+    if (!has(reading, KEY_USER) && !has(reading, KEY_CLIENT))
+        fail_for_lack(reading, "usage", KEY_USER, KEY_CLIENT);
+    return read_name(reading, !has_user && has(reading, KEY_CLIENT) ? KEY_CLIENT : KEY_USER);
+}
+
 static void read_usage(struct reading *reading, struct text_record *record)
 {
     struct usage_record *usage = &record->usage;
 
     usage->service = read_name(reading, KEY_SERVICE);
-    read_span(reading, &usage->start_ns, &usage->end_ns);
+    if (has(reading, KEY_START))
+        read_span(reading, &usage->start_ns, &usage->end_ns);
+    else
+        read_end_and_duration(reading, usage);
     usage->src_site = read_name(reading, KEY_SRC_SITE);
     usage->dst_site = read_name(reading, KEY_DST_SITE);
-    usage->user = read_name(reading, KEY_USER);
+    usage->user = read_user_or_client(reading);
     usage->dataset = read_name(reading, KEY_DATASET);
     usage->bytes = read_number(reading, KEY_BYTES, UINT64_MAX);
 }
@@ -294,18 +346,20 @@ static void read_counter(struct reading *reading, struct text_record *record)
 static const struct record_spec {
     struct text_value type;
     void (*read)(struct reading *reading, struct text_record *record);
-    uint32_t required, optional;
+    uint64_t required, optional;
 } record_specs[] = {
     [RECORD_SOCKET] = {KEY("socket"), read_socket,
                        BIT(KEY_HOST) | BIT(KEY_PROTO) | BIT(KEY_LOCAL) | BIT(KEY_REMOTE) |
                            BIT(KEY_START),
                        BIT(KEY_ROLE) | BIT(KEY_END) | BIT(KEY_UID) | BIT(KEY_USER) | BIT(KEY_PID) |
                            BIT(KEY_PROGRAM) | BIT(KEY_SCRIPT) | BIT(KEY_JOB) | BIT(KEY_NFS) |
-                           BIT(KEY_SENT) | BIT(KEY_RECEIVED)},
+                           BIT(KEY_PARENT) | BIT(KEY_NAMESPACE) | BIT(KEY_POD) | BIT(KEY_SENT) |
+                           BIT(KEY_RECEIVED)},
     [RECORD_USAGE] = {KEY("usage"), read_usage,
-                      BIT(KEY_SERVICE) | BIT(KEY_START) | BIT(KEY_END) | BIT(KEY_SRC_SITE) |
-                          BIT(KEY_DST_SITE) | BIT(KEY_USER) | BIT(KEY_BYTES),
-                      BIT(KEY_DATASET)},
+                      BIT(KEY_SERVICE) | BIT(KEY_END) | BIT(KEY_SRC_SITE) | BIT(KEY_DST_SITE) |
+                          BIT(KEY_BYTES),
+                      BIT(KEY_START) | BIT(KEY_DURATION) | BIT(KEY_USER) | BIT(KEY_CLIENT) |
+                          BIT(KEY_DATASET)},
     [RECORD_COUNTER] = {KEY("counter"), read_counter,
                         BIT(KEY_LINK) | BIT(KEY_TIME) | BIT(KEY_IN_OCTETS) | BIT(KEY_OUT_OCTETS),
                         BIT(KEY_IN_DISCARDS) | BIT(KEY_OUT_DISCARDS) | BIT(KEY_SPEED) |
@@ -337,15 +391,15 @@ static enum text_status find_type(const struct text_value *given, enum record_ty
 static int check_keys(const struct text_fields *fields, const struct record_spec *spec,
                       struct error *err)
 {
-    const uint32_t nested = fields->nested & (spec->required | spec->optional | BIT(KEY_ID));
+    const uint64_t nested = fields->nested & (spec->required | spec->optional | BIT(KEY_ID));
 
     if (nested)
         return error_set(err, "%s: an object or array stands where one value should",
-                         text_keys[__builtin_ctz(nested)].text);
-    for (uint32_t keys = spec->required; keys; keys &= keys - 1)
-        if (fields->values[__builtin_ctz(keys)].size == 0)
+                         text_keys[__builtin_ctzll(nested)].text);
+    for (uint64_t keys = spec->required; keys; keys &= keys - 1)
+        if (fields->values[__builtin_ctzll(keys)].size == 0)
             return error_set(err, "a %s record needs \"%s\"", spec->type.text,
-                             text_keys[__builtin_ctz(keys)].text);
+                             text_keys[__builtin_ctzll(keys)].text);
     return 0;
 }
 

@@ -23,12 +23,17 @@ enum text_key {
     KEY_PROGRAM,
     KEY_SCRIPT,
     KEY_JOB,
+    KEY_PARENT,
+    KEY_NAMESPACE,
+    KEY_POD,
     KEY_NFS,
     KEY_SENT,
     KEY_RECEIVED,
     KEY_SERVICE,
+    KEY_DURATION,
     KEY_SRC_SITE,
     KEY_DST_SITE,
+    KEY_CLIENT,
     KEY_DATASET,
     KEY_BYTES,
     KEY_LINK,
@@ -49,7 +54,7 @@ struct text_value {
 
 struct text_fields {
     struct text_value values[KEY_COUNT];
-    uint32_t nested; /* a bit for each key whose value is a JSON object or array */
+    uint64_t nested; /* a bit for each key whose value is a JSON object or array */
 };
 
 extern const struct text_value text_keys[KEY_COUNT];

@@ -145,9 +145,9 @@ static inline char *scan_members(struct json_scanner *scanner, char *at)
             return NULL;
         if (lead->key == KEY_COUNT)
             continue;
-        if (scanner->filled & UINT32_C(1) << lead->key)
+        if (scanner->filled & UINT64_C(1) << lead->key)
             return NULL;
-        scanner->filled |= UINT32_C(1) << lead->key;
+        scanner->filled |= UINT64_C(1) << lead->key;
         scanner->fields.values[lead->key] = value;
     }
 }
@@ -155,18 +155,18 @@ static inline char *scan_members(struct json_scanner *scanner, char *at)
 bool text_json_scan_flat(struct json_scanner *scanner, char *text, size_t size)
 {
     struct text_value *const values = scanner->fields.values;
-    const uint32_t filled_before = scanner->filled;
+    const uint64_t filled_before = scanner->filled;
 
     scanner->filled = 0;
 
     char *at = scan_members(scanner, text);
 
-    for (uint32_t stale = filled_before & ~scanner->filled; stale; stale &= stale - 1)
-        values[__builtin_ctz(stale)] = (struct text_value){0};
+    for (uint64_t stale = filled_before & ~scanner->filled; stale; stale &= stale - 1)
+        values[__builtin_ctzll(stale)] = (struct text_value){0};
     if (!at || *(at = skip_spaces(at)) != '}' || skip_spaces(at + 1) != text + size)
         return false;
-    for (uint32_t keys = scanner->filled; keys; keys &= keys - 1) {
-        const struct text_value *value = &values[__builtin_ctz(keys)];
+    for (uint64_t keys = scanner->filled; keys; keys &= keys - 1) {
+        const struct text_value *value = &values[__builtin_ctzll(keys)];
 
         text[value->text - text + (ptrdiff_t)value->size] = '\0';
     }

@@ -27,7 +27,7 @@ struct json_lead {
 struct json_scanner {
     struct json_lead first, after[KEY_COUNT + 1];
     struct text_fields fields; /* of the last object that it took */
-    uint32_t filled;           /* a bit for each of those values */
+    uint64_t filled;           /* a bit for each of those values */
 };
 
 /*

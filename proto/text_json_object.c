@@ -107,7 +107,7 @@ static enum text_status parse_loaded(json_t *object, struct names *names,
         if (fields.values[key].text)
             return error_set(err, "\"%s\" is given twice", text_keys[key].text);
         fields.values[key] = value_as_text(value, numbers[key]);
-        fields.nested |= (uint32_t)(json_is_object(value) || json_is_array(value)) << key;
+        fields.nested |= (uint64_t)(json_is_object(value) || json_is_array(value)) << key;
     }
     return text_fields_parse(&fields, names, record, err);
 }

@@ -55,6 +55,9 @@ json_t *socket_record_json(const struct socket_record *socket, const struct name
     put_text(object, "program", names_text(names, socket->program));
     put_text(object, "script", names_text(names, socket->script));
     put_text(object, "job", names_text(names, socket->job));
+    put_text(object, "parent", names_text(names, socket->parent));
+    put_text(object, "namespace", names_text(names, socket->pod_namespace));
+    put_text(object, "pod", names_text(names, socket->pod));
     if (socket->flags & SOCKET_NFS)
         json_object_set_new(object, "nfs", json_true());
     if (socket->flags & SOCKET_HAS_SENT)

@@ -72,6 +72,9 @@ static bool socket_matches(const struct query *query, const struct socket_record
     share.program = socket->program;
     share.script = socket->script;
     share.job = socket->job;
+    share.parent = socket->parent;
+    share.pod_namespace = socket->pod_namespace;
+    share.pod = socket->pod;
     share.host = socket->host;
     if (socket->role != ROLE_UNKNOWN)
         share.port = flow.port[socket->role == ROLE_CLIENT];

@@ -87,6 +87,9 @@ const struct column columns[] = {
     {"peer_user", COLUMN_NAME, SHARE(peer_user), DETAILS | MOVERS, KEY},
     {"peer_program", COLUMN_NAME, SHARE(peer_program), DETAILS | MOVERS, KEY},
     {"peer_host", COLUMN_NAME, SHARE(peer_host), DETAILS, KEY},
+    {"parent", COLUMN_NAME, SHARE(parent), DETAILS, KEY},
+    {"namespace", COLUMN_NAME, SHARE(pod_namespace), DETAILS, KEY},
+    {"pod", COLUMN_NAME, SHARE(pod), DETAILS, KEY},
     {"src_site", COLUMN_NAME, SHARE(src_site), DETAILS, WIRE},
     {"dst_site", COLUMN_NAME, SHARE(dst_site), DETAILS, WIRE},
     {"link", COLUMN_NAME, SHARE(link), LOADS | READINGS | HEALTH | HANDSHAKES, WIRE},
@@ -116,6 +119,7 @@ const struct column columns[] = {
     {"end_ns", COLUMN_INTEGER, SHARE(active.end_ns), TALLIES, INTERVAL},
     {"role", COLUMN_WORD, FACT(role), MOVERS, WORDS(roles)},
     {"address", COLUMN_ADDRESS, FACT(address), MOVERS | SUSPECTS, KEY},
+    {"busiest_process", COLUMN_AMOUNT, SHARE(busiest_process), MOVERS, .merge = MERGE_MAX},
 
     {"source_kind", COLUMN_WORD, FACT(source_kind), HEALTH, WORDS(source_kinds)},
     {"point", COLUMN_NAME, FACT(point), HEALTH, KEY},

@@ -123,12 +123,14 @@ static void give_ends(struct fact_sink sink, struct fact *mover, const struct sh
     mover->role = MOVER_HOST;
     mover->address = row->src;
     share->host = row->host;
+    share->busiest_process = row->busiest_process;
     share->peer_user = share->peer_program = NAME_NONE;
     fact_sink_put(sink, FACT_MOVER, mover);
 
     mover->role = MOVER_PEER;
     mover->address = row->dst;
     share->host = row->peer_host;
+    share->busiest_process = 0;
     share->peer_user = row->peer_user;
     share->peer_program = row->peer_program;
     fact_sink_put(sink, FACT_MOVER, mover);

@@ -34,8 +34,9 @@ static inline const char *share_addr_format(const struct addr *addr, char text[A
 /* Each dimension is an address, a time or 32 bits, so that one table can describe them all. */
 struct share {
     struct volume volume;
-    int64_t time_ns;    /* the start of the interval */
-    struct span active; /* from the first packet to just after the last */
+    uint64_t busiest_process; /* see process_rank() */
+    int64_t time_ns;          /* the start of the interval */
+    struct span active;       /* from the first packet to just after the last */
     struct addr src, dst;
     uint32_t proto, sport, dport, port, vlan;
     name_id link, src_site, dst_site;
@@ -45,6 +46,7 @@ struct share {
     uint32_t reason; /* enum reason */
     name_id user, team, program, script, job, host, service, dataset;
     name_id peer_user, peer_program, peer_host;
+    name_id parent, pod_namespace, pod;
 
     uint32_t
         summed_seconds; /* of a store's row: how much time it is a sum over; 0 for an interval */
@@ -54,6 +56,20 @@ struct share {
     bool src_is_own; /* the source is the end that pays, or that the reason is about */
     bool counted;    /* this link is where the traffic is counted once */
 };
+
+/*
+ * A pid in the low half, under the KiB of its flow. The largest of these names the process with the
+ * largest flow, so merged rows keep a pid without needing a row for each.
+ */
+static inline uint64_t process_rank(uint32_t pid, uint64_t bytes)
+{
+    return pid ? MIN_OF(bytes >> 10, (uint64_t)INT32_MAX) << 32 | pid : 0;
+}
+
+static inline uint32_t process_rank_pid(uint64_t rank)
+{
+    return (uint32_t)rank;
+}
 
 /* One with no flow and no owner. */
 static inline struct share share_of_interval(name_id link, int64_t time_ns)

@@ -28,6 +28,9 @@ struct accounts accounts_make(const struct catalog *catalog)
         for (size_t k = 0; k < team->users.count; k++)
             obtain(&accounts, names_add(names, team->users.words[k]))->team =
                 names_add(names, team->name);
+        for (size_t k = 0; k < team->namespaces.count; k++)
+            obtain(&accounts, names_add(names, team->namespaces.words[k]))->namespace_team =
+                names_add(names, team->name);
     }
     for (size_t i = 0; i < config->service_count; i++) {
         const struct group_config *service = &config->services[i];

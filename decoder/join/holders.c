@@ -47,6 +47,9 @@ static int compare_owners(const struct names *names, const struct socket_record 
     order = order ? order : names_compare(names, a->program, b->program);
     order = order ? order : names_compare(names, a->script, b->script);
     order = order ? order : names_compare(names, a->job, b->job);
+    order = order ? order : names_compare(names, a->parent, b->parent);
+    order = order ? order : names_compare(names, a->pod_namespace, b->pod_namespace);
+    order = order ? order : names_compare(names, a->pod, b->pod);
     return order ? order : COMPARE(a->flags & SOCKET_NFS, b->flags & SOCKET_NFS);
 }
 
@@ -75,6 +78,8 @@ static double part_within(const struct holders *holders, const struct socket_rec
 static void add_record(struct holder *holder, const struct socket_record *record, int end,
                        double part)
 {
+    if (record->sent + record->received > holder->record->sent + holder->record->received)
+        holder->record = record;
     holder->span = span_hull(holder->span, record_span(record));
     holder->moved[end] += (double)record->sent * part;
     holder->moved[!end] += (double)record->received * part;

@@ -5,7 +5,7 @@
 
 /* An owner as answers tell them apart: the processes of one job and program are one. */
 struct holder {
-    const struct socket_record *record; /* one of theirs */
+    const struct socket_record *record; /* the one of theirs with the most payload */
     struct span span;                   /* of all their records */
     double moved[2];                    /* payload this interval, by the flow's end that sent it */
     bool weighed[2];                    /* every record of theirs says how much */

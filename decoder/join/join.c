@@ -228,7 +228,8 @@ static struct join *join_new(struct catalog *catalog, const struct scan *scan,
     if (scan->scope != SCOPE_EACH_LINK || !scan->quiet)
         join->observers = observers_new(catalog, &join->placer, unmatched);
     owners_init(&join->owners, catalog, &join->owned, unmatched);
-    services_init(&join->services, catalog, &join->owners.accounts, &join->passed_on);
+    services_init(&join->services, catalog, &join->owners.accounts, &join->placer,
+                  &join->passed_on);
     tallies_init(&join->tallies, catalog, scan);
     readings_init(&join->readings, scan, catalog);
     handshakes_init(&join->handshakes, true);

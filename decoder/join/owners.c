@@ -125,18 +125,20 @@ void owners_judge(struct owners *owners, const struct flow_match *match)
 static void set_payer(const struct owners *owners, struct share *share,
                       const struct socket_record *payer)
 {
-    const struct account account = accounts_find(&owners->accounts, payer->user);
-
     share->basis = owners->payer == owners->client ? BASIS_CLIENT : BASIS_SERVER;
     if (payer->flags & SOCKET_NFS)
         share->basis = BASIS_NFS;
     share->user = payer->user;
-    share->team = account.team;
-    share->service = account.service;
+    share->team = accounts_find_team(&owners->accounts, payer->user, payer->pod_namespace);
+    share->service = accounts_find(&owners->accounts, payer->user).service;
     share->program = payer->program;
     share->script = payer->script;
     share->job = payer->job;
     share->host = payer->host;
+    share->parent = payer->parent;
+    share->pod_namespace = payer->pod_namespace;
+    share->pod = payer->pod;
+    share->busiest_process = process_rank(payer->pid, share->volume.bytes);
 }
 
 static void set_peer(struct share *share, const struct holder *peer)

@@ -32,11 +32,13 @@ static struct span usage_span(const struct usage_record *record)
 }
 
 void services_init(struct services *services, struct catalog *catalog,
-                   const struct accounts *accounts, struct share_stream *out)
+                   const struct accounts *accounts, const struct placer *placer,
+                   struct share_stream *out)
 {
     *services = (struct services){
         .catalog = catalog,
         .accounts = accounts,
+        .placer = placer,
         .out = out,
         .active = MAP_OF(struct active_usage, record.id),
         .routes = MAP_OF(struct route_portions, route),
@@ -100,23 +102,45 @@ static void warn_if_unknown(const struct catalog *catalog, const struct usage_re
     }
 }
 
+/* A proxy knows no sites, so it logs an address in place of one, perhaps with a port. */
+static name_id site_named(const struct services *services, name_id name)
+{
+    const struct placer *placer = services->placer;
+    const char *text = names_text(services->catalog->names, name);
+    struct error ignored;
+    struct addr addr;
+    uint16_t port;
+
+    if (!placer->map || !text || !strpbrk(text, ".:") ||
+        (addr_parse(text, &addr, &ignored) < 0 && endpoint_parse(text, &addr, &port, &ignored) < 0))
+        return name;
+    for (size_t site = 0; site < services->catalog->config->site_count; site++)
+        if (placer->site_names[site] == name)
+            return name;
+    return placer->site_names[site_map_find(placer->map, &addr)];
+}
+
 static void activate(struct services *services, const struct indexed_rows *rows, struct span slot)
 {
     const struct usage_record *records = catalog_read_usage(services->catalog, rows);
 
     for (size_t i = 0; records && i < rows->count; i++) {
-        const struct usage_record *record = &records[i];
-        const double payload =
-            usage_is_weighed(usage_span(record))
-                ? payload_within(&services->payload, route_of(record), usage_span(record))
-                : 0;
+        struct usage_record record = records[i];
+        const struct span span = usage_span(&record);
 
-        if (usage_span(record).end_ns <= slot.start_ns)
+        if (span.end_ns <= slot.start_ns)
             continue;
+        record.src_site = site_named(services, record.src_site);
+        record.dst_site = site_named(services, record.dst_site);
+
+        const double payload = usage_is_weighed(span)
+                                   ? payload_within(&services->payload, route_of(&record), span)
+                                   : 0;
+
         if (payload <= 0)
-            warn_if_unknown(services->catalog, record);
-        *(struct active_usage *)map_obtain(&services->active, &record->id) =
-            (struct active_usage){*record, payload};
+            warn_if_unknown(services->catalog, &record);
+        *(struct active_usage *)map_obtain(&services->active, &record.id) =
+            (struct active_usage){record, payload};
     }
 }
 

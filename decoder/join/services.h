@@ -11,6 +11,7 @@
 struct services {
     struct catalog *catalog;
     const struct accounts *accounts;
+    const struct placer *placer;
     struct share_stream *out;
     struct payload payload; /* the caller fills and finishes it */
 
@@ -24,7 +25,8 @@ struct services {
 };
 
 void services_init(struct services *services, struct catalog *catalog,
-                   const struct accounts *accounts, struct share_stream *out);
+                   const struct accounts *accounts, const struct placer *placer,
+                   struct share_stream *out);
 void services_release(struct services *services);
 
 /*

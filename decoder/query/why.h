@@ -23,6 +23,7 @@ struct why_end {
         uint32_t during;             /* else before the episode */
     } key;
     uint64_t bytes;
+    uint64_t busiest_process; /* see process_rank() */
 };
 
 struct why_ends {

@@ -281,7 +281,11 @@ static void gather_ends(struct why *why)
         ends->more |=
             (end.key.is_peer ? mover->peers.more : mover->hosts.more) || lacks_movers(why, cause);
         end.key.mover = (uint32_t)cause->mover;
-        ((struct why_end *)map_obtain(&why->ends, &end.key))->bytes += end.bytes;
+
+        struct why_end *sum = map_obtain(&why->ends, &end.key);
+
+        sum->bytes += end.bytes;
+        sum->busiest_process = MAX_OF(sum->busiest_process, end.busiest_process);
     }
 }
 

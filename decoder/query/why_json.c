@@ -46,6 +46,7 @@ static json_t *ends_json(const struct names *names, const struct why_ends *ends)
 
     for (size_t i = 0; i < MIN_OF(ends->count, WHY_ENDS_LISTED); i++) {
         const struct why_end_key *key = &ends->busiest[i]->key;
+        const uint32_t pid = process_rank_pid(ends->busiest[i]->busiest_process);
         json_t *object = json_object();
 
         answer_put_text(object, "host", names_text(names, key->host));
@@ -53,6 +54,8 @@ static json_t *ends_json(const struct names *names, const struct why_ends *ends)
         if (key->is_peer) {
             answer_put_text(object, "user", names_text(names, key->user));
             answer_put_text(object, "program", names_text(names, key->program));
+        } else {
+            json_object_set_new(object, "pid", pid ? json_integer(pid) : json_null());
         }
         answer_put_number(object, "bytes", ends->busiest[i]->bytes);
         json_array_append_new(list, object);

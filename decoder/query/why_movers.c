@@ -46,9 +46,11 @@ static void add_end(struct why *why, const struct mover *mover, const struct fac
     struct why_end *end =
         why->ends.count < room ? map_obtain(&why->ends, &key) : map_find(&why->ends, &key);
 
-    if (end)
-        end->bytes += bytes;
-    if (end && during)
+    if (!end)
+        return;
+    end->bytes += bytes;
+    end->busiest_process = MAX_OF(end->busiest_process, fact->share.busiest_process);
+    if (during)
         ((struct mover *)map_item(&why->movers, key.mover))->named_bytes[key.is_peer] += bytes;
 }
 

@@ -70,6 +70,8 @@ static void tell_ends(const struct teller *teller, const char *before, const str
         fputs(i == 0 ? "" : i + 1 == ends->count ? " and " : ", ", teller->out);
         fputs(key->host ? names_text(teller->names, key->host) : addr_format(&key->addr, address),
               teller->out);
+        if (ends->busiest[i]->busiest_process)
+            fprintf(teller->out, " (pid %u)", process_rank_pid(ends->busiest[i]->busiest_process));
         if (key->user) {
             fputs(" (", teller->out);
             tell_owner(teller, key->user, key->program);

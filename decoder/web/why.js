@@ -15,7 +15,7 @@ const EPISODES_LISTED = 100;
 const change = (mover) => mover.during_bps - (mover.before_bps ?? 0);
 
 function ends(listed, count) {
-  const names = listed.slice(0, ENDS_NAMED).map((end) => end.host ?? end.address);
+  const names = listed.slice(0, ENDS_NAMED).map((end) => (end.host ?? end.address) + (end.pid ? ` (pid ${end.pid})` : ""));
 
   return (names.join(", ") || format.NOTHING) + (count > names.length ? ` +${count - names.length}` : "");
 }
