@@ -42,6 +42,15 @@ static inline bool addr_is_multicast(const struct addr *addr)
     return addr_is_ipv4(addr) ? addr->bytes[12] >> 4 == 0xe : addr->bytes[0] == 0xff;
 }
 
+/* Multicast that routers forward: not 224.0.0.0/24, nor IPv6's interface and link scopes. */
+static inline bool addr_is_routed_group(const struct addr *addr)
+{
+    if (!addr_is_multicast(addr))
+        return false;
+    return addr_is_ipv4(addr) ? memcmp(addr->bytes + 12, "\xe0\0\0", 3) != 0
+                              : (addr->bytes[1] & 0x0f) > 2;
+}
+
 /* From four bytes in network order. */
 static inline struct addr addr_from_ipv4(const void *bytes)
 {

@@ -14,6 +14,7 @@ enum { ROOT_ENTRIES = 1 << 16, NODE_ENTRIES = 1 << 8, IPV4_FIRST_BYTE = 12 };
 struct site_map {
     uint32_t *entries; /* the IPv4 root, the IPv6 root, then the nodes */
     size_t count, capacity;
+    site_id over_groups[2]; /* by addr_is_ipv4(): that of a prefix which covers all multicast */
 };
 
 const char *const direction_names[DIRECTION_COUNT] = {NULL, "in", "out", "transit"};
@@ -61,14 +62,22 @@ static void insert(struct site_map *map, const struct prefix *prefix, site_id si
 
 struct site_map *site_map_new(const struct site_prefix *prefixes, size_t count)
 {
+    static const struct prefix groups[2] = {
+        {{.bytes = {0xff}}, 8},
+        {{.bytes = {[10] = 0xff, 0xff, 224}}, 96 + 4},
+    };
     struct site_map *map = memory_alloc(1, sizeof *map);
 
     map->count = map->capacity = (size_t)2 * ROOT_ENTRIES;
     map->entries = memory_alloc(map->capacity, sizeof *map->entries);
-    for (unsigned length = 0; length <= 128; length++)
+    for (unsigned length = 0; length <= 128; length++) {
+        for (size_t ipv4 = 0; ipv4 < 2; ipv4++)
+            if (groups[ipv4].length == length)
+                map->over_groups[ipv4] = site_map_find(map, &groups[ipv4].addr);
         for (size_t i = 0; i < count; i++)
             if (prefixes[i].prefix.length == length)
                 insert(map, &prefixes[i].prefix, prefixes[i].site);
+    }
     return map;
 }
 
@@ -89,11 +98,21 @@ site_id site_map_find(const struct site_map *map, const struct addr *addr)
     return (site_id)entry;
 }
 
+/* A default route such as 0.0.0.0/0 does not say where a group's listeners are. */
+static site_id find_end(const struct site_map *map, const struct addr *addr)
+{
+    const site_id site = site_map_find(map, addr);
+
+    return site == map->over_groups[addr_is_ipv4(addr)] && addr_is_routed_group(addr)
+               ? SITE_EXTERNAL
+               : site;
+}
+
 void site_map_find_pair(const struct site_map *map, const struct addr inner[2],
                         const struct addr *outer, site_id sites[2])
 {
-    sites[0] = site_map_find(map, &inner[0]);
-    sites[1] = site_map_find(map, &inner[1]);
+    sites[0] = find_end(map, &inner[0]);
+    sites[1] = find_end(map, &inner[1]);
     if (!outer)
         return;
 

@@ -85,6 +85,12 @@ struct flow {
     struct flow_side side[2];
 };
 
+/* The end that is a routed multicast group, or -1. */
+static inline int flow_group_end(const struct flow *flow)
+{
+    return addr_is_routed_group(&flow->addr[1]) ? 1 : addr_is_routed_group(&flow->addr[0]) ? 0 : -1;
+}
+
 enum socket_role { ROLE_UNKNOWN, ROLE_CLIENT, ROLE_SERVER };
 
 enum socket_flag {

@@ -23,9 +23,9 @@ static void dump_flow(const struct dump *dump, const struct loaded_batch *batch,
                       const struct catalog_link *link, const struct flow *flow)
 {
     const struct flow_path *path = &batch->paths[flow->path];
-    name_id sites[2];
+    const struct placement place = placer_place(&dump->placer, flow, path, link->site);
+    const name_id *sites = place.sites;
 
-    placer_find_sites(&dump->placer, flow, path, sites);
     for (int end = 0; end < 2; end++) {
         struct share share = share_of_interval(link->name, batch_interval_start_ns(&batch->header));
 

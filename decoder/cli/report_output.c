@@ -152,6 +152,12 @@ static bool has_list_as_value(const struct report *report)
     return false;
 }
 
+static bool hides_traffic(const struct warnings *warnings)
+{
+    return warnings->of_kind[WARNING_UNREADABLE_FRAMES] || warnings->of_kind[WARNING_NOT_ERSPAN] ||
+           warnings->of_kind[WARNING_DAMAGED_INPUT];
+}
+
 void report_print_table(const struct report *report, const struct warnings *warnings, FILE *out)
 {
     char span[SPAN_TEXT_SIZE];
@@ -165,7 +171,10 @@ void report_print_table(const struct report *report, const struct warnings *warn
         fputc('\n', out);
         print_reasons(report, out);
     } else {
-        fputs(report->query->where_count ? "No traffic matches.\n" : "No WAN traffic.\n", out);
+        fputs(report->query->where_count ? "No traffic matches.\n"
+              : hides_traffic(warnings)  ? "No WAN traffic could be counted; see the warnings.\n"
+                                         : "No WAN traffic.\n",
+              out);
         if (has_list_as_value(report))
             fputs("--where takes one value: repeat it for each.\n", out);
     }

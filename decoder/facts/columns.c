@@ -9,14 +9,15 @@ static const char *const bases[BASIS_COUNT] = {
     [BASIS_NFS] = "nfs",   [BASIS_SERVICE] = "service",
 };
 
-static const char *const reasons[REASON_COUNT] = {
-    [REASON_NO_AGENT] = "no-agent",   [REASON_AGENT_GAP] = "agent-gap",
-    [REASON_NO_SOCKET] = "no-socket", [REASON_AMBIGUOUS] = "ambiguous",
-    [REASON_ENCRYPTED] = "encrypted", [REASON_NO_PORTS] = "no-ports",
-    [REASON_OVERFLOW] = "overflow",   [REASON_PENDING] = "pending",
+static const char *const reasons[] = {
+    [REASON_NO_AGENT] = "no-agent",     [REASON_AGENT_GAP] = "agent-gap",
+    [REASON_NO_SOCKET] = "no-socket",   [REASON_AMBIGUOUS] = "ambiguous",
+    [REASON_ENCRYPTED] = "encrypted",   [REASON_NO_PORTS] = "no-ports",
+    [REASON_OVERFLOW] = "overflow",     [REASON_PENDING] = "pending",
+    [REASON_UNREADABLE] = "unreadable",
 };
 
-static const char *const reason_meanings[REASON_COUNT] = {
+static const char *const reason_meanings[] = {
     [REASON_NO_AGENT] = "neither end has an agent",
     [REASON_AGENT_GAP] = "the host's agent was down or lost records",
     [REASON_NO_SOCKET] = "the host's agent knows of no such socket",
@@ -25,6 +26,7 @@ static const char *const reason_meanings[REASON_COUNT] = {
     [REASON_NO_PORTS] = "the packets have no ports to match a socket by",
     [REASON_OVERFLOW] = "the probe's flow table was full",
     [REASON_PENDING] = "the host's records have not arrived yet",
+    [REASON_UNREADABLE] = "the probe cannot read the frames",
 };
 
 static const char *const parts[] = {

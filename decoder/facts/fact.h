@@ -12,7 +12,7 @@ enum fact_kind {
     FACT_SHARE,
 
     /* Link readings */
-    FACT_LOAD,    /* all the shares of a direction */
+    FACT_LOAD,    /* all the shares of a direction, and what is unreadable in it */
     FACT_TALLY,   /* a part of the ledger */
     FACT_MOVER,   /* an owner's traffic, or the part of it at one host or peer */
     FACT_SUSPECT, /* an address behind bytes that have no owner, or are billed to a server */

@@ -19,6 +19,7 @@ enum reason {
     REASON_OVERFLOW,
     REASON_PENDING,
     REASON_COUNT,
+    REASON_UNREADABLE = REASON_COUNT, /* of no share: of tallies that count as load */
 };
 
 /* Overflow has bytes but no tuple. */

@@ -29,6 +29,7 @@ static const struct {
     [WARNING_DUPLICATE_FRAMES] = {"duplicate-frames", true},
     [WARNING_NOT_ERSPAN] = {"not-erspan", false},
     [WARNING_SLICED_FRAMES] = {"sliced-frames", true},
+    [WARNING_UNREADABLE_FRAMES] = {"unreadable-frames", true},
     [WARNING_COUNTER_RESET] = {"counter-reset", false},
     [WARNING_NO_COMMON_TIME] = {"no-common-time", false},
     [WARNING_UNUSED_USAGE] = {"unused-usage", false},

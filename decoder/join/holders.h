@@ -27,6 +27,11 @@ struct flow_match {
     uint32_t hash;        /* tuple_hash of the flow */
     struct span active;   /* of both directions */
     struct span interval; /* that the flow record is of */
+
+    /* For multicast */
+    int group_end; /* else -1 */
+    name_id link_site;
+    enum direction direction;
 };
 
 /* Fills both ends: from the records that overlap the flow, or else the nearest within the skew. */

@@ -10,6 +10,7 @@
 #include "decoder/join/owners.h"
 #include "decoder/join/services.h"
 #include "decoder/join/tallies.h"
+#include "decoder/join/unreadable.h"
 
 /*
  * What the shares from one end of a flow have in common with those of the flow before. Flows are
@@ -35,6 +36,7 @@ struct join {
     struct tallies tallies;
     struct readings readings;
     struct handshakes handshakes;
+    struct unreadable unreadable;
 
     /* The current batch */
     const struct loaded_batch *loaded;
@@ -94,41 +96,69 @@ static bool place_crossing(struct join *join, struct crossing *crossing, name_id
     return crossing->wanted;
 }
 
+/* As place_share. Multicast counts at each site that it comes into, and only failing that
+ * elsewhere. */
+static bool place_feed(struct join *join, struct crossing *crossing, const struct flow *flow,
+                       const struct placement *place, int end)
+{
+    const enum direction by_mac = join->loaded->paths[flow->path].direction[end];
+    struct share *share = &crossing->share;
+
+    crossing->placed = false;
+    share->src_site = place->sites[end];
+    share->dst_site = place->sites[!end];
+    share->direction = direction_at(join->link->site, share->src_site, share->dst_site, by_mac);
+    if (join->scan->scope == SCOPE_EACH_LINK ||
+        (place->from_afar && share->direction == DIRECTION_IN))
+        share->counted = true;
+    else if (observers_saw_feed_arrive(join->observers, &flow->addr[end], &flow->addr[!end]))
+        share->counted = false;
+    else
+        share->counted =
+            place->from_afar || observers_count(join->observers, join->link_index, share->src_site,
+                                                share->dst_site, share->direction);
+    return share->counted || join->scan->scope != SCOPE_COUNTED_ONCE;
+}
+
 static void join_flow(struct join *join, const struct flow *flow, uint32_t hash)
 {
     const struct flow_path *path = &join->loaded->paths[flow->path];
     const struct span active = span_hull(flow_side_span(&flow->side[0], join->interval.start_ns),
                                          flow_side_span(&flow->side[1], join->interval.start_ns));
+    const struct placement place = placer_place(&join->placer, flow, path, join->link->site);
+    const name_id *sites = place.sites;
     bool judged = false;
-    name_id sites[2];
 
-    placer_find_sites(&join->placer, flow, path, sites);
 #pragma GCC unroll 2
     for (int end = 0; end < 2; end++) {
         const struct flow_side *side = &flow->side[end];
         struct crossing *crossing = &join->crossings[end];
 
-        if (sites_are_local(sites[0], sites[1])) {
+        if (place.is_local) {
             report_tally(join, &(struct tally){.volume = side->volume,
                                                .kind = TALLY_LOCAL,
                                                .direction = path->direction[end]});
             continue;
         }
         if (!side->volume.packets ||
-            !place_crossing(join, crossing, sites[end], sites[!end], path->direction[end]))
+            !(place.group_end < 0
+                  ? place_crossing(join, crossing, sites[end], sites[!end], path->direction[end])
+                  : place_feed(join, crossing, flow, &place, end)))
             continue;
         if (join->scan->skips_owners) {
             share_set_flow(share_stream_add(&join->owned, &crossing->share), flow, path, end);
             continue;
         }
         if (!judged)
-            owners_judge(&join->owners, &(struct flow_match){flow, hash, active, join->interval});
+            owners_judge(&join->owners,
+                         &(struct flow_match){flow, hash, active, join->interval, place.group_end,
+                                              join->link->site, crossing->share.direction});
         judged = true;
 
         struct share *share = share_stream_add(&join->owned, &crossing->share);
 
         share_set_flow(share, flow, path, end);
-        share->port = flow->port[!join->owners.client];
+        share->port = flow->port[place.group_end < 0 ? !join->owners.client : place.group_end];
         share->src_is_own = end == join->owners.own_end;
         owners_charge(&join->owners, end, share);
     }
@@ -166,8 +196,11 @@ static void join_batch(struct join *join, struct stored_batch *batch)
     join->crossings[0] = join->crossings[1] =
         (struct crossing){.share = share_of_interval(join->link->name, start_ns)};
 
+    const bool is_unreadable =
+        unreadable_add_batch(&join->unreadable, &batch->header, join->loaded);
+
     if (wants_tallies(join->scan))
-        tallies_begin(&join->tallies, &batch->header);
+        tallies_begin(&join->tallies, &batch->header, is_unreadable);
     for (size_t i = 0; i < join->loaded->counts.tallies; i++)
         join_tally(join, &join->loaded->tallies[i]);
     while ((count = batch_reader_flows(catalog->reader, flows, FLOW_BURST)))
@@ -233,11 +266,13 @@ static struct join *join_new(struct catalog *catalog, const struct scan *scan,
     tallies_init(&join->tallies, catalog, scan);
     readings_init(&join->readings, scan, catalog);
     handshakes_init(&join->handshakes, true);
+    unreadable_init(&join->unreadable, catalog);
     return join;
 }
 
 static void join_free(struct join *join)
 {
+    unreadable_release(&join->unreadable);
     handshakes_release(&join->handshakes);
     readings_release(&join->readings);
     tallies_release(&join->tallies);
@@ -330,6 +365,8 @@ static void join_range(struct catalog *catalog, const struct scan *scan,
     walk(join);
     if (!scan->quiet)
         losses_warn(catalog, scan);
+    if (!scan->quiet)
+        unreadable_warn(&join->unreadable);
     if (!scan->quiet && join->observers)
         observers_warn(join->observers, scan);
     join_free(join);

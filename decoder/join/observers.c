@@ -444,6 +444,12 @@ bool observers_count(struct observers *observers, uint32_t link, name_id src_sit
     return observer_counts(&choice->observer, observers->catalog, link, direction);
 }
 
+bool observers_saw_feed_arrive(const struct observers *observers, const struct addr *sender,
+                               const struct addr *group)
+{
+    return map_find(&observers->seen[SLOT_CURRENT].feeds, (struct addr[]){*sender, *group});
+}
+
 void observers_warn(const struct observers *observers, const struct scan *scan)
 {
     size_t unplaced = 0;

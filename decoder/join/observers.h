@@ -22,6 +22,10 @@ void observers_enter_slot(struct observers *observers, struct span slot);
 bool observers_count(struct observers *observers, uint32_t link, name_id src_site, name_id dst_site,
                      enum direction direction);
 
+/* Whether some link saw this sender's multicast come into its site in the current slot. */
+bool observers_saw_feed_arrive(const struct observers *observers, const struct addr *sender,
+                               const struct addr *group);
+
 /* Says which probes were passed over, which mirrors lose traffic, and where no site had whole data.
  */
 void observers_warn(const struct observers *observers, const struct scan *scan);

@@ -8,12 +8,14 @@ void owners_init(struct owners *owners, struct catalog *catalog, struct share_st
     *owners = (struct owners){
         .catalog = catalog, .accounts = accounts_make(catalog), .out = out, .unmatched = unmatched};
     socket_index_init(&owners->index, catalog);
+    host_sites_init(&owners->host_sites);
 }
 
 void owners_release(struct owners *owners)
 {
     socket_index_release(&owners->index);
     accounts_release(&owners->accounts);
+    host_sites_release(&owners->host_sites);
     holders_release(&owners->ends[0]);
     holders_release(&owners->ends[1]);
 }
@@ -48,6 +50,16 @@ static int find_client(struct owners *owners, const struct flow *flow)
     return addr_compare(&flow->addr[0], &flow->addr[1]) < 0; /* the same at every probe */
 }
 
+/* Listeners ask for a feed, so they are its clients. Without any, only the sender can pay. */
+static int find_feed_client(struct owners *owners, const struct flow_match *match)
+{
+    struct holders *listeners = &owners->ends[match->group_end];
+
+    listeners_keep(listeners, &owners->host_sites, owners->catalog, match->link_site,
+                   match->direction == DIRECTION_IN);
+    return listeners->count ? match->group_end : !match->group_end;
+}
+
 /* Why an end has no record. */
 static enum reason explain_silence(struct owners *owners, const struct flow_match *match, int end)
 {
@@ -56,7 +68,8 @@ static enum reason explain_silence(struct owners *owners, const struct flow_matc
     const struct address_claim *claim =
         roster_find(&catalog->roster, &match->flow->addr[end], active.start_ns);
 
-    if (!claim)
+    /* One host that listens to a group does not answer for all. */
+    if (!claim || end == match->group_end)
         return REASON_NO_AGENT;
     owners->unpaid_host = claim->host;
 
@@ -86,7 +99,8 @@ void owners_judge(struct owners *owners, const struct flow_match *match)
     for (int end = 0; owners->unmatched && end < 2; end++)
         if (owners->ends[end].distance_ns >= 0)
             unmatched_add(owners->unmatched, &flow->addr[end]);
-    owners->client = find_client(owners, flow);
+    owners->client =
+        match->group_end < 0 ? find_client(owners, flow) : find_feed_client(owners, match);
     owners->payer = -1;
     owners->own_end = owners->client;
     owners->unpaid_host = NAME_NONE;

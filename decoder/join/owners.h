@@ -3,13 +3,14 @@
 
 #include "decoder/facts/share.h"
 #include "decoder/join/accounts.h"
-#include "decoder/join/holders.h"
+#include "decoder/join/listeners.h"
 #include "decoder/join/unmatched.h"
 
 struct owners {
     struct catalog *catalog;
     struct socket_index index;
     struct accounts accounts;
+    struct host_sites host_sites;
     struct share_stream *out;
     struct unmatched *unmatched; /* may be NULL */
 

@@ -21,24 +21,42 @@ static inline struct placer placer_make(const struct catalog *catalog)
     return (struct placer){config->site_map, names};
 }
 
-static inline void placer_find_sites(const struct placer *placer, const struct flow *flow,
-                                     const struct flow_path *path, name_id sites[2])
-{
-    site_id found[2];
-
-    if (!placer->map) {
-        sites[0] = path->site[0];
-        sites[1] = path->site[1];
-        return;
-    }
-    site_map_find_pair(placer->map, flow->addr, path->tunnel ? path->outer : NULL, found);
-    sites[0] = placer->site_names[found[0]];
-    sites[1] = placer->site_names[found[1]];
-}
-
 static inline bool sites_are_local(name_id src_site, name_id dst_site)
 {
     return src_site && src_site == dst_site;
+}
+
+struct placement {
+    name_id sites[2];
+    bool is_local;
+    int group_end;  /* of routed multicast, else -1 */
+    bool from_afar; /* multicast whose sender is not at the link's site */
+};
+
+/* A group that no prefix holds is at the link's site if the sender is not, as someone there
+ * listens. */
+static inline struct placement placer_place(const struct placer *placer, const struct flow *flow,
+                                            const struct flow_path *path, name_id link_site)
+{
+    struct placement place = {{path->site[0], path->site[1]}, .group_end = flow_group_end(flow)};
+    const int group = place.group_end;
+    site_id found[2];
+
+    if (placer->map) {
+        site_map_find_pair(placer->map, flow->addr, path->tunnel ? path->outer : NULL, found);
+        place.sites[0] = placer->site_names[found[0]];
+        place.sites[1] = placer->site_names[found[1]];
+    }
+    place.is_local = sites_are_local(place.sites[0], place.sites[1]);
+    if (group < 0)
+        return place;
+    place.from_afar = place.sites[!group] != link_site;
+    if (place.sites[group] == placer->site_names[SITE_EXTERNAL]) {
+        place.is_local = false;
+        if (place.from_afar && link_site)
+            place.sites[group] = link_site;
+    }
+    return place;
 }
 
 /* `by_mac` is what the router's MAC address told the probe, if anything. */

@@ -7,6 +7,7 @@ void sightings_init(struct sightings *sightings, const struct catalog *catalog)
     *sightings = (struct sightings){
         .slot_start_ns = INT64_MIN,
         .pairs = MAP_OF(struct sighting, key),
+        .feeds = SET_OF(struct addr[2]),
         .links = memory_alloc(catalog->links.count, sizeof *sightings->links),
     };
 }
@@ -14,6 +15,7 @@ void sightings_init(struct sightings *sightings, const struct catalog *catalog)
 void sightings_release(struct sightings *sightings)
 {
     map_release(&sightings->pairs);
+    map_release(&sightings->feeds);
     free(sightings->links);
 }
 
@@ -54,11 +56,13 @@ __attribute__((always_inline)) static inline void visit_batch(struct catalog *ca
     while (loaded && (count = batch_reader_flows(catalog->reader, flows, COUNT_OF(flows)))) {
         for (it.flow = flows; it.flow < flows + count; it.flow++) {
             const struct flow_path *path = &loaded->paths[it.flow->path];
-            name_id sites[2];
+            const struct placement where = placer_place(placer, it.flow, path, site);
+            const name_id *sites = where.sites;
 
-            placer_find_sites(placer, it.flow, path, sites);
             for (it.sender = 0; it.sender < 2; it.sender++) {
                 place(&it, site, sites[it.sender], sites[!it.sender], path->direction[it.sender]);
+                it.crosses_wan &= !where.from_afar;
+                it.is_arriving_feed = where.from_afar && it.direction == DIRECTION_IN;
                 it.volume = &it.flow->side[it.sender].volume;
                 if (it.volume->bytes)
                     visit(context, &it);
@@ -73,6 +77,9 @@ static inline void add_traffic(void *context, const struct seen_traffic *traffic
     struct link_sightings *link = &sightings->links[traffic->key.link];
 
     volume_add(&link->parts, traffic->volume);
+    if (traffic->is_arriving_feed)
+        map_obtain(&sightings->feeds, (struct addr[]){traffic->flow->addr[traffic->sender],
+                                                      traffic->flow->addr[!traffic->sender]});
     if (!traffic->crosses_wan)
         return;
 
@@ -99,6 +106,7 @@ void sightings_scan(struct sightings *sightings, struct catalog *catalog,
 
     sightings->slot_start_ns = slot_start_ns;
     map_clear(&sightings->pairs);
+    map_clear(&sightings->feeds);
     memset(sightings->links, 0, catalog->links.count * sizeof *sightings->links);
     for (size_t i = catalog_seek(catalog, slot_start_ns); i < after; i++) {
         struct stored_batch *batch = &catalog->batches[i];

@@ -43,6 +43,7 @@ struct link_sightings {
 struct sightings {
     int64_t slot_start_ns; /* negative before the first scan */
     struct map pairs;
+    struct map feeds;             /* the senders and groups of multicast that came into some site */
     struct link_sightings *links; /* as the catalog's */
 };
 
@@ -63,7 +64,8 @@ static inline const struct sighting *sightings_find(const struct sightings *sigh
 struct seen_traffic {
     struct sighting_key key;
     enum direction direction;
-    bool crosses_wan;
+    bool crosses_wan; /* and has an observer, which multicast from another site has not */
+    bool is_arriving_feed;
     const struct volume *volume;
     const struct batch_header *header;
     const struct flow *flow; /* NULL for a tally */

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "decoder/join/unreadable.h"
+
 struct tally_row {
     struct tally_key {
         uint8_t part, direction, reason, billed_to_server;
@@ -34,13 +36,14 @@ static void add_cut(struct tallies *tallies, int64_t time_ns)
     tallies->cuts_ns[tallies->piece_count++] = time_ns;
 }
 
-void tallies_begin(struct tallies *tallies, const struct batch_header *header)
+void tallies_begin(struct tallies *tallies, const struct batch_header *header, bool is_unreadable)
 {
     const struct catalog *catalog = tallies->catalog;
     const struct counter_record *reading =
         catalog->counters + counters_seek(catalog, header->link, header->start_ns + 1);
 
     tallies->header = header;
+    tallies->is_unreadable = is_unreadable;
     tallies->piece_count = 0;
     map_clear(&tallies->rows);
     for (; reading < catalog->counters + catalog->counter_count && reading->link == header->link &&
@@ -107,10 +110,14 @@ void tallies_add_other(struct tallies *tallies, const struct tally *tally)
         [TALLY_MALFORMED] = PART_MALFORMED,
         [TALLY_DUPLICATE] = PART_DUPLICATE,
     };
+    const bool is_load =
+        tallies->is_unreadable && tally_is_unreadable(tally, tallies->catalog->names);
 
     add(tallies,
-        (struct tally_key){
-            .part = parts[tally->kind], .direction = tally->direction, .label = tally->label},
+        (struct tally_key){.part = parts[tally->kind],
+                           .direction = tally->direction,
+                           .reason = is_load ? REASON_UNREADABLE : REASON_NONE,
+                           .label = tally->label},
         &tally->volume, batch_time(tallies));
 }
 
@@ -192,7 +199,8 @@ void tallies_finish(struct tallies *tallies)
     for (size_t i = 0; i < tallies->rows.count; i++) {
         const struct tally_row *row = map_item(&tallies->rows, i);
 
-        if (scan_wants(tallies->scan, FACT_LOAD) && row->key.part <= PART_UNATTRIBUTED)
+        if (scan_wants(tallies->scan, FACT_LOAD) &&
+            (row->key.part <= PART_UNATTRIBUTED || row->key.reason == REASON_UNREADABLE))
             give_load(tallies, row);
         if (scan_wants(tallies->scan, FACT_TALLY))
             give_row(tallies, i);

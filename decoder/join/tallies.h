@@ -11,6 +11,7 @@ struct tallies {
     const struct catalog *catalog;
     const struct scan *scan;
     const struct batch_header *header;
+    bool is_unreadable; /* much of the batch is, and that counts as load */
 
     int64_t *cuts_ns; /* the end of each piece; the last is the batch's */
     size_t piece_count, cut_capacity;
@@ -23,7 +24,7 @@ struct tallies {
 void tallies_init(struct tallies *tallies, const struct catalog *catalog, const struct scan *scan);
 
 /* The header must last until tallies_finish, which gives the facts. */
-void tallies_begin(struct tallies *tallies, const struct batch_header *header);
+void tallies_begin(struct tallies *tallies, const struct batch_header *header, bool is_unreadable);
 void tallies_add_shares(struct tallies *tallies, const struct share *shares, size_t count);
 
 /* Frames that are nobody's share: local, not IP, malformed or duplicate. */

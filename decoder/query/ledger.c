@@ -94,7 +94,8 @@ static void add_part(struct link_ledger *link, enum ledger_part part, const stru
     const double compared = part_compared(link, share);
 
     volume_add(&way->parts[part], &share->volume);
-    way->reasons[share->reason] += share->volume.bytes;
+    if (share->reason < REASON_COUNT)
+        way->reasons[share->reason] += share->volume.bytes;
     way->billed_to_server += share->basis == BASIS_SERVER ? share->volume.bytes : 0;
     add_figures(way, &share->volume, part == PART_DUPLICATE ? 0 : compared);
 
@@ -218,6 +219,49 @@ static bool is_routed_one_way(const struct ledger *ledger, const struct traffic 
            (link->compared.count && !link->directions[missing].switch_bytes);
 }
 
+struct unicast {
+    name_id link;
+    uint64_t frames[DIRECTION_COUNT];
+    uint64_t feed_frames;
+};
+
+static bool is_unicast_link(void *context, name_id link)
+{
+    return link == ((const struct unicast *)context)->link;
+}
+
+static void add_unicast(void *context, const struct share *shares, size_t count)
+{
+    struct unicast *unicast = context;
+
+    for (const struct share *it = shares; it < shares + count; it++) {
+        const bool is_feed = !addr_equal(&it->dst, &ADDR_UNKNOWN) && addr_is_routed_group(&it->dst);
+
+        if (it->link == unicast->link)
+            *(is_feed ? &unicast->feed_frames : &unicast->frames[it->direction]) +=
+                it->volume.packets;
+    }
+}
+
+/* Nothing answers multicast, so a link that carries only feeds rightly shows one direction. */
+static bool carries_only_feeds(const struct ledger *ledger, const struct traffic *traffic,
+                               const struct link_ledger *link)
+{
+    struct unicast unicast = {.link = link->link};
+
+    return scan_aside(traffic, (struct scan){.range = ledger->query->range,
+                                             .wanted = WANT(FACT_SHARE),
+                                             .scope = SCOPE_EACH_LINK,
+                                             .needed = SHARE_COLUMN(link) |
+                                                       SHARE_COLUMN(direction) | SHARE_COLUMN(dst),
+                                             .skips_owners = true,
+                                             .shares = add_unicast,
+                                             .wants_link = is_unicast_link,
+                                             .context = &unicast}) &&
+           unicast.feed_frames &&
+           !mirror_is_one_way(unicast.frames[DIRECTION_IN], unicast.frames[DIRECTION_OUT]);
+}
+
 static void warn_of_one_way(const struct ledger *ledger, const struct traffic *traffic,
                             const struct link_ledger *link)
 {
@@ -225,7 +269,8 @@ static void warn_of_one_way(const struct ledger *ledger, const struct traffic *t
     const uint64_t out = link->directions[DIRECTION_OUT].frames;
 
     if (!ledger->filtered && mirror_is_one_way(in, out) &&
-        !is_routed_one_way(ledger, traffic, link, in > out ? DIRECTION_OUT : DIRECTION_IN))
+        !is_routed_one_way(ledger, traffic, link, in > out ? DIRECTION_OUT : DIRECTION_IN) &&
+        !carries_only_feeds(ledger, traffic, link))
         warning_place(warnings_add(ledger->catalog->warnings, WARNING_ONE_WAY_MIRROR,
                                    "link %s: " MIRROR_ONE_WAY_ADVICE,
                                    link_label(ledger->catalog->names, link->link),

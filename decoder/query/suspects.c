@@ -44,7 +44,12 @@ char *suspect_suggest_fix(const struct suspect *suspect, const struct catalog *c
             return memory_strdup("none: the client is outside the sites");
         return memory_printf("install the agent on %s", address);
     case REASON_NO_AGENT:
-        return memory_printf("install the agent on %s", address);
+        return memory_printf("install the agent on %s%s",
+                             !addr_equal(&suspect->key.addr, &ADDR_UNKNOWN) &&
+                                     addr_is_multicast(&suspect->key.addr)
+                                 ? "the hosts that listen to "
+                                 : "",
+                             address);
     case REASON_AGENT_GAP:
         return memory_printf("see why the agent on %s was down or lost records", host);
     case REASON_NO_SOCKET:

@@ -267,7 +267,7 @@ static void review(const struct why *why, const struct traffic *traffic)
     for (size_t i = 0; i < why->movers.count; i++) {
         const struct mover *mover = map_item(&why->movers, i);
 
-        if (mover->key.set == MOVERS_USERS) {
+        if (mover->key.set == MOVERS_USERS && mover->key.reason < REASON_COUNT) {
             volume_add(&by_reason[mover->key.reason], &mover->before);
             volume_add(&by_reason[mover->key.reason], &mover->during);
         }

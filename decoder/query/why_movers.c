@@ -93,6 +93,19 @@ static void add_to_mover(const struct reading *reading, struct mover *mover,
         mover->last_bytes += during.bytes;
 }
 
+/* It has no shares, but grows and shrinks like any traffic without an owner. */
+static void add_unreadable(const struct reading *reading, const struct episode *episode,
+                           const struct share *share)
+{
+    struct why *why = reading->why;
+    const uint32_t index = (uint32_t)(episode - why->episodes);
+    const struct mover_key keys[] = {user_key_of(index, share->reason, NAME_NONE),
+                                     mover_key_of(index, MOVERS_ALL, share)};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        add_to_mover(reading, map_obtain(&why->movers, &keys[i]), episode, share);
+}
+
 static void add_fact(const struct reading *reading, struct episode *episode, enum fact_kind kind,
                      const struct fact *fact)
 {
@@ -101,8 +114,10 @@ static void add_fact(const struct reading *reading, struct episode *episode, enu
     const uint32_t index = (uint32_t)(episode - why->episodes);
 
     if (kind == FACT_TALLY) {
-        if (fact->part == PART_UNATTRIBUTED)
+        if (share->reason)
             episode->unattributed_bytes += part_within(reading, share, episode->span).bytes;
+        if (share->reason == REASON_UNREADABLE)
+            add_unreadable(reading, episode, share);
         return;
     }
 
@@ -229,7 +244,9 @@ static void rate_mover(const struct episode *episode, struct mover *mover)
 
     /* Parts of a minute are rounded one by one. */
     const uint64_t most =
-        mover->key.reason == REASON_OVERFLOW ? 0 : mover->during.bytes - mover->during.bytes / 1000;
+        mover->key.reason == REASON_OVERFLOW || mover->key.reason == REASON_UNREADABLE
+            ? 0
+            : mover->during.bytes - mover->during.bytes / 1000;
 
     mover->hosts.more = mover->named_bytes[false] < most;
     mover->peers.more = mover->named_bytes[true] < most;

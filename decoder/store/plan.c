@@ -22,7 +22,7 @@ struct plan_need plan_need_of_scan(const struct scan *scan, enum fact_kind kind)
     };
 }
 
-/* A load is a sum of shares, so any shares serve for it. */
+/* But for unreadable frames a load is a sum of shares, so where none is kept any shares serve. */
 static bool shape_serves(enum shape shape, const struct plan_need *need)
 {
     const enum fact_kind kind = shape_fact_kind(shape);
@@ -83,6 +83,9 @@ static shape_set usable_shapes(const struct planner *planner, const struct commi
 
 static void add_step(struct plan *plan, const struct commit *commit, shape_set shapes)
 {
+    if (shapes & SHAPE(SHAPE_LOADS))
+        shapes = SHAPE(SHAPE_LOADS);
+
     enum shape best = (enum shape)__builtin_ctz(shapes);
 
     for (enum shape shape = best; shape < SHAPE_COUNT; shape++)

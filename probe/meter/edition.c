@@ -34,6 +34,23 @@ struct edition *edition_new(const struct meter_settings *settings, struct editio
     return edition;
 }
 
+bool edition_place_flow(const struct edition *edition, const struct flow *flow,
+                        const struct flow_path *path, site_id sites[2])
+{
+    const site_id link_site = edition->link ? edition->link->site : SITE_EXTERNAL;
+    const int group = flow_group_end(flow);
+
+    site_map_find_pair(edition->config->site_map, flow->addr,
+                       path->tunnel == TUNNEL_NONE ? NULL : path->outer, sites);
+    if (group < 0 || sites[group] != SITE_EXTERNAL)
+        return sites[0] != sites[1];
+
+    /* Multicast from elsewhere is here because this site listens. */
+    if (sites[!group] != link_site)
+        sites[group] = link_site;
+    return true;
+}
+
 void edition_free(struct edition *edition)
 {
     for (struct edition *older; edition; edition = older) {

@@ -22,6 +22,10 @@ struct edition {
 /* `older` may be NULL. */
 struct edition *edition_new(const struct meter_settings *settings, struct edition *older);
 
+/* Gives the sites of a flow's ends, and returns whether it is WAN traffic. Needs a site map. */
+bool edition_place_flow(const struct edition *edition, const struct flow *flow,
+                        const struct flow_path *path, site_id sites[2]);
+
 /* Frees the older ones too. Accepts NULL. */
 void edition_free(struct edition *edition);
 

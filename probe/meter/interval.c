@@ -93,8 +93,7 @@ static bool draft_row(struct interval *interval, const struct flow_table *table,
     if (edition->config->site_map) {
         site_id sites[2];
 
-        sites_of_flow(edition->config->site_map, flow, &path, sites);
-        if (sites[0] == sites[1]) {
+        if (!edition_place_flow(edition, flow, &path, sites)) {
             for (unsigned end = 0; end < 2; end++)
                 if (flow->side[end].volume.packets)
                     tally_table_add(&interval->tallies, TALLY_LOCAL, path.direction[end],

@@ -146,8 +146,7 @@ static bool admit(struct sheet *sheet, const struct item *item, const struct key
         site_id sites[2];
 
         key_unpack(&item->key, tail, &flow, &path);
-        sites_of_flow(sheet->edition->config->site_map, &flow, &path, sites);
-        if (sites[0] == sites[1])
+        if (!edition_place_flow(sheet->edition, &flow, &path, sites))
             kind = TALLY_LOCAL;
         else
             detail = tally_site_pair(sites[item->sender], sites[!item->sender]);

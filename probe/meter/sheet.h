@@ -42,10 +42,3 @@ struct sheet {
  */
 void sheet_count(struct sheet *sheet, uint32_t link_type, const struct packet *packets,
                  uint32_t count, uint32_t weight);
-
-/* The sites of a flow's ends. */
-static inline void sites_of_flow(const struct site_map *map, const struct flow *flow,
-                                 const struct flow_path *path, site_id sites[2])
-{
-    site_map_find_pair(map, flow->addr, path->tunnel == TUNNEL_NONE ? NULL : path->outer, sites);
-}

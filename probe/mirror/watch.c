@@ -17,10 +17,10 @@ static void watch_directions(struct mirror_watch *watch, name_id site,
 {
     uint64_t frames[DIRECTION_COUNT] = {0};
 
-    /* Once both have shown, the other flows need not be read. */
+    /* Once both have shown, the other flows need not be read. Nothing answers multicast. */
     for (size_t i = 0; i < rows->flow_count && !(frames[DIRECTION_IN] && frames[DIRECTION_OUT]);
          i++)
-        for (unsigned end = 0; end < 2; end++)
+        for (unsigned end = 0; end < 2 && flow_group_end(&rows->flows[i]) < 0; end++)
             frames[direction_of(&rows->paths[rows->flows[i].path], end, site)] +=
                 rows->flows[i].side[end].volume.packets;
 
