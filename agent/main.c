@@ -8,12 +8,13 @@
 #include "agent/preflight.h"
 #include "common/daemon.h"
 #include "common/log.h"
+#include "common/metrics_server.h"
 #include "common/options.h"
 #include "common/preflight.h"
 #include "common/timestamp.h"
 #include "common/units.h"
-#include "proto/health.h"
 #include "proto/spool.h"
+#include "proto/spool_metrics.h"
 
 enum { TABLE_SIZE_MIN = 16, TABLE_SIZE_DEFAULT = 32768, TABLE_SIZE_MAX = 1 << 22 };
 
@@ -47,7 +48,7 @@ static const struct option_spec option_specs[] = {
      "busy sockets that the kernel's table holds; default: 32768"},
     {"usage", "FILE", option_list, FIELD(usage_logs), "follow a service's usage log; may repeat"},
     {"verbose", NULL, option_flag, FIELD(verbose), "show libbpf's and the verifier's messages"},
-    HEALTH_OPTION(FIELD(metrics)),
+    METRICS_OPTION(FIELD(metrics)),
     PREFLIGHT_OPTION(FIELD(check)),
     {0},
 };
@@ -59,7 +60,7 @@ static const struct usage usage = {
 };
 
 static int record(const struct options *options, struct tracer_settings settings,
-                  struct health *health, struct error *err)
+                  struct spool_metrics *metrics, struct error *err)
 {
     char hostname[HOST_NAME_MAX + 1] = "";
     const char *host = options->host ? options->host : hostname;
@@ -76,7 +77,7 @@ static int record(const struct options *options, struct tracer_settings settings
 
     struct usage_feed *feed = usage_feed_start(&options->usage_logs, options->out, host);
     const int result =
-        monitor_run(settings, host, feed, health_sink(health, spool_sink(spool)), err);
+        monitor_run(settings, host, feed, spool_metrics_sink(metrics, spool_sink(spool)), err);
 
     usage_feed_stop(feed);
     return spool_close(spool, result ? &later : err) ? -1 : result;
@@ -92,18 +93,21 @@ static enum exit_status run(const struct options *options, const struct config *
         .table_size = (uint32_t)options->table_size,
         .verbose = options->verbose,
     };
-    struct health *health = NULL;
+    struct spool_metrics *metrics = spool_metrics_new(SOURCE_AGENT);
+    struct metrics_server *server = NULL;
     struct error err;
 
     if (options->check)
         return agent_check(settings, options->cgroup, options->out, stdout);
     daemon_catch_signals();
 
-    const bool failed = cgroup_open(&cgroup, options->cgroup, &err) ||
-                        health_start(&health, &options->metrics, SOURCE_AGENT, &err) ||
-                        record(options, settings, health, &err);
+    const bool failed =
+        cgroup_open(&cgroup, options->cgroup, &err) ||
+        metrics_server_start(&server, &options->metrics, spool_metrics_write, metrics, &err) ||
+        record(options, settings, metrics, &err);
 
-    health_stop(health);
+    metrics_server_stop(server);
+    free(metrics);
     cgroup_close(&cgroup);
     if (failed)
         log_error("%s", err.message);

@@ -47,6 +47,6 @@ agent_dep = declare_dependency(link_with: agent_lib, dependencies: proto_dep)
 probe_agent = executable('probe-agent',
   files('hooks.c', 'main.c', 'monitor.c', 'nat.c', 'preflight.c', 'site_table.c', 'tracer.c'),
   bpf_skeleton,
-  dependencies: [agent_dep, health_dep, libbpf_dep, conntrack_dep],
+  dependencies: [agent_dep, metrics_server_dep, libbpf_dep, conntrack_dep],
   install: true,
 )

@@ -34,3 +34,10 @@ common_dep = declare_dependency(
   include_directories: root_include,
   dependencies: common_deps,
 )
+
+# Apart, so that only the programs that serve metrics link a web server.
+metrics_server_deps = [common_dep, dependency('libmicrohttpd')]
+metrics_server_dep = declare_dependency(
+  link_with: static_library('metrics_server', 'metrics_server.c', dependencies: metrics_server_deps),
+  dependencies: metrics_server_deps,
+)

@@ -4,9 +4,8 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
-#include "proto/unpack.h"
 
-enum { FIRST_CHUNK_BYTES = 1 << 16, UNPACKED_BYTES_MAX = 192 << 20 };
+enum { FIRST_CHUNK_BYTES = 1 << 16 };
 
 struct arena_chunk {
     struct arena_chunk *older;
@@ -41,27 +40,6 @@ void *arena_message(struct arena *arena, const ProtobufCMessageDescriptor *type)
 
     protobuf_c_message_init(type, message);
     return message;
-}
-
-static void *alloc_within_limit(void *context, size_t size)
-{
-    struct arena *arena = context;
-
-    return arena->total + size > UNPACKED_BYTES_MAX ? NULL : arena_alloc(arena, 1, size);
-}
-
-static void free_nothing(void *context, void *memory)
-{
-    (void)context, (void)memory;
-}
-
-void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, const void *data,
-                   size_t size)
-{
-    ProtobufCAllocator allocator = {alloc_within_limit, free_nothing, arena};
-    void *message = unpack_usual(arena, UNPACKED_BYTES_MAX, type, data, size);
-
-    return message ?: protobuf_c_message_unpack(type, &allocator, size, data);
 }
 
 void arena_reset(struct arena *arena)

@@ -20,9 +20,5 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size) __attribute__(
 /* An empty message. */
 void *arena_message(struct arena *arena, const ProtobufCMessageDescriptor *type);
 
-/* NULL if the bytes are no such message, or one that would take an absurd amount of memory. */
-void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, const void *data,
-                   size_t size);
-
 void arena_reset(struct arena *arena);
 void arena_release(struct arena *arena);

@@ -25,6 +25,7 @@ proto_lib = static_library('proto',
     'sort.c',
     'spool.c',
     'spool_cap.c',
+    'spool_metrics.c',
     'text_csv.c',
     'text_fields.c',
     'text_json_flat.c',
@@ -39,10 +40,3 @@ proto_lib = static_library('proto',
   dependencies: proto_deps,
 )
 proto_dep = declare_dependency(link_with: proto_lib, sources: schema[1], dependencies: proto_deps)
-
-# Apart, so that only the sources link a web server for it.
-health_deps = [proto_dep, dependency('libmicrohttpd')]
-health_dep = declare_dependency(
-  link_with: static_library('health', 'health.c', dependencies: health_deps),
-  dependencies: health_deps,
-)

@@ -7,6 +7,7 @@
 #include "proto/flow_columns.h"
 #include "proto/frames.h"
 #include "proto/header.h"
+#include "proto/unpack.h"
 
 /* How many frames may be damaged before a file stops counting as a batch file. */
 enum { RECOGNISE_FRAMES_MAX = 8 };
@@ -91,7 +92,7 @@ static int visit_header(struct batch_reader *reader, struct bytes packed, struct
 
     arena_reset(arena);
 
-    pb_header *message = arena_unpack(arena, PB_DESCRIPTOR(header), packed.data, packed.size);
+    pb_header *message = unpack_message(arena, PB_DESCRIPTOR(header), packed);
     if (header_decode(message, reader->names, arena, &header, err) < 0)
         return error_wrap(err, "bad batch");
 
@@ -196,7 +197,7 @@ static int load_batch(struct batch_reader *reader, struct bytes packed, struct e
     if (!batch_find_header(packed, &header))
         return error_set(err, "it must have one header");
 
-    pb_batch *batch = arena_unpack(arena, PB_DESCRIPTOR(batch), packed.data, packed.size);
+    pb_batch *batch = unpack_message(arena, PB_DESCRIPTOR(batch), packed);
     if (!batch)
         return error_set(err, "it is not a wanprobe.v1.Batch of a sane size");
     if (header_decode(batch->header, reader->names, arena, &loaded->header, err) < 0 ||

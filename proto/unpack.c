@@ -6,11 +6,9 @@
 #include <emmintrin.h>
 #endif
 
-#include "proto/wire.h"
-
 /* A column is read a block at a time. The value that starts last in one may be read past it. */
 enum { BLOCK_BYTES = 64, REACH_BYTES = BLOCK_BYTES + sizeof(uint32_t) };
-enum { CONTINUES = 0x80, LANES = 4 };
+enum { CONTINUES = 0x80, LANES = 4, UNPACKED_BYTES_MAX = 192 << 20 };
 
 typedef int8_t vector_8 __attribute__((vector_size(16)));
 typedef uint32_t vector_32 __attribute__((vector_size(16)));
@@ -19,16 +17,10 @@ typedef uint64_t wide_lanes __attribute__((vector_size(LANES * sizeof(uint64_t))
 
 #define EACH_BYTE UINT64_C(0x0101010101010101)
 
-struct unpacker {
-    struct arena *arena;
-    size_t total_max;
-};
-
-static void *take(const struct unpacker *unpacker, size_t count, size_t size)
+static void *take(struct arena *arena, size_t count, size_t size)
 {
-    if (unpacker->arena->total + count * size > unpacker->total_max)
-        return NULL;
-    return arena_alloc(unpacker->arena, count, size);
+    return arena->total + count * size > UNPACKED_BYTES_MAX ? NULL
+                                                            : arena_alloc(arena, count, size);
 }
 
 static inline uint64_t load_word(const uint8_t *at)
@@ -173,12 +165,12 @@ static void undo_zigzag(uint64_t *values, size_t count)
         *pair = *pair >> 1 ^ -(*pair & 1);
 }
 
-static bool unpack_column(const struct unpacker *unpacker, ProtobufCType type, const uint8_t *data,
-                          size_t size, uint64_t **column, size_t *length)
+static bool unpack_column(struct arena *arena, ProtobufCType type, const uint8_t *data, size_t size,
+                          uint64_t **column, size_t *length)
 {
     const bool fixed = type == PROTOBUF_C_TYPE_DOUBLE || type == PROTOBUF_C_TYPE_FIXED64;
     const size_t count = fixed ? size / sizeof(uint64_t) : count_varints(data, size);
-    uint64_t *values = take(unpacker, count + LANES, sizeof *values);
+    uint64_t *values = take(arena, count + LANES, sizeof *values);
 
     if (!values || !count)
         return false;
@@ -218,9 +210,9 @@ static bool unpack_number(ProtobufCType type, const struct wire_field *field, co
     return true;
 }
 
-static char *unpack_text(const struct unpacker *unpacker, const uint8_t *data, size_t size)
+static char *unpack_text(struct arena *arena, const uint8_t *data, size_t size)
 {
-    char *text = take(unpacker, size + 1, 1);
+    char *text = take(arena, size + 1, 1);
 
     if (text) {
         memcpy(text, data, size);
@@ -230,8 +222,8 @@ static char *unpack_text(const struct unpacker *unpacker, const uint8_t *data, s
 }
 
 /* Takes the whole run of fields with this number off the front. */
-static bool unpack_texts(const struct unpacker *unpacker, uint32_t number, struct bytes *rest,
-                         char ***texts, size_t *count)
+static bool unpack_texts(struct arena *arena, uint32_t number, struct bytes *rest, char ***texts,
+                         size_t *count)
 {
     struct wire_field field;
     struct bytes content;
@@ -239,21 +231,21 @@ static bool unpack_texts(const struct unpacker *unpacker, uint32_t number, struc
     for (struct bytes ahead = *rest;
          wire_field_take(&ahead, &field, &content) && field.number == number;)
         ++*count;
-    if (!(*texts = take(unpacker, *count, sizeof **texts)))
+    if (!(*texts = take(arena, *count, sizeof **texts)))
         return false;
     for (size_t i = 0; i < *count; i++)
         if (!wire_field_take(rest, &field, &content) || !field.delimited ||
-            !((*texts)[i] = unpack_text(unpacker, content.data, content.size)))
+            !((*texts)[i] = unpack_text(arena, content.data, content.size)))
             return false;
     return true;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the schema, which has no cycle */
-static void *unpack_message(const struct unpacker *unpacker, const ProtobufCMessageDescriptor *type,
-                            struct bytes rest)
+static void *unpack_usual(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                          struct bytes rest)
 {
     const ProtobufCFieldDescriptor *declared = type->fields, *after = declared + type->n_fields;
-    char *message = arena_message(unpacker->arena, type);
+    char *message = arena_message(arena, type);
     bool usual = true;
 
     for (; usual && rest.size; declared++) {
@@ -275,22 +267,35 @@ static void *unpack_message(const struct unpacker *unpacker, const ProtobufCMess
             usual = !repeated && unpack_number(declared->type, &field, content.data, member);
         } else if (declared->flags & PROTOBUF_C_FIELD_FLAG_PACKED) {
             usual =
-                unpack_column(unpacker, declared->type, content.data, content.size, member, length);
+                unpack_column(arena, declared->type, content.data, content.size, member, length);
         } else if (declared->type == PROTOBUF_C_TYPE_STRING && repeated) {
             rest = from_field;
-            usual = unpack_texts(unpacker, declared->id, &rest, member, length);
+            usual = unpack_texts(arena, declared->id, &rest, member, length);
         } else if (declared->type == PROTOBUF_C_TYPE_STRING) {
-            usual = (*(char **)member = unpack_text(unpacker, content.data, content.size));
+            usual = (*(char **)member = unpack_text(arena, content.data, content.size));
         } else {
             usual = declared->type == PROTOBUF_C_TYPE_MESSAGE && !repeated &&
-                    (*(void **)member = unpack_message(unpacker, declared->descriptor, content));
+                    (*(void **)member = unpack_usual(arena, declared->descriptor, content));
         }
     }
     return usual ? message : NULL;
 }
 
-void *unpack_usual(struct arena *arena, size_t total_max, const ProtobufCMessageDescriptor *type,
-                   const uint8_t *data, size_t size)
+static void *allocate(void *arena, size_t size)
 {
-    return unpack_message(&(struct unpacker){arena, total_max}, type, (struct bytes){data, size});
+    return take(arena, 1, size);
+}
+
+static void free_nothing(void *arena, void *memory)
+{
+    (void)arena, (void)memory;
+}
+
+void *unpack_message(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                     struct bytes packed)
+{
+    ProtobufCAllocator allocator = {allocate, free_nothing, arena};
+
+    return unpack_usual(arena, type, packed)
+               ?: protobuf_c_message_unpack(type, &allocator, packed.size, packed.data);
 }

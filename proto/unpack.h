@@ -1,11 +1,13 @@
 /*
- * The fast unpacker, for messages as our writer packs them: known fields, in order, with columns
- * packed. It declines anything else, and where it accepts, it agrees with protobuf-c.
+ * Unpacks protobuf messages. Those packed as our writer packs them (known fields, in order, columns
+ * packed) take a path of our own, which reads varints a block at a time. protobuf-c reads them one
+ * by one, and with it alone a report takes XX times as long. It still reads every other message.
  */
 #pragma once
 
 #include "proto/arena.h"
+#include "proto/wire.h"
 
-/* NULL if it declines, which it also does before the arena's total would pass `total_max`. */
-void *unpack_usual(struct arena *arena, size_t total_max, const ProtobufCMessageDescriptor *type,
-                   const uint8_t *data, size_t size);
+/* NULL if the bytes are no such message, or one that would take an absurd amount of memory. */
+void *unpack_message(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                     struct bytes packed);

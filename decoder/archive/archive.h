@@ -19,7 +19,7 @@ struct archive {
     int lock;                    /* readers share it; files are removed only while nobody does */
     int64_t recorded_generation; /* a writer's: the one in the expiry record */
     struct names *new_files;     /* a writer's: those that its transaction has written, or NULL */
-    struct span_set lost;        /* a reader's: see generation_review */
+    struct span_set lost;        /* a reader's: see staleness_find */
 };
 
 /* No file that a reader finds in the index is removed before it closes. */

@@ -27,15 +27,3 @@ void generation_add_lost(struct database *rollups, const struct span_set *lost);
 
 /* Adds the time that was joined after the rollups had that generation. */
 void generation_add_joined_since(struct archive *archive, int64_t generation, struct span_set *set);
-
-/*
- * For a reader, before it starts a transaction. Adds to `stale` the time for which the rollups are
- * out of date and the batches can answer, and sets the archive's `lost`. Fails if the index is old.
- * `unattended`: no collector may have examined the files.
- */
-int generation_review(struct archive *archive, bool unattended, struct span_set *stale,
-                      struct error *err);
-
-/* For an answer from the rollups, after generation_review. */
-void generation_warn_of_loss(const struct archive *archive, struct span range,
-                             struct warnings *warnings);

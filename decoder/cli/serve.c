@@ -6,7 +6,7 @@
 #include "common/log.h"
 #include "common/units.h"
 #include "decoder/cli/command.h"
-#include "decoder/export/ipfix_relay.h"
+#include "decoder/collector/ipfix_relay.h"
 #include "decoder/poll/poller.h"
 #include "decoder/server/console.h"
 #include "decoder/server/server.h"

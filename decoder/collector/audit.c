@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "decoder/archive/database_file.h"
-#include "decoder/archive/generation.h"
+#include "decoder/archive/staleness.h"
 #include "decoder/collector/audit_totals.h"
 #include "decoder/collector/view.h"
 #include "decoder/input/folder.h"
@@ -40,7 +40,7 @@ static int audit_generations(struct archive *archive, bool rollups_are_sound, au
 {
     char *rollups = archive_path(archive, ARCHIVE_ROLLUPS);
     struct span_set stale = {0};
-    const int result = generation_review(archive, true, &stale, err);
+    const int result = staleness_find(archive, true, &stale, err);
 
     if (rollups_are_sound && stale.count)
         report(context, rollups,

@@ -5,9 +5,9 @@
 
 #include "common/units.h"
 #include "decoder/archive/archive.h"
-#include "decoder/archive/generation.h"
 #include "decoder/archive/inbox.h"
 #include "decoder/archive/outdated.h"
+#include "decoder/archive/staleness.h"
 #include "decoder/join/clock_match.h"
 #include "decoder/join/join.h"
 #include "decoder/join/losses.h"
@@ -77,7 +77,7 @@ struct view *view_open(const struct view_request *request, struct error *err)
 
     view->request = *request;
     if (archive_open(&view->archive, request->folder, request->config, false, err) == 0 &&
-        generation_review(&view->archive, request->up_to_the_minute, &view->pending, err) == 0) {
+        staleness_find(&view->archive, request->up_to_the_minute, &view->pending, err) == 0) {
         inbox_add_times(request->folder, archive_margin_ns(&view->archive), &view->pending);
         archive_read_times(&view->archive, TIME_PENDING, &view->pending);
         archive_read_times(&view->archive, TIME_EXPIRED, &view->expired);
@@ -338,7 +338,7 @@ static int scan_store(struct view *view, const struct scan *scan, struct span_se
     span_set_remove_all(&stored, time);
     for (size_t i = 0; !scan->quiet && i < stored.count; i++) {
         outdated_warn(&view->archive, stored.spans[i], view->request.warnings);
-        generation_warn_of_loss(&view->archive, stored.spans[i], view->request.warnings);
+        staleness_warn_of_loss(&view->archive, stored.spans[i], view->request.warnings);
     }
     span_set_release(&stored);
     span_set_release(&has_batches);

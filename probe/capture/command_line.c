@@ -7,6 +7,7 @@
 #include <pcap/pcap.h>
 
 #include "common/memory.h"
+#include "common/metrics_server.h"
 #include "common/timestamp.h"
 #include "common/units.h"
 #include "probe/capture/sources.h"
@@ -118,7 +119,7 @@ static const struct option_spec specs[] = {
     {"mbuf-size", "BYTES", parse_mbuf_size, AT(mbuf_bytes),
      "DPDK: data in one mbuf; longer frames are chained; default: 2048"},
     {"busy-poll", NULL, option_flag, AT(busy_poll), "DPDK: never sleep when idle"},
-    HEALTH_OPTION(AT(metrics)),
+    METRICS_OPTION(AT(metrics)),
     PREFLIGHT_OPTION(AT(check)),
     {0},
 };

@@ -1,10 +1,12 @@
 /* probe-capture: one source of packets, through the meter, into a spool. */
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/daemon.h"
 #include "common/log.h"
+#include "common/metrics_server.h"
 #include "probe/capture/sources.h"
 
 int capture_open_spool(struct capture *capture, enum spool_mode mode, struct error *err)
@@ -17,7 +19,7 @@ int capture_open_spool(struct capture *capture, enum spool_mode mode, struct err
     if (!capture->spool)
         return -1;
     spool_limit(capture->spool, limit ? limit : SPOOL_BYTES_DEFAULT_FOR_PROBES);
-    capture->sink = health_sink(capture->health, spool_sink(capture->spool));
+    capture->sink = spool_metrics_sink(capture->metrics, spool_sink(capture->spool));
     return 0;
 }
 
@@ -47,6 +49,7 @@ static enum exit_status run_with_config(const struct command_line *line,
 {
     struct capture capture = {.line = line, .settings = line->meter};
     enum exit_status status = EXIT_DONE;
+    struct metrics_server *server;
     char host[HOST_NAME_MAX + 1] = "";
     struct error err;
 
@@ -62,12 +65,15 @@ static enum exit_status run_with_config(const struct command_line *line,
         daemon_catch_stop_signals();
     else
         daemon_catch_signals();
-    if (health_start(&capture.health, &line->metrics, SOURCE_PROBE, &err) < 0 ||
+    capture.metrics = spool_metrics_new(SOURCE_PROBE);
+    if (metrics_server_start(&server, &line->metrics, spool_metrics_write, capture.metrics, &err) <
+            0 ||
         run_source(&capture, &err) < 0)
         status = fail(&err, EXIT_FAILED);
     if (spool_close(capture.spool, &err) < 0)
         status = fail(&err, EXIT_FAILED);
-    health_stop(capture.health);
+    metrics_server_stop(server);
+    free(capture.metrics);
     return capture.damaged ? EXIT_FAILED : status;
 }
 

@@ -7,7 +7,7 @@ capture_sources = files(
   'netdev.c',
   'preflight.c',
 )
-capture_deps = [meter_dep, health_dep, dependency('libpcap')]
+capture_deps = [meter_dep, metrics_server_dep, dependency('libpcap')]
 if libdpdk_dep.found()
   capture_sources += files('from_dpdk.c')
   capture_deps += dpdk_dep

@@ -3,14 +3,14 @@
 
 #include "common/preflight.h"
 #include "probe/capture/command_line.h"
-#include "proto/health.h"
 #include "proto/spool.h"
+#include "proto/spool_metrics.h"
 
 struct capture {
     const struct command_line *line;
     struct meter_settings settings;
     struct spool *spool;
-    struct health *health;
+    struct spool_metrics *metrics;
     struct batch_sink sink; /* into the spool, once that is open */
     bool damaged;           /* some input could not be read */
 };

@@ -1,4 +1,4 @@
-#include "decoder/export/ipfix_relay.h"
+#include "decoder/collector/ipfix_relay.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,16 +1,13 @@
-#include "proto/health.h"
+#include "proto/spool_metrics.h"
 
-#include <microhttpd.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/log.h"
 #include "common/memory.h"
 #include "common/prometheus.h"
 #include "common/timestamp.h"
 
-enum { CONNECTIONS_MAX = 16, IDLE_SECONDS_MAX = 10, ANY_SOURCE = 0 };
+enum { ANY_SOURCE = 0 };
 
 enum reading {
     INTERVALS,
@@ -26,6 +23,12 @@ enum reading {
     SAMPLE,
     LOST_EVENTS,
     READING_COUNT
+};
+
+struct spool_metrics {
+    enum source_kind kind;
+    struct batch_sink next;
+    _Atomic uint64_t readings[READING_COUNT];
 };
 
 #define DROPS                                                                    \
@@ -66,19 +69,12 @@ static const struct row {
                       "Events that found the kernel's tables full."}},
 };
 
-struct health {
-    enum source_kind kind;
-    struct batch_sink next;
-    struct MHD_Daemon *daemon;
-    _Atomic uint64_t readings[READING_COUNT];
-};
-
 static int pass_on(void *context, const struct batch_header *header, const void *frames,
                    size_t size, struct error *err)
 {
-    struct health *health = context;
-    _Atomic uint64_t *readings = health->readings;
-    const int result = health->next.write(health->next.context, header, frames, size, err);
+    struct spool_metrics *metrics = context;
+    _Atomic uint64_t *readings = metrics->readings;
+    const int result = metrics->next.write(metrics->next.context, header, frames, size, err);
 
     /* A write that fails hands its count of lost batches on to the next. */
     if (result == 0) {
@@ -98,94 +94,38 @@ static int pass_on(void *context, const struct batch_header *header, const void 
     return result;
 }
 
-struct batch_sink health_sink(struct health *health, struct batch_sink next)
+struct spool_metrics *spool_metrics_new(enum source_kind kind)
 {
-    if (!health)
-        return next;
-    health->next = next;
-    return (struct batch_sink){pass_on, health};
+    struct spool_metrics *metrics = memory_alloc(1, sizeof *metrics);
+
+    metrics->kind = kind;
+    metrics->readings[SAMPLE] = 1;
+    return metrics;
 }
 
-static void write_metrics(const struct health *health, FILE *out)
+struct batch_sink spool_metrics_sink(struct spool_metrics *metrics, struct batch_sink next)
 {
+    metrics->next = next;
+    return (struct batch_sink){pass_on, metrics};
+}
+
+void spool_metrics_write(const void *context, FILE *out)
+{
+    const struct spool_metrics *metrics = context;
+
     for (const struct row *row = rows; row < rows + READING_COUNT; row++) {
         struct metric metric = row->metric;
 
-        if (row->kind != ANY_SOURCE && row->kind != health->kind)
+        if (row->kind != ANY_SOURCE && row->kind != metrics->kind)
             continue;
 
         char *name = memory_printf("wanprobe_%s_%s",
-                                   health->kind == SOURCE_PROBE ? "probe" : "agent", metric.name);
+                                   metrics->kind == SOURCE_PROBE ? "probe" : "agent", metric.name);
         metric.name = name;
         if (row == rows || strcmp(row[-1].metric.name, row->metric.name) != 0)
             prometheus_write_heading(out, &metric);
         prometheus_write_sample(out, &metric, LABELS(row->label),
-                                (double)health->readings[row - rows]);
+                                (double)metrics->readings[row - rows]);
         free(name);
     }
-}
-
-/* NOLINTBEGIN(readability-non-const-parameter): libmicrohttpd fixes the type */
-static enum MHD_Result answer(void *health, struct MHD_Connection *connection, const char *path,
-                              const char *method, const char *version, const char *body,
-                              size_t *body_size, void **state)
-/* NOLINTEND(readability-non-const-parameter) */
-{
-    const bool known =
-        !strcmp(path, "/metrics") && (!strcmp(method, "GET") || !strcmp(method, "HEAD"));
-    char *text;
-    size_t size;
-    FILE *out = memory_checked(open_memstream(&text, &size));
-
-    (void)version, (void)body, (void)body_size, (void)state;
-    if (known)
-        write_metrics(health, out);
-    else
-        fputs("There is only GET /metrics.\n", out);
-    fclose(out);
-
-    struct MHD_Response *response =
-        memory_checked(MHD_create_response_from_buffer(size, text, MHD_RESPMEM_MUST_FREE));
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, PROMETHEUS_CONTENT_TYPE);
-
-    const enum MHD_Result result =
-        MHD_queue_response(connection, known ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND, response);
-    MHD_destroy_response(response);
-    return result;
-}
-
-int health_start(struct health **health, const struct listen_address *address,
-                 enum source_kind kind, struct error *err)
-{
-    char bound[ENDPOINT_TEXT_SIZE];
-
-    *health = NULL;
-    if (!address->given)
-        return 0;
-
-    const int listener = listener_open(address, bound, err);
-    if (listener < 0)
-        return error_wrap(err, "--metrics");
-
-    struct health *made = memory_alloc(1, sizeof *made);
-    made->kind = kind;
-    made->readings[SAMPLE] = 1;
-    made->daemon = MHD_start_daemon(
-        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, made,
-        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS_MAX, MHD_OPTION_END);
-    if (!made->daemon) {
-        free(made);
-        return error_set(err, "cannot serve metrics on %s", bound);
-    }
-    log_info("metrics are at http://%s/metrics", bound);
-    *health = made;
-    return 0;
-}
-
-void health_stop(struct health *health)
-{
-    if (health)
-        MHD_stop_daemon(health->daemon);
-    free(health);
 }
