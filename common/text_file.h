@@ -1,6 +1,10 @@
 /*
  * A text file as people save it, read as lines of UTF-8. Lines may end in LF, CRLF or CR. A byte
  * order mark is dropped, and UTF-16, which Notepad and PowerShell write, is converted.
+ *
+ * iconv converts. It is not left to choose the byte order, because it needs the mark for that, and
+ * files without one are read too. libmagic takes those for binary, and ICU's detector would put
+ * 35 MB of libraries on every host.
  */
 #pragma once
 

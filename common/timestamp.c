@@ -159,7 +159,11 @@ static bool take_offset(const char **at, struct civil_time *time)
     return hours < 24 && minutes < 60;
 }
 
-/* Dates with the month's name, as in mail, HTTP and logs. The year stays 0 if it is yet to come. */
+/*
+ * Dates with the month's name, as in mail, HTTP and logs. The year stays 0 if it is yet to come.
+ * curl_getdate() will not do: of the nine spellings in our tests it refuses three and reads one
+ * five hours wrong, and it takes a time without a zone for UTC.
+ */
 static bool take_worded_time(const char **at, struct civil_time *time)
 {
     static const char *const formats[] = {

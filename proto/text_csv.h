@@ -1,4 +1,7 @@
-/* Switch counters as CSV, as scripts and spreadsheets write it. */
+/*
+ * Switch counters as CSV, as scripts and spreadsheets write it. libcsv parses it. The separator is
+ * not guessed from the data: it is the one that splits the header into the names of our columns.
+ */
 #pragma once
 
 #include "common/text_file.h"

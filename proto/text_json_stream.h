@@ -1,6 +1,9 @@
 /*
  * Finds the objects in JSON Lines, in an array, or simply one after another, however they are laid
  * out on lines. It holds one object at a time, and a broken one costs only itself.
+ *
+ * jansson parses the objects, but cannot find them: its streaming reader stops for good at the
+ * first broken record, or at a counter past 63 bits, and would lose the rest of the file.
  */
 #pragma once
 
