@@ -5,6 +5,9 @@ meter_deps = [
   dependency('libpcap'),
   dependency('libzstd'),
   dependency('zlib'),
+  dependency('liblzma'),
+  dependency('liblz4'),
+  cc.find_library('bz2'),
 ]
 meter_lib = static_library('meter',
   files(
@@ -39,6 +42,7 @@ meter_lib = static_library('meter',
     'meter/tally_table.c',
     'meter/thread.c',
     'file/capture.c',
+    'file/copies.c',
     'file/decompress.c',
     'file/pcap.c',
     'file/pcapng.c',

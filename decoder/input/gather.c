@@ -10,8 +10,10 @@
 
 #include "decoder/input/folder.h"
 #include "probe/file/replay.h"
+#include "probe/file/source.h"
 
 enum { PIPE_BYTES = 1 << 20 }; /* room for REPLAY_RECOGNISE_BYTES, even from small writes */
+enum { FD_PATH_SIZE = 32 };
 
 /* The captures of one link are metered together, as `probe-capture --read` would. */
 struct link_captures {
@@ -67,18 +69,26 @@ static void note_capture(struct gatherer *gatherer, const char *path)
     captures->paths[captures->count++] = memory_strdup(path);
 }
 
+/* A path to a nameless file, which lasts as long as the program. */
+static const char *keep_open(int fd, char path[FD_PATH_SIZE])
+{
+    snprintf(path, FD_PATH_SIZE, "/proc/self/fd/%d", fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    return path;
+}
+
 /* `path` opens the same bytes again, or is "-" for a standard input that is a file, or NULL. */
 static int gather_regular(struct gatherer *gatherer, int fd, const char *path, uint64_t size,
                           struct error *err)
 {
     struct catalog *catalog = gatherer->catalog;
     struct input input;
+    char kept[FD_PATH_SIZE];
 
     if (input_open(&input, gatherer->path, fd, size, catalog->reader, err) < 0)
         return -1;
     gatherer->content.kind = input.kind;
-    if (input.kind == INPUT_CAPTURE && path)
-        note_capture(gatherer, path);
+    if (input.kind == INPUT_CAPTURE)
+        note_capture(gatherer, path ?: keep_open(fd, kept));
     else if (input_has_batches(&input))
         catalog_add_input(catalog, &input, path && strcmp(path, "-") != 0, on_record, gatherer);
     else if (!size)
@@ -86,7 +96,8 @@ static int gather_regular(struct gatherer *gatherer, int fd, const char *path, u
     else
         warnings_add(catalog->warnings,
                      gatherer->in_folder ? WARNING_IGNORED_FILE : WARNING_DAMAGED_INPUT,
-                     "%s: offset 0: not a batch file, a pcap or pcapng capture, or text records",
+                     "%s: offset 0: not a batch file, a pcap or pcapng capture, or text records, "
+                     "plain or in " SOURCE_COMPRESSIONS,
                      input.name);
     input_release(&input);
     return 0;
@@ -113,6 +124,7 @@ static size_t peek(int fd, char *start, size_t wanted)
 /*
  * A capture in a pipe may be endless, so it is looked at without being taken out. A compressed one
  * shows only after its first block, which is waited for until the writer ends or stalls.
+ * If that block is too long for a pipe, as bzip2's and lz4's are, the whole is copied to a file.
  */
 static bool pipe_holds_capture(int fd, struct batch_reader *reader)
 {

@@ -8,6 +8,7 @@
 #include "decoder/input/record_batches.h"
 #include "decoder/input/text_input.h"
 #include "probe/file/replay.h"
+#include "probe/file/source.h"
 #include "proto/frames.h"
 #include "proto/schema.h"
 
@@ -36,10 +37,10 @@ struct input input_of_bytes(const char *name, struct bytes bytes, struct batch_r
     return input;
 }
 
-int input_open(struct input *input, const char *name, int fd, uint64_t size,
-               struct batch_reader *reader, struct error *err)
+static int open_with_head(struct input *input, const char *name, int fd, uint64_t size,
+                          size_t head_max, struct batch_reader *reader, struct error *err)
 {
-    const size_t head_size = MIN_OF(size, (uint64_t)HEAD_BYTES);
+    const size_t head_size = MIN_OF(size, (uint64_t)head_max);
     uint8_t *head = memory_resize(NULL, head_size + 1, 1);
 
     if (file_read_at(fd, 0, head, head_size, err) < 0) {
@@ -51,6 +52,17 @@ int input_open(struct input *input, const char *name, int fd, uint64_t size,
     input->size = size;
     input->buffer = head;
     return 0;
+}
+
+int input_open(struct input *input, const char *name, int fd, uint64_t size,
+               struct batch_reader *reader, struct error *err)
+{
+    if (open_with_head(input, name, fd, size, HEAD_BYTES, reader, err) < 0)
+        return -1;
+    if (input->kind != INPUT_UNKNOWN || size <= HEAD_BYTES)
+        return 0;
+    input_release(input);
+    return open_with_head(input, name, fd, size, SOURCE_COMPRESSED_BLOCK_MAX, reader, err);
 }
 
 void input_release(struct input *input)

@@ -16,7 +16,7 @@ enum input_kind { INPUT_UNKNOWN, INPUT_BATCHES, INPUT_CAPTURE, INPUT_RECORDS };
 struct input {
     const char *name; /* borrowed */
     enum input_kind kind;
-    bool compressed; /* text under gzip or zstd */
+    bool compressed; /* text only */
     uint64_t size;
 
     int fd;            /* borrowed; unused if `head` is the whole */

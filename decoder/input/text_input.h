@@ -1,4 +1,4 @@
-/* An input's text records: plain, or under gzip or zstd as log rotation leaves them. */
+/* An input's text records: plain, or compressed as log rotation leaves them. */
 #pragma once
 
 #include "decoder/input/input.h"

@@ -35,6 +35,18 @@ bool capture_is_unfinished(const struct capture *capture)
     return capture->raw->awaits_writer;
 }
 
+void capture_keep_fcs(struct capture *capture)
+{
+    capture->keeps_fcs = true;
+}
+
+bool capture_take_drops(struct capture *capture, struct capture_drops *drops)
+{
+    *drops = capture->drops;
+    capture->drops = (struct capture_drops){0};
+    return drops->nic_frames || drops->kernel_frames;
+}
+
 static int choose_format(struct capture *capture, struct error *err)
 {
     struct source *source = capture->source;
@@ -49,7 +61,7 @@ static int choose_format(struct capture *capture, struct error *err)
     else if (result && pcapng_has_magic(load32(source->at)))
         capture->walk = pcapng_walk;
     else
-        return error_set(err, "not a pcap or pcapng capture, plain or in gzip or zstd");
+        return error_set(err, "not a pcap or pcapng capture, plain or in " SOURCE_COMPRESSIONS);
     return 0;
 }
 

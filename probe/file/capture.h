@@ -19,6 +19,18 @@ uint64_t capture_file_offset(const struct capture *capture);
 /* Whether reading met the end of a file that a program still has open for writing. */
 bool capture_is_unfinished(const struct capture *capture);
 
+/* Frames come without a checksum that the file declares. After this they keep it. */
+void capture_keep_fcs(struct capture *capture);
+
+/* Frames that the file says its writer missed, at some time between two of its packets. */
+struct capture_drops {
+    uint64_t nic_frames, kernel_frames;
+    int64_t since_ns, until_ns;
+};
+
+/* Whether the reads since the last call met any. The read that finds the end may do so too. */
+bool capture_take_drops(struct capture *capture, struct capture_drops *drops);
+
 /* Whether it starts like a capture. Ask before the first read. */
 bool capture_recognise(struct capture *capture);
 

@@ -1,6 +1,7 @@
 /* What the readers of the two file formats share. */
 #pragma once
 
+#include "common/memory.h"
 #include "probe/file/capture.h"
 #include "probe/parse/bytes.h"
 
@@ -12,6 +13,7 @@ struct pcap_state {
     uint32_t captured_max;
     uint32_t record_header_bytes; /* 0 until the file's header was read */
     uint32_t tick_ns;
+    uint32_t fcs_bytes;
 };
 
 struct pcapng_interface {
@@ -20,6 +22,9 @@ struct pcapng_interface {
     uint64_t ticks_per_second;
     uint32_t tick_ns; /* 0 unless that is a whole number */
     int64_t offset_seconds;
+    uint32_t fcs_bytes;
+    uint64_t nic_drops, kernel_drops; /* that the file has told of so far */
+    int64_t uncounted_since_ns;       /* its first packet after its last statistics, or -1 */
 };
 
 struct pcapng_state {
@@ -40,6 +45,8 @@ struct capture {
     const struct source *raw; /* `source`, or the one that it decompresses */
     format_walker *walk;      /* NULL until the format is known */
     bool swapped;             /* the file's byte order is not this machine's */
+    bool keeps_fcs;
+    struct capture_drops drops; /* not taken yet */
     struct pcap_state pcap;
     struct pcapng_state pcapng;
 };
@@ -56,6 +63,15 @@ static inline uint16_t file_load16(const uint8_t *at, bool swapped)
 static inline uint32_t file_load32(const uint8_t *at, bool swapped)
 {
     return swapped ? __builtin_bswap32(load32(at)) : load32(at);
+}
+
+static inline void remove_declared_fcs(const struct capture *capture, struct packet *packet,
+                                       uint32_t fcs_bytes)
+{
+    if (capture->keeps_fcs || packet->wire_bytes <= fcs_bytes)
+        return;
+    packet->wire_bytes -= fcs_bytes;
+    packet->captured_bytes = MIN_OF(packet->captured_bytes, packet->wire_bytes);
 }
 
 /* Each record's place depends on the one before, and the processor's prefetch stops at a page. */

@@ -7,7 +7,9 @@
 enum {
     FILE_HEADER_BYTES = 24,
     VERSION_MAJOR = 2,
-    LINK_TYPE_MASK = 0xffff,   /* the other bits describe the FCS */
+    LINK_TYPE_MASK = 0xffff,
+    FCS_IS_STATED = 1 << 26, /* in the link type's word, whose top 4 bits then count 16-bit words */
+    FCS_WORDS_SHIFT = 28,
     USUAL_SNAP_BYTES = 262144, /* allowed in any file: some state a snap length and exceed it */
 };
 
@@ -43,16 +45,18 @@ static int read_file_header(struct capture *capture, struct error *err)
     const bool swapped = variant->magic != load32(header);
     const unsigned version = file_load16(header + 4, swapped);
     const uint32_t snap_bytes = file_load32(header + 16, swapped);
+    const uint32_t link = file_load32(header + 20, swapped);
 
     if (version != VERSION_MAJOR)
         return error_set(err, "pcap version %u is unknown; only version 2 can be read", version);
     capture->swapped = swapped;
     capture->pcap = (struct pcap_state){
-        .link_type = file_load32(header + 20, swapped) & LINK_TYPE_MASK,
+        .link_type = link & LINK_TYPE_MASK,
         .captured_max = MIN_OF(MAX_OF(snap_bytes, USUAL_SNAP_BYTES),
                                SOURCE_WINDOW_MAX - variant->record_header_bytes),
         .record_header_bytes = variant->record_header_bytes,
         .tick_ns = variant->tick_ns,
+        .fcs_bytes = link & FCS_IS_STATED ? 2 * (link >> FCS_WORDS_SHIFT) : 0,
     };
     capture->source->at += FILE_HEADER_BYTES;
     return 0;
@@ -95,6 +99,8 @@ ALWAYS_INLINE int64_t walk_records(struct capture *capture, struct burst *burst,
     capture->source->at = at;
     burst->count = (uint32_t)(packet - burst->packets);
     burst->link_type = file.link_type;
+    for (uint32_t i = 0; file.fcs_bytes && i < burst->count; i++)
+        remove_declared_fcs(capture, &burst->packets[i], file.fcs_bytes);
     return needed;
 }
 

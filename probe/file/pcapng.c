@@ -1,6 +1,7 @@
 /*
  * The pcapng format: blocks, in sections that each have their own byte order and interfaces.
- * An interface has its own link type and clock. Blocks without packets are passed over.
+ * An interface has its own link type and clock. Its frames' checksums and its drops may be
+ * stated for the interface or with each packet. Other blocks are passed over.
  */
 #include "common/log.h"
 #include "common/memory.h"
@@ -12,6 +13,7 @@ enum {
     BLOCK_INTERFACE = 1,
     BLOCK_OLD_PACKET = 2,
     BLOCK_SIMPLE_PACKET = 3,
+    BLOCK_STATISTICS = 5,
     BLOCK_PACKET = 6,
 
     BLOCK_HEAD_BYTES = 8,   /* type and length */
@@ -20,13 +22,21 @@ enum {
     INTERFACE_BYTES = 8,
     PACKET_BYTES = 20,
     SIMPLE_PACKET_BYTES = 4,
+    STATISTICS_BYTES = 12,
     OPTION_BYTES = 4,
 
     BYTE_ORDER_MAGIC = 0x1a2b3c4d,
     VERSION_MAJOR = 1,
     OPTION_END = 0,
     OPTION_TIME_RESOLUTION = 9,
+    OPTION_FCS_LENGTH = 13,
     OPTION_TIME_OFFSET = 14,
+    OPTION_PACKET_FLAGS = 2,
+    OPTION_PACKET_DROPS = 4,
+    OPTION_INTERFACE_DROPS = 5,
+    OPTION_SYSTEM_DROPS = 7,
+    FLAGS_FCS_SHIFT = 5,
+    FLAGS_FCS_MASK = 0xf,
     RESOLUTION_BINARY = 0x80,
     INTERFACES_MAX = 65536,
 };
@@ -37,6 +47,15 @@ struct block {
     uint32_t size; /* of the body */
     bool swapped;
 };
+
+struct option {
+    uint16_t code;
+    uint32_t size;
+    uint64_t number; /* its value, if that has 1, 4 or 8 bytes */
+};
+
+/* Writers put all ones for a count that they lack. No true one comes near this. */
+#define DROPS_MAX (UINT64_C(1) << 48)
 
 enum outcome { BLOCK_DAMAGED = -1, BLOCK_TAKEN, BLOCK_LEFT /* for the next burst */ };
 
@@ -79,26 +98,47 @@ static int set_resolution(struct pcapng_interface *interface, uint8_t resolution
     return 0;
 }
 
+/* Reads the option at *at and moves past it. Returns 1, 0 after the last, or -1 if it overruns. */
+static int next_option(const struct block *block, uint32_t *at, struct option *option)
+{
+    if (*at + OPTION_BYTES > block->size)
+        return 0;
+
+    const uint8_t *head = block->body + *at, *value = head + OPTION_BYTES;
+
+    *option = (struct option){file_load16(head, block->swapped),
+                              file_load16(head + 2, block->swapped), 0};
+    if (option->code == OPTION_END)
+        return 0;
+    *at += OPTION_BYTES + (option->size + 3) / 4 * 4;
+    if (*at > block->size)
+        return -1;
+    if (option->size == sizeof(uint8_t))
+        option->number = *value;
+    else if (option->size == sizeof(uint32_t))
+        option->number = file_load32(value, block->swapped);
+    else if (option->size == sizeof(uint64_t))
+        option->number = block->swapped ? __builtin_bswap64(load64(value)) : load64(value);
+    return 1;
+}
+
 static int read_options(struct pcapng_interface *interface, const struct block *block,
                         struct error *err)
 {
-    for (uint32_t at = INTERFACE_BYTES; at + OPTION_BYTES <= block->size;) {
-        const uint16_t code = file_load16(block->body + at, block->swapped);
-        const uint32_t size = file_load16(block->body + at + 2, block->swapped);
-        const uint8_t *value = block->body + at + OPTION_BYTES;
+    struct option option;
+    int status;
 
-        if (code == OPTION_END)
-            break;
-        at += OPTION_BYTES + (size + 3) / 4 * 4;
-        if (at > block->size)
-            return error_set(err, "corrupt: an interface's option runs past its block");
-        if (code == OPTION_TIME_RESOLUTION && size == 1 && set_resolution(interface, *value, err))
+    for (uint32_t at = INTERFACE_BYTES; (status = next_option(block, &at, &option)) > 0;) {
+        if (option.code == OPTION_TIME_RESOLUTION && option.size == 1 &&
+            set_resolution(interface, (uint8_t)option.number, err))
             return -1;
-        if (code == OPTION_TIME_OFFSET && size == sizeof(int64_t))
-            interface->offset_seconds =
-                (int64_t)(block->swapped ? __builtin_bswap64(load64(value)) : load64(value));
+        if (option.code == OPTION_TIME_OFFSET && option.size == sizeof(int64_t))
+            interface->offset_seconds = (int64_t)option.number;
+        /* The specification says bits and gives 4 as its example, so writers use both units. */
+        if (option.code == OPTION_FCS_LENGTH && option.size == 1)
+            interface->fcs_bytes = (uint32_t)(option.number < 8 ? option.number : option.number / 8);
     }
-    return 0;
+    return status ? error_set(err, "corrupt: an interface's option runs past its block") : 0;
 }
 
 static int read_interface(struct pcapng_state *state, const struct block *block, struct error *err)
@@ -113,6 +153,7 @@ static int read_interface(struct pcapng_state *state, const struct block *block,
         .snap_bytes = file_load32(block->body + 4, block->swapped) ?: UINT32_MAX,
         .ticks_per_second = 1000000,
         .tick_ns = 1000,
+        .uncounted_since_ns = -1,
     };
 
     if (read_options(&interface, block, err))
@@ -151,9 +192,86 @@ static uint32_t interface_number(const struct block *block)
     return block->type == BLOCK_OLD_PACKET ? file_load16(block->body, block->swapped) : 0;
 }
 
-static enum outcome read_packet(struct pcapng_state *state, const struct block *block,
+static bool has_drops(const struct capture *capture)
+{
+    return capture->drops.nic_frames || capture->drops.kernel_frames;
+}
+
+/* They fell between `since_ns` and the latest packet. */
+static void add_drops(struct capture *capture, struct pcapng_interface *interface,
+                      uint64_t nic_frames, uint64_t kernel_frames, int64_t since_ns)
+{
+    struct capture_drops *drops = &capture->drops;
+
+    if (!nic_frames && !kernel_frames)
+        return;
+    drops->since_ns = has_drops(capture) ? MIN_OF(drops->since_ns, since_ns) : since_ns;
+    drops->until_ns = capture->pcapng.time_ns;
+    drops->nic_frames += nic_frames;
+    drops->kernel_frames += kernel_frames;
+    interface->nic_drops += nic_frames;
+    interface->kernel_drops += kernel_frames;
+}
+
+static uint64_t excess(uint64_t total, uint64_t known)
+{
+    return total > known ? total - known : 0;
+}
+
+/* Its counts are totals, which include the drops that came with packets or earlier statistics. */
+static void read_statistics(struct capture *capture, const struct block *block)
+{
+    struct pcapng_state *state = &capture->pcapng;
+    uint64_t nic_total = 0, kernel_total = 0;
+    struct option option;
+
+    if (block->size < STATISTICS_BYTES ||
+        file_load32(block->body, block->swapped) >= state->interface_count)
+        return;
+    for (uint32_t at = STATISTICS_BYTES; next_option(block, &at, &option) > 0;) {
+        if (option.code == OPTION_INTERFACE_DROPS && option.number < DROPS_MAX)
+            nic_total = option.number;
+        if (option.code == OPTION_SYSTEM_DROPS && option.number < DROPS_MAX)
+            kernel_total = option.number;
+    }
+
+    struct pcapng_interface *it = &state->interfaces[file_load32(block->body, block->swapped)];
+    const uint64_t added = excess(nic_total + kernel_total, it->nic_drops + it->kernel_drops);
+    const uint64_t by_nic = MIN_OF(added, excess(nic_total, it->nic_drops));
+
+    add_drops(capture, it, by_nic, added - by_nic,
+              it->uncounted_since_ns < 0 ? state->time_ns : it->uncounted_since_ns);
+    it->uncounted_since_ns = -1;
+}
+
+/* What a packet's block says beyond its bytes. An option that is damaged costs no packet. */
+static void read_packet_notes(struct capture *capture, struct pcapng_interface *interface,
+                              const struct block *block, struct packet *packet)
+{
+    uint32_t at = PACKET_BYTES + (packet->captured_bytes + 3) / 4 * 4;
+    uint32_t fcs_bytes = interface->fcs_bytes;
+    uint64_t drops = 0;
+    struct option option;
+
+    if (block->type == BLOCK_OLD_PACKET && load16(block->body + 2) != UINT16_MAX)
+        drops = file_load16(block->body + 2, block->swapped);
+    while (block->type != BLOCK_SIMPLE_PACKET && next_option(block, &at, &option) > 0) {
+        if (option.code == OPTION_PACKET_FLAGS)
+            fcs_bytes = (uint32_t)(option.number >> FLAGS_FCS_SHIFT & FLAGS_FCS_MASK) ?: fcs_bytes;
+        if (option.code == OPTION_PACKET_DROPS && option.number < DROPS_MAX)
+            drops = option.number;
+    }
+    if (fcs_bytes)
+        remove_declared_fcs(capture, packet, fcs_bytes);
+    add_drops(capture, interface, 0, drops, packet->time_ns);
+    if (interface->uncounted_since_ns < 0)
+        interface->uncounted_since_ns = packet->time_ns;
+}
+
+static enum outcome read_packet(struct capture *capture, const struct block *block,
                                 struct burst *burst, struct error *err)
 {
+    struct pcapng_state *state = &capture->pcapng;
     const bool simple = block->type == BLOCK_SIMPLE_PACKET;
     const uint32_t header_bytes = simple ? SIMPLE_PACKET_BYTES : PACKET_BYTES;
 
@@ -166,10 +284,11 @@ static enum outcome read_packet(struct pcapng_state *state, const struct block *
         return error_set(err, "corrupt: a packet is from interface %u, which is not described",
                          number);
 
-    const struct pcapng_interface *interface = &state->interfaces[number];
+    struct pcapng_interface *interface = &state->interfaces[number];
     struct packet *packet = &burst->packets[burst->count];
 
-    if (burst->count && burst->link_type != interface->link_type)
+    /* A burst ends at a drop, so that its reader knows when that was. */
+    if (burst->count && (burst->link_type != interface->link_type || has_drops(capture)))
         return BLOCK_LEFT;
     if (simple) {
         /* It has no time of its own. */
@@ -191,6 +310,7 @@ static enum outcome read_packet(struct pcapng_state *state, const struct block *
 
     packet->wire_bytes = MAX_OF(packet->wire_bytes, packet->captured_bytes);
     state->time_ns = packet->time_ns;
+    read_packet_notes(capture, interface, block, packet);
     burst->link_type = interface->link_type;
     burst->count++;
     return BLOCK_TAKEN;
@@ -207,7 +327,10 @@ static enum outcome read_block(struct capture *capture, const struct block *bloc
     case BLOCK_PACKET:
     case BLOCK_OLD_PACKET:
     case BLOCK_SIMPLE_PACKET:
-        return read_packet(&capture->pcapng, block, burst, err);
+        return read_packet(capture, block, burst, err);
+    case BLOCK_STATISTICS:
+        read_statistics(capture, block);
+        return BLOCK_TAKEN;
     default:
         return BLOCK_TAKEN;
     }

@@ -42,6 +42,8 @@ static bool add_file(struct playlist *playlist, const struct replay *replay, con
     struct capture *capture = capture_open(source);
     struct burst burst;
 
+    if (replay->keeps_fcs)
+        capture_keep_fcs(capture);
     if (in_folder && !capture_recognise(capture)) {
         log_warning("%s: passed over: not a pcap or pcapng capture", path);
         capture_close(capture);
@@ -56,6 +58,7 @@ static bool add_file(struct playlist *playlist, const struct replay *replay, con
         struct track track = {.path = memory_strdup(path), .first_ns = burst.packets[0].time_ns};
 
         if (!rereadable) {
+            track.is_pipe = true;
             track.capture = capture;
             track.burst = memcpy(memory_alloc(1, sizeof burst), &burst, sizeof burst);
             capture = NULL;

@@ -7,7 +7,8 @@
 struct track {
     char *path;
     int64_t first_ns;
-    bool played;
+    int64_t last_ns; /* once played */
+    bool played, is_pipe;
 
     /* A pipe cannot be opened twice, so it stays open with its first burst. Else both are NULL. */
     struct capture *capture;

@@ -1,11 +1,14 @@
 /*
- * A run takes every file that follows on from the one before, and leaves the others for the next
- * run. So two copies of a rotated set become two whole runs, and either gives the right answer.
+ * A run takes every file that follows on from its others or is a part beside them, and leaves the
+ * copies for the next run. So two copies of a rotated set become two whole runs, and either gives the right answer.
  */
 #include "probe/file/replay.h"
 
+#include <stdlib.h>
+
 #include "common/daemon.h"
 #include "common/memory.h"
+#include "probe/file/copies.h"
 #include "probe/file/playlist.h"
 #include "probe/file/progress.h"
 
@@ -14,8 +17,11 @@ struct run {
     struct recorder *recorder;
     struct meter *meter;
     struct progress *progress;
-    int64_t stop_ns;
-    int64_t first_ns, last_ns; /* of the latest file; -1 before any */
+    int64_t interval_ns, stop_ns;
+    struct copies *copies; /* NULL until two files overlap */
+
+    size_t *open; /* its tracks that a later one may still overlap */
+    size_t open_count;
 };
 
 bool replay_recognise(const void *data, size_t size)
@@ -33,7 +39,7 @@ static bool is_ending(const struct run *run)
 }
 
 /* Returns whether to go on with the file. */
-static bool play_burst(struct run *run, struct burst *burst)
+static bool play_burst(struct run *run, struct track *track, struct burst *burst)
 {
     const uint32_t whole_count = burst->count;
 
@@ -41,8 +47,33 @@ static bool play_burst(struct run *run, struct burst *burst)
         if (burst->packets[i].time_ns >= run->stop_ns)
             burst->count = i;
     meter_count(run->meter, burst);
-    run->last_ns = burst->packets[whole_count - 1].time_ns;
+    track->last_ns = burst->packets[whole_count - 1].time_ns;
     return burst->count == whole_count && !is_ending(run);
+}
+
+/* The file does not say when in that time they fell, so its intervals share them evenly. */
+static void play_drops(struct run *run, const struct track *track, struct capture *capture)
+{
+    enum { SHARES_MAX = 10000 };
+    struct capture_drops drops;
+
+    if (!capture_take_drops(capture, &drops))
+        return;
+
+    const int64_t until_ns = MAX_OF(MIN_OF(drops.until_ns, run->stop_ns - 1), track->first_ns);
+    const int64_t since_ns = MIN_OF(MAX_OF(drops.since_ns, track->first_ns), until_ns);
+    const int64_t intervals = until_ns / run->interval_ns - since_ns / run->interval_ns + 1;
+    const int64_t shares = MIN_OF(intervals, SHARES_MAX);
+
+    for (int64_t i = 0; i < shares && drops.since_ns < run->stop_ns; i++) {
+        const uint64_t left = (uint64_t)(shares - i);
+        const struct loss loss = {.nic_frames = (drops.nic_frames + left - 1) / left,
+                                  .kernel_frames = (drops.kernel_frames + left - 1) / left};
+
+        meter_add_loss(run->meter, since_ns + i * intervals / shares * run->interval_ns, &loss);
+        drops.nic_frames -= loss.nic_frames;
+        drops.kernel_frames -= loss.kernel_frames;
+    }
 }
 
 static void play_track(struct run *run, struct track *track)
@@ -54,7 +85,7 @@ static void play_track(struct run *run, struct track *track)
 
     track->played = true;
     track->capture = NULL;
-    run->first_ns = run->last_ns = track->first_ns;
+    track->last_ns = track->first_ns;
     if (!capture) {
         struct source *source = source_open(track->path, &damage);
 
@@ -63,11 +94,14 @@ static void play_track(struct run *run, struct track *track)
             return;
         }
         capture = capture_open(source);
+        if (run->replay->keeps_fcs)
+            capture_keep_fcs(capture);
     }
-    for (bool more = !track->burst || play_burst(run, track->burst); more;) {
+    for (bool more = !track->burst || play_burst(run, track, track->burst); more;) {
         result = capture_read(capture, &burst, &damage);
         progress_advance(run->progress, burst.count, capture_file_offset(capture));
-        more = result > 0 && play_burst(run, &burst);
+        more = result > 0 && play_burst(run, track, &burst);
+        play_drops(run, track, capture);
     }
     run->progress->done_bytes += capture_file_offset(capture);
     if (result < 0)
@@ -82,45 +116,79 @@ bool replay_continues(int64_t first_ns, int64_t last_ns, int64_t next_first_ns)
     return next_first_ns >= last_ns - slack_ns && next_first_ns != first_ns;
 }
 
+/* Tracks come in the order of their starts, so one that this track follows on from is done with. */
+static bool belongs_in_run(struct run *run, const struct playlist *playlist, size_t index)
+{
+    size_t kept = 0;
+    bool belongs = true;
+
+    for (size_t i = 0; i < run->open_count; i++) {
+        const struct track *earlier = &playlist->tracks[run->open[i]];
+
+        if (replay_continues(earlier->first_ns, earlier->last_ns, playlist->tracks[index].first_ns))
+            continue;
+        if (!run->copies)
+            run->copies = copies_find(playlist);
+        belongs = belongs && copies_are_parts(run->copies, run->open[i], index);
+        run->open[kept++] = run->open[i];
+    }
+    run->open_count = kept;
+    return belongs;
+}
+
 /* Plays a run that starts with the track at `first`. */
-static int play_run(struct run run, const struct playlist *playlist, size_t first,
+static int play_run(struct run *run, const struct playlist *playlist, size_t first,
                     const struct meter_settings *settings, struct batch_sink sink,
                     struct error *err)
 {
-    run.recorder = recorder_start(settings, CLOCK_OF_PACKETS, 1, sink, err);
-    if (!run.recorder)
+    run->recorder = recorder_start(settings, CLOCK_OF_PACKETS, 1, sink, err);
+    if (!run->recorder)
         return -1;
-    run.meter = recorder_open_meter(run.recorder, 0, err);
-    if (!run.meter) {
-        recorder_finish(run.recorder, &(struct error){0});
+    run->meter = recorder_open_meter(run->recorder, 0, err);
+    if (!run->meter) {
+        recorder_finish(run->recorder, &(struct error){0});
         return -1;
     }
-    for (size_t i = first; i < playlist->count && !is_ending(&run); i++) {
+    run->open_count = 0;
+    for (size_t i = first; i < playlist->count && !is_ending(run); i++) {
         struct track *track = &playlist->tracks[i];
 
-        if (!track->played && track->first_ns < run.stop_ns &&
-            replay_continues(run.first_ns, run.last_ns, track->first_ns))
-            play_track(&run, track);
+        if (!track->played && track->first_ns < run->stop_ns && belongs_in_run(run, playlist, i)) {
+            play_track(run, track);
+            run->open[run->open_count++] = i;
+        }
     }
-    meter_close(run.meter);
-    return recorder_finish(run.recorder, err);
+    meter_close(run->meter);
+    return recorder_finish(run->recorder, err);
 }
 
-int replay_run(const struct replay *replay, const struct meter_settings *settings,
+int replay_run(const struct replay *wanted, const struct meter_settings *settings,
                struct batch_sink sink, struct error *err)
 {
-    struct run run = {.replay = replay, .stop_ns = INT64_MAX, .first_ns = -1, .last_ns = -1};
+    const struct link_config *link = config_find_link(settings->config, settings->link);
+    struct replay replay = *wanted;
     struct playlist playlist;
-    int result = playlist_load(&playlist, replay, err);
-    struct progress progress = progress_start(playlist_bytes(&playlist));
 
-    run.progress = &progress;
-    if (playlist.count && replay->duration_ns)
-        run.stop_ns = playlist.tracks[0].first_ns + replay->duration_ns;
+    replay.keeps_fcs = link && link->mirror.frames_have_fcs;
+
+    int result = playlist_load(&playlist, &replay, err);
+    struct progress progress = progress_start(playlist_bytes(&playlist));
+    struct run run = {
+        .replay = &replay,
+        .progress = &progress,
+        .interval_ns = settings->interval_ns,
+        .stop_ns = INT64_MAX,
+        .open = memory_alloc(playlist.count, sizeof *run.open),
+    };
+
+    if (playlist.count && replay.duration_ns)
+        run.stop_ns = playlist.tracks[0].first_ns + replay.duration_ns;
     for (size_t i = 0; !result && i < playlist.count && !daemon_stopping(); i++)
         if (!playlist.tracks[i].played && playlist.tracks[i].first_ns < run.stop_ns)
-            result = play_run(run, &playlist, i, settings, sink, err);
+            result = play_run(&run, &playlist, i, settings, sink, err);
     progress_clear(&progress);
+    copies_free(run.copies);
+    free(run.open);
     playlist_destroy(&playlist);
     return result;
 }

@@ -11,6 +11,8 @@ struct replay {
     /* The message names the file, the offset and the cause. What can be read is still metered. */
     void (*damaged)(void *context, const char *message);
     void *context;
+
+    bool keeps_fcs; /* replay_run sets it where the link's settings take the checksum off */
 };
 
 /*
@@ -27,7 +29,7 @@ bool replay_recognise(const void *data, size_t size);
 bool replay_continues(int64_t first_ns, int64_t last_ns, int64_t next_first_ns);
 
 /*
- * Meters the files in the order of their first packets. A file that covers the same time as an
+ * Meters the files in the order of their first packets. A file that holds the same packets as an
  * earlier one starts a new run, so that the decoder counts only one of them. Ends early, cleanly,
  * when daemon_stopping().
  */

@@ -28,7 +28,12 @@ struct source {
 struct source *source_open(const char *path, struct error *err);
 struct source *source_of_memory(const void *data, size_t size);
 
-/* Takes over `raw`. Gives its content if it is gzip or zstd, else `raw` itself. */
+#define SOURCE_COMPRESSIONS "gzip, zstd, xz, bzip2 or lz4"
+
+/* Nothing comes out before a whole block has gone in, and lz4's are the largest. */
+enum { SOURCE_COMPRESSED_BLOCK_MAX = (4 << 20) + 64 };
+
+/* Takes over `raw`. Gives its content if it is compressed, else `raw` itself. */
 struct source *source_decompress(struct source *raw, struct error *err);
 
 /* Accepts NULL. */

@@ -191,9 +191,9 @@ static void write_interval(struct exporter *exporter, size_t at)
         header.first_frame_ns = clamp_time(interval, totals->first_frame_ns);
         header.last_frame_ns = clamp_time(interval, totals->last_frame_ns);
     }
-    header.loss.nic_frames = atomic_exchange(&exporter->nic_frames, 0);
+    header.loss.nic_frames = totals->nic_drops + atomic_exchange(&exporter->nic_frames, 0);
     header.loss.mbuf_frames = atomic_exchange(&exporter->mbuf_frames, 0);
-    header.loss.kernel_frames = atomic_exchange(&exporter->kernel_frames, 0);
+    header.loss.kernel_frames = totals->kernel_drops + atomic_exchange(&exporter->kernel_frames, 0);
     header.loss.batches = exporter->outbox ? outbox_take_lost(exporter->outbox) : 0;
 
     const struct batch_rows rows = interval_finish(interval, exporter->openings);

@@ -152,6 +152,8 @@ void interval_add_sheet(struct interval *interval, const struct sheet *sheet)
     totals->frames += sheet->totals.frames;
     mirror_signs_add(&totals->mirror, &sheet->totals.mirror);
     totals->bytes += sheet->totals.bytes;
+    totals->nic_drops += sheet->totals.nic_drops;
+    totals->kernel_drops += sheet->totals.kernel_drops;
     totals->first_frame_ns = MIN_OF(totals->first_frame_ns, sheet->totals.first_frame_ns);
     totals->last_frame_ns = MAX_OF(totals->last_frame_ns, sheet->totals.last_frame_ns);
     totals->sample_max = MAX_OF(totals->sample_max, sheet->totals.sample_max);

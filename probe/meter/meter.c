@@ -274,6 +274,13 @@ void meter_count(struct meter *meter, const struct burst *burst)
     count_burst(meter, burst);
 }
 
+void meter_add_loss(struct meter *meter, int64_t time_ns, const struct loss *loss)
+{
+    follow_clock(meter, time_ns);
+    meter->current->totals.nic_drops += loss->nic_frames;
+    meter->current->totals.kernel_drops += loss->kernel_frames;
+}
+
 void meter_close(struct meter *meter)
 {
     struct sheet *sheet = meter->current;

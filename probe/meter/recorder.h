@@ -73,5 +73,8 @@ void meter_count(struct meter *meter, const struct burst *burst);
  */
 void meter_tick(struct meter *meter, int64_t now_ns, unsigned backlog_percent);
 
+/* Replay only: frames that a file says were lost in the interval that holds this time. */
+void meter_add_loss(struct meter *meter, int64_t time_ns, const struct loss *loss);
+
 /* Hands over the unfinished interval. */
 void meter_close(struct meter *meter);

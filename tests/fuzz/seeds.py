@@ -80,7 +80,10 @@ def captures():
         pcapng = block(0x0A0D0D0A, "IHHq", 0x1A2B3C4D, 1, 0, -1)
         pcapng += block(1, "HHI HHB3x HHq HH", 1, 0, 0, 9, 1, 3, 14, 8, EPOCH, 0, 0)
         pcapng += block(6, "5I", 0, 0, 5, size, size, tail=padded) + block(3, "I", size, tail=padded)
-        yield from (pcap, pcapng, gzip.compress(pcap, mtime=0), pipe(pcapng, "zstd", "-c"))
+        pcapng += block(6, "5I", 0, 0, 6, size, size, tail=padded + struct.pack(order + "HHI HHQ", 2, 4, 128, 4, 8, 3))
+        pcapng += block(5, "3I HHQ HHQ", 0, 0, 7, 5, 8, 80, 7, 8, 2)
+        yield from (pcap, pcapng, gzip.compress(pcap, mtime=0))
+    yield from (pipe(pcapng, packer, "-c") for packer in ("zstd", "xz", "bzip2", "lz4"))
 
 
 def batches():
