@@ -41,6 +41,9 @@ int64_t time_wall_offset(void)
     }
 }
 
+/* In 2001. From then on a number's length tells its unit, and 20260302140000 fits none. */
+#define FINER_UNIX_TIME_MIN (INT64_C(1000000000) * NS_PER_SECOND)
+
 struct civil_time {
     int year, month, day, hour, minute, second, nanosecond;
     int offset_minutes;
@@ -334,10 +337,14 @@ int time_parse_clock(const char *text, int64_t *time_ns, bool *has_offset, struc
         return parse_calendar_time(text, time_ns, has_offset, err);
     if (has_offset)
         *has_offset = true;
+    for (uint64_t per_second = 1000; ns > TIME_MAX && per_second <= BILLION; per_second *= 1000)
+        if (ns / per_second >= FINER_UNIX_TIME_MIN && ns / per_second <= TIME_MAX)
+            ns /= per_second;
     if (ns > TIME_MAX)
-        return error_set(
-            err, "'%.80s' is past the year 2200: Unix times must be in seconds, not milliseconds",
-            text);
+        return error_set(err,
+                         "'%.80s' is no Unix time before the year 2200, in seconds, milliseconds, "
+                         "microseconds or nanoseconds",
+                         text);
     *time_ns = (int64_t)ns;
     return 0;
 }

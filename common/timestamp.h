@@ -39,7 +39,7 @@ static inline int64_t time_ceil(int64_t time_ns, int64_t step_ns)
     return time_floor(time_ns + step_ns - 1, step_ns);
 }
 
-/* RFC 3339 and its usual other spellings, or Unix seconds. A time with no offset is refused. */
+/* RFC 3339 and its usual other spellings, or Unix time. A time with no offset is refused. */
 int time_parse(const char *text, int64_t *time_ns, struct error *err);
 
 /* The same, but a time with no offset is read as UTC's, for the caller to place. */

@@ -6,13 +6,15 @@
 
 #include "common/memory.h"
 #include "common/text.h"
-#include "common/units.h"
+#include "proto/text_counters.h"
 #include "proto/text_fields.h"
 
 /* A quoted cell may span lines, but a stray quote must not swallow the file. */
-enum { COLUMNS_MAX = 1024, ROW_LINES_MAX = 20, HEADER_CELL_SIZE = 32 };
+enum { COLUMNS_MAX = 1024, ROW_LINES_MAX = 20 };
 
-static const enum text_key required_keys[] = {KEY_TIME, KEY_LINK, KEY_IN_OCTETS, KEY_OUT_OCTETS};
+#define ROLE(role) (1U << (role))
+#define OCTETS (ROLE(HOLDS_IN_OCTETS) | ROLE(HOLDS_OUT_OCTETS))
+#define ONE_VALUE (ROLE(HOLDS_HEADING) | ROLE(HOLDS_VALUE))
 
 struct row {
     struct csv_parser parser;
@@ -23,13 +25,13 @@ struct row {
 };
 
 struct table {
-    struct names *names;
-    const struct text_visitor *visitor;
+    struct counter_table *counters;
     char delimiter;
     bool usable; /* its header was good */
-    enum text_key keys[COLUMNS_MAX];
-    size_t column_count;
-    size_t digits_kept; /* the most that a number with an exponent has shown */
+    bool has_one_value;
+    char *texts[COLUMNS_MAX]; /* that the headings point into */
+    struct heading headings[COLUMNS_MAX];
+    size_t column_count, time_column;
 };
 
 static void on_cell(void *text, size_t size, void *context)
@@ -73,29 +75,21 @@ static void row_release(struct row *row)
     csv_free(&row->parser);
 }
 
-/* "In Octets" is in_octets. */
-static enum text_key key_of_heading(const char *cell)
-{
-    char name[HEADER_CELL_SIZE];
-
-    snprintf(name, sizeof name, "%s", cell ? cell + strspn(cell, "# ") : "");
-    for (char *at = name; (at = strpbrk(at, " -"));)
-        *at = '_';
-    return text_key_find(name, strlen(name), KEY_TYPE);
-}
-
-/* Two of the required names are enough, so that a misspelt third gets a message. */
+/* Two of the needed columns are enough, so that a misspelt third gets a message. */
 static bool is_header(const struct row *row)
 {
-    size_t found = 0;
+    unsigned roles = 0;
 
     for (size_t i = 0; i < row->count && i < COLUMNS_MAX; i++) {
-        const enum text_key key = key_of_heading(row->cells[i]);
+        char *text = memory_strdup(row->cells[i] ?: "");
 
-        for (size_t j = 0; j < COUNT_OF(required_keys); j++)
-            found += key == required_keys[j];
+        roles |= ROLE(heading_parse(text).role);
+        free(text);
     }
-    return found >= 2;
+    return __builtin_popcount(roles &
+                              (OCTETS | ROLE(HOLDS_TIME) | ROLE(HOLDS_LINK) | ROLE(HOLDS_RATE))) +
+               ((roles & ONE_VALUE) == ONE_VALUE) >=
+           2;
 }
 
 char text_csv_delimiter(const struct text_line *line)
@@ -114,144 +108,101 @@ char text_csv_delimiter(const struct text_line *line)
     return 0;
 }
 
+static void forget_header(struct table *table)
+{
+    while (table->column_count)
+        free(table->texts[--table->column_count]);
+    table->usable = false;
+}
+
+static bool has_labels(const struct heading *heading)
+{
+    return memcmp(&heading->labels, &(struct port_labels){0}, sizeof heading->labels) != 0;
+}
+
+/* Columns of several ports have labels that tell them apart. */
+static int check_repeats(const struct table *table, struct error *err)
+{
+    const struct heading *last[HOLDS_OTHER + 1][RANK_OWN + 1] = {0};
+
+    for (const struct heading *it = table->headings; it < table->headings + table->column_count;
+         it++) {
+        if (has_labels(it) || (it->role > HOLDS_LINK && it->role != HOLDS_TIME))
+            continue;
+        if (last[it->role][it->rank])
+            return error_set(err, "the header has two columns named %s", it->name);
+        last[it->role][it->rank] = it;
+    }
+    return 0;
+}
+
 static int read_header(struct table *table, const struct row *row, struct error *err)
 {
-    bool present[KEY_COUNT + 1] = {0};
+    unsigned roles = 0;
 
-    table->usable = false;
+    forget_header(table);
     table->column_count = MIN_OF(row->seen, (size_t)COLUMNS_MAX);
     for (size_t i = 0; i < table->column_count; i++) {
-        const enum text_key key = table->keys[i] = key_of_heading(row->cells[i]);
-
-        if (key != KEY_COUNT && present[key])
-            return error_set(err, "the header has two columns named %s", text_keys[key].text);
-        present[key] = true;
+        table->texts[i] = memory_strdup(row->cells[i] ?: "");
+        table->headings[i] = heading_parse(table->texts[i]);
+        roles |= ROLE(table->headings[i].role);
+        if (table->headings[i].role == HOLDS_TIME)
+            table->time_column = i;
     }
-    for (size_t i = 0; i < COUNT_OF(required_keys); i++)
-        if (!present[required_keys[i]])
-            return error_set(err,
-                             "the header has no column %s; counters need time, link, "
-                             "in_octets and out_octets",
-                             text_keys[required_keys[i]].text);
+    table->has_one_value = !(roles & OCTETS) && (roles & ONE_VALUE) == ONE_VALUE;
+
+    const unsigned lacking = (ROLE(HOLDS_TIME) | (table->has_one_value ? 0 : OCTETS)) & ~roles;
+
+    if (lacking & OCTETS && roles & ROLE(HOLDS_RATE))
+        return error_set(err, "the columns are rates; export the running totals ifHCInOctets and "
+                              "ifHCOutOctets as they are");
+    if (lacking)
+        return error_set(err, "the header has no column %s; counters need " TEXT_COUNTER_COLUMNS,
+                         lacking & ROLE(HOLDS_TIME)        ? "time"
+                         : lacking & ROLE(HOLDS_IN_OCTETS) ? "in_octets"
+                                                           : "out_octets");
+    if (check_repeats(table, err) < 0)
+        return -1;
     table->usable = true;
     return 0;
 }
 
-/* The size of the thousands separator at `at`, or 0. */
-static size_t separator_size(const char *at)
+/* A missed poll leaves its cells empty. Here some are not there at all. */
+static bool is_cut_short(const struct table *table, const struct row *row)
 {
-    static const char *const separators[] = {",", ".", " ", "'", "_", "\u00a0", "\u202f", "\u2019"};
-
-    for (size_t i = 0; i < COUNT_OF(separators); i++)
-        if (strncmp(at, separators[i], strlen(separators[i])) == 0)
-            return strlen(separators[i]);
-    return 0;
+    for (size_t i = row->seen; i < table->column_count; i++)
+        if (ROLE(table->headings[i].role) & (OCTETS | ROLE(HOLDS_LINK) | ONE_VALUE))
+            return true;
+    return false;
 }
 
-static const char digits[] = "0123456789";
-
-/*
- * "1.25E+2" is 125. "1.2E+2" may be that too, rounded: it is 120 only if the file has shown that it
- * keeps three digits. Leaves other text alone.
- */
-static int expand_exponent(struct table *table, char **cell, struct error *err)
+static int read_row(struct table *table, struct row *row, size_t line, bool is_comment,
+                    struct error *err)
 {
-    enum { EXPONENT_MAX = 19, DOUBLE_DIGITS = 15 };
-    const char *const text = *cell;
-    uint64_t exponent;
+    const char *time = table->usable ? row->cells[table->time_column] : NULL;
 
-    if (strspn(text, digits) != 1)
-        return 0;
-
-    const char *const decimals = text + 1 + (text[1] == '.' || text[1] == ',');
-    const size_t count = strspn(decimals, digits);
-    if (tolower((unsigned char)decimals[count]) != 'e' ||
-        number_parse(decimals + count + 1, 0, EXPONENT_MAX, &exponent, err) < 0)
-        return 0;
-    table->digits_kept = MAX_OF(table->digits_kept, MIN_OF(1 + count, (size_t)DOUBLE_DIGITS));
-    if (1 + exponent > table->digits_kept)
-        return error_set(err,
-                         "'%.40s' has lost digits in a spreadsheet; format the column as text "
-                         "or a whole number and export it again",
-                         text);
-
-    const size_t given = MIN_OF(count, (size_t)exponent);
-    if (strspn(decimals + given, "0") < count - given)
-        return 0;
-
-    char *whole = memory_printf("%c%.*s%.*s", text[0], (int)given, decimals,
-                                (int)(exponent - given), "00000000000000");
-    free(*cell);
-    *cell = whole;
-    return 0;
-}
-
-/* Takes a spreadsheet's formatting off a whole number: "1,234,567.00". Leaves other text alone. */
-static int unformat_number(char *cell, char delimiter, struct error *err)
-{
-    const size_t lead = strspn(cell, digits), size = separator_size(cell + lead);
-    const char *const separator = cell + lead, *end = separator;
-    size_t groups = 0;
-
-    for (; lead >= 1 && lead <= 3 && size && strncmp(end, separator, size) == 0 &&
-           strspn(end + size, digits) == 3;
-         groups++)
-        end += size + 3;
-    if (groups == 1 && !*end && (*separator == '.' || (*separator == ',' && delimiter != ',')))
-        return error_set(err, "'%s' may have decimals or thousands; write digits alone", cell);
-    if (lead == 0 || (*end && (!strchr(".,", *end) || end[1 + strspn(end + 1, "0")] != '\0')))
-        return 0;
-
-    char *out = cell;
-    for (const char *at = cell; at < end; at++)
-        if (isdigit((unsigned char)*at))
-            *out++ = *at;
-    *out = '\0';
-    return 0;
-}
-
-static int read_counter(struct table *table, struct row *row, struct error *err)
-{
-    struct text_fields fields = {.values[KEY_TYPE] = {"counter", strlen("counter")}};
-    struct text_record record;
-
-    if (row->count > table->column_count)
-        return error_set(err, "the row has %zu cells, but the header has %zu", row->count,
-                         table->column_count);
-    for (size_t i = 0; i < row->count; i++) {
-        const enum text_key key = table->keys[i];
-        char **cell = &row->cells[i];
-
-        /* A spreadsheet's "type" or "id" column means something else, such as the port's. */
-        if (!*cell || key < KEY_LINK || key == KEY_COUNT)
-            continue;
-        if (key >= KEY_IN_OCTETS && key <= KEY_SPEED &&
-            (expand_exponent(table, cell, err) < 0 ||
-             unformat_number(*cell, table->delimiter, err) < 0))
-            return error_wrap(err, "%s", text_keys[key].text);
-        fields.values[key] = (struct text_value){*cell, strlen(*cell)};
-    }
-    if (text_fields_parse(&fields, table->names, &record, err) != TEXT_GOOD)
-        return -1;
-    table->visitor->found(table->visitor->context, &record);
-    return 0;
-}
-
-static int read_row(struct table *table, struct row *row, bool is_comment, struct error *err)
-{
-    /* Files that were joined with cat repeat the header. */
-    if (is_header(row))
+    /* Files that were joined with cat repeat the header, and so do InfluxDB's tables. */
+    if (!(time && isdigit((unsigned char)*time)) && is_header(row))
         return read_header(table, row, err);
-    return row->count == 0 || is_comment || !table->usable ? 0 : read_counter(table, row, err);
+    if (row->count == 0 || is_comment || !table->usable)
+        return 0;
+    if (row->count > table->column_count || is_cut_short(table, row))
+        return error_set(err, "the row has %zu cells, but the header has %zu", row->seen,
+                         table->column_count);
+    counter_table_add(table->counters,
+                      &(struct counter_row){line, table->column_count, table->headings, row->cells,
+                                            table->delimiter, table->has_one_value});
+    return 0;
 }
 
 int text_csv_read(struct text_file *file, struct text_line *line, struct names *names,
                   const struct text_visitor *visitor, struct error *err)
 {
-    struct table table = {
-        .names = names, .visitor = visitor, .delimiter = text_csv_delimiter(line)};
+    struct table *table = memory_alloc(1, sizeof *table);
     int status = 1;
 
+    table->counters = counter_table_new(names, visitor);
+    table->delimiter = text_csv_delimiter(line);
     for (; status > 0; status = status > 0 ? text_file_read(file, line, err) : status) {
         const size_t first_line = line->number;
         const bool is_comment = text_is_comment(line->text);
@@ -263,7 +214,7 @@ int text_csv_read(struct text_file *file, struct text_line *line, struct names *
                 text_report(visitor, first_line, "the row is not text, or is longer than 1 MiB");
             continue;
         }
-        row_start(&row, table.delimiter);
+        row_start(&row, table->delimiter);
         row_add_line(&row, line);
         for (size_t lines = 1; !row.ended && !is_comment && lines < ROW_LINES_MAX &&
                                (status = text_file_read(file, line, err)) > 0;
@@ -271,9 +222,12 @@ int text_csv_read(struct text_file *file, struct text_line *line, struct names *
             row_add_line(&row, line);
         if (!row.ended && !is_comment)
             text_report(visitor, first_line, "a quote is still open on line %zu", line->number);
-        else if (read_row(&table, &row, is_comment, &cause) < 0)
+        else if (read_row(table, &row, first_line, is_comment, &cause) < 0)
             text_report(visitor, first_line, "%s", cause.message);
         row_release(&row);
     }
+    counter_table_finish(table->counters);
+    forget_header(table);
+    free(table);
     return status;
 }

@@ -18,6 +18,9 @@ enum { NAME_BYTES_MAX = 4096, ID_HEX_DIGITS = 16 };
     }
 #define BIT(key) (UINT64_C(1) << (key))
 
+/* In a missed poll. The key must be there, or it may be misspelt. */
+#define MAY_BE_EMPTY (BIT(KEY_IN_OCTETS) | BIT(KEY_OUT_OCTETS))
+
 _Static_assert(KEY_COUNT <= 64, "a set of keys fits 64 bits");
 
 const struct text_value text_keys[KEY_COUNT] = {
@@ -297,14 +300,19 @@ static void read_end_and_duration(struct reading *reading, struct usage_record *
     reading->hash = hash_mix(hash_mix(hash, (uint64_t)usage->start_ns), (uint64_t)usage->end_ns);
 }
 
-/* Proxies log "-" for a client that has not signed in. */
+/* Proxies log "-" or "" for a client that has not signed in. */
 static name_id read_user_or_client(struct reading *reading)
 {
     const bool has_user = has(reading, KEY_USER) && strcmp(text_of(reading, KEY_USER), "-") != 0;
 
-    if (!has(reading, KEY_USER) && !has(reading, KEY_CLIENT))
+    if (!text_of(reading, KEY_USER) && !has(reading, KEY_CLIENT))
         fail_for_lack(reading, "usage", KEY_USER, KEY_CLIENT);
-    return read_name(reading, !has_user && has(reading, KEY_CLIENT) ? KEY_CLIENT : KEY_USER);
+    if (!has_user && has(reading, KEY_CLIENT))
+        return read_name(reading, KEY_CLIENT);
+
+    const name_id user = read_name(reading, KEY_USER); /* "-" too is part of the record's id */
+
+    return has_user ? user : NAME_NONE;
 }
 
 static void read_usage(struct reading *reading, struct text_record *record)
@@ -396,10 +404,12 @@ static int check_keys(const struct text_fields *fields, const struct record_spec
     if (nested)
         return error_set(err, "%s: an object or array stands where one value should",
                          text_keys[__builtin_ctzll(nested)].text);
-    for (uint64_t keys = spec->required; keys; keys &= keys - 1)
-        if (fields->values[__builtin_ctzll(keys)].size == 0)
-            return error_set(err, "a %s record needs \"%s\"", spec->type.text,
-                             text_keys[__builtin_ctzll(keys)].text);
+    for (uint64_t keys = spec->required; keys; keys &= keys - 1) {
+        const enum text_key key = __builtin_ctzll(keys);
+
+        if (fields->values[key].size == 0 && !(fields->values[key].text && BIT(key) & MAY_BE_EMPTY))
+            return error_set(err, "a %s record needs \"%s\"", spec->type.text, text_keys[key].text);
+    }
     return 0;
 }
 
@@ -426,6 +436,9 @@ enum text_status text_fields_parse(const struct text_fields *fields, struct name
         return status;
     if (check_keys(fields, &record_specs[record->type], err) < 0)
         return TEXT_WRONG;
+    if (record->type == RECORD_COUNTER &&
+        (!fields->values[KEY_IN_OCTETS].size || !fields->values[KEY_OUT_OCTETS].size))
+        return TEXT_MISSED_POLL;
 
     reading.fields = fields;
     reading.names = names;

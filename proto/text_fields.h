@@ -48,7 +48,7 @@ enum text_key {
 };
 
 struct text_value {
-    const char *text; /* ends in a NUL */
+    const char *text; /* ends in a NUL; NULL if the key is absent */
     size_t size;      /* 0: absent, null or empty */
 };
 
@@ -66,6 +66,7 @@ enum text_status {
     TEXT_NOT_INPUT = -2, /* a line that only `dump` prints; the error says so */
     TEXT_WRONG = -1,
     TEXT_GOOD,
+    TEXT_MISSED_POLL, /* no record, and no fault */
 };
 
 enum text_status text_fields_parse(const struct text_fields *fields, struct names *names,

@@ -41,7 +41,7 @@ static void deliver(struct json_stream *stream, enum text_status status,
 {
     if (status == TEXT_GOOD)
         stream->visitor->found(stream->visitor->context, record);
-    else if (status == TEXT_WRONG || !stream->told_not_input)
+    else if (status == TEXT_WRONG || (status == TEXT_NOT_INPUT && !stream->told_not_input))
         text_report(stream->visitor, line, "%s", err->message);
     stream->told_not_input |= status == TEXT_NOT_INPUT;
     stream->skips_debris = false;

@@ -78,7 +78,7 @@ json_t *usage_record_json(const struct usage_record *usage, const struct names *
     put_time(object, "end", usage->end_ns);
     put_text(object, "src_site", names_text(names, usage->src_site));
     put_text(object, "dst_site", names_text(names, usage->dst_site));
-    put_text(object, "user", names_text(names, usage->user));
+    put_text(object, "user", names_text(names, usage->user) ?: "");
     put_text(object, "dataset", names_text(names, usage->dataset));
     put_number(object, "bytes", usage->bytes);
     return object;

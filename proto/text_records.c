@@ -1,16 +1,24 @@
-/* Tells JSON from CSV, and hands the file to text_json_stream.c or text_csv.c. */
+/* Tells JSON, CSV and line protocol apart, and hands the file to its reader. */
 #include "proto/text_records.h"
 
 #include <stdlib.h>
 
 #include "common/memory.h"
+#include "proto/text_counters.h"
 #include "proto/text_csv.h"
 #include "proto/text_json_object.h"
 #include "proto/text_json_stream.h"
 
 enum { TITLE_LINES_MAX = 100, RECOGNISE_BYTES_MAX = 1 << 20 };
 
-enum text_form { FORM_UNREADABLE = -1, FORM_UNKNOWN, FORM_EMPTY, FORM_JSON, FORM_CSV };
+enum text_form {
+    FORM_UNREADABLE = -1,
+    FORM_UNKNOWN,
+    FORM_EMPTY,
+    FORM_JSON,
+    FORM_CSV,
+    FORM_LINE_PROTOCOL
+};
 
 static bool is_blank(const char *line)
 {
@@ -31,6 +39,8 @@ static enum text_form find_form(struct text_file *file, struct text_line *line, 
         const bool binary = memchr(line->text, '\0', line->size);
         if (!binary && text_json_starts(line->text))
             return FORM_JSON;
+        if (!binary && text_line_protocol_has_counters(line->text))
+            return FORM_LINE_PROTOCOL;
         if (!binary && text_csv_delimiter(line))
             return FORM_CSV;
         if (!binary && (is_blank(line->text) || text_is_comment(line->text)))
@@ -61,6 +71,22 @@ bool text_records_recognise(const void *data, size_t size)
     return form > FORM_UNKNOWN;
 }
 
+static int read_line_protocol(struct text_file *file, struct text_line *line, struct names *names,
+                              const struct text_visitor *visitor, struct error *err)
+{
+    struct counter_table *table = counter_table_new(names, visitor);
+    int status = 1;
+
+    for (; status > 0; status = text_file_read(file, line, err)) {
+        if (line->whole && !text_is_comment(line->text))
+            counter_table_add_line_protocol(table, line->text, line->number);
+        else if (!line->whole && line->ends)
+            text_report(visitor, line->number, "the line is longer than 1 MiB");
+    }
+    counter_table_finish(table);
+    return status;
+}
+
 void text_records_read(FILE *in, struct names *names, const struct text_visitor *visitor)
 {
     struct text_file *file = text_file_new(in);
@@ -72,14 +98,15 @@ void text_records_read(FILE *in, struct names *names, const struct text_visitor 
 
     if (form == FORM_UNKNOWN)
         text_report(visitor, title_line,
-                    "this is neither JSON records nor CSV with the columns time, link, in_octets "
-                    "and out_octets");
+                    "this is neither JSON records nor CSV with the columns " TEXT_COUNTER_COLUMNS);
     if (form == FORM_JSON && title_line)
         text_report(visitor, title_line, "the text before line %zu is not JSON", line.number);
     if (form == FORM_JSON)
         status = text_json_read(file, &line, names, visitor, &err);
     if (form == FORM_CSV)
         status = text_csv_read(file, &line, names, visitor, &err);
+    if (form == FORM_LINE_PROTOCOL)
+        status = read_line_protocol(file, &line, names, visitor, &err);
     if (status < 0)
         text_report(visitor, line.number + 1, "%s", err.message);
     text_file_free(file);
@@ -94,11 +121,12 @@ int text_record_parse(char *line, size_t size, struct names *names, struct text_
     int result = 0;
 
     size -= (size_t)(text - copy);
-    if (strlen(text) < size || !(is_blank(text) || text_is_comment(text)))
-        result =
-            text_json_parse(&(struct json_scanner){0}, text, size, names, record, err) == TEXT_GOOD
-                ? 1
-                : -1;
+    if (strlen(text) < size || !(is_blank(text) || text_is_comment(text))) {
+        const enum text_status status =
+            text_json_parse(&(struct json_scanner){0}, text, size, names, record, err);
+
+        result = status < TEXT_GOOD ? -1 : status == TEXT_GOOD;
+    }
     free(copy);
     return result;
 }

@@ -1,14 +1,15 @@
-/* Records as text: JSON Lines or a JSON array, and CSV for counters. docs/formats.md has the keys.
- */
+/* Records as text: JSON, and for counters also CSV and line protocol. See docs/formats.md. */
 #pragma once
 
 #include <stdio.h>
 
-#include "common/error.h"
+#include "common/config.h"
 #include "proto/batch.h"
 
 /* An "id" of this and 16 hex digits is not hashed: it is the id itself, as `dump` prints it. */
 #define TEXT_ID_PREFIX "wanprobe:"
+
+#define TEXT_COUNTER_COLUMNS "time, in_octets and out_octets, or ifHCInOctets and ifHCOutOctets"
 
 enum record_type { RECORD_SOCKET, RECORD_USAGE, RECORD_COUNTER };
 
@@ -29,6 +30,10 @@ struct text_visitor {
     /* The message gives the line and the cause. Reading goes on with the next record. */
     void (*damaged)(void *context, const char *message);
     void *context;
+
+    /* For counters that name a switch's port, or nothing, and not their link. Both may be NULL. */
+    const struct config *config;
+    const char *link;
 };
 
 /* Whether a file that starts so holds text records. */

@@ -187,6 +187,7 @@ static int read_input(struct filing *filing, struct input *input, bool verified,
     filing->adopted = adopted;
     filing->damaged = false;
     filing->damage = damage;
+    input->config = filing->archive->config;
     input_read(input, filing->scanner, &(struct input_visitor){on_batch, on_damage, NULL, filing});
     return filing->damaged ? -1 : 0;
 }

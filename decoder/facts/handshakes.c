@@ -1,5 +1,7 @@
 #include "decoder/facts/handshakes.h"
 
+#include <stdlib.h>
+
 void handshakes_init(struct handshakes *handshakes, bool by_link)
 {
     *handshakes = (struct handshakes){MAP_OF(struct address_handshakes, key), by_link};
@@ -92,9 +94,16 @@ void handshakes_flush(struct handshakes *handshakes, struct fact_sink sink)
 
 bool handshakes_are_unmatched(const struct address_handshakes *address)
 {
-    size_t matched = 0;
+    const struct handshake *const end = address->kept + address->count;
 
-    for (size_t i = 0; i < address->count; i++)
-        matched += address->kept[i].host != NAME_NONE;
-    return 2 * matched <= address->count;
+    for (const struct handshake *it = address->kept; it < end; it++) {
+        size_t agreeing = 0;
+
+        for (const struct handshake *other = address->kept; it->host && other < end; other++)
+            agreeing +=
+                other->host && llabs(other->clock_offset_ns - it->clock_offset_ns) <= AGREEMENT_NS;
+        if (2 * agreeing > address->count)
+            return false;
+    }
+    return true;
 }

@@ -9,6 +9,9 @@
 
 enum { HANDSHAKES_KEPT = 9 };
 
+/* Two offsets this close are the same. */
+#define AGREEMENT_NS NS_PER_SECOND
+
 struct handshake {
     struct addr dst;
     uint32_t sport, dport;
@@ -45,5 +48,5 @@ bool handshakes_would_keep(const struct handshakes *handshakes, const struct sha
 /* Gives them all as facts, and forgets them. */
 void handshakes_flush(struct handshakes *handshakes, struct fact_sink sink);
 
-/* Whether most have no record, so that the host's clock may be far off. */
+/* Whether most have no record, or disagree, so that the host's clock may be far off. */
 bool handshakes_are_unmatched(const struct address_handshakes *address);

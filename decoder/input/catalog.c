@@ -163,6 +163,7 @@ void catalog_add_input(struct catalog *catalog, struct input *input, bool lastin
                                     catalog->file_count + 1, sizeof *catalog->files);
     catalog->files[catalog->file_count++] =
         (struct catalog_file){memory_strdup(input->name), !lasting || input->kind == INPUT_RECORDS};
+    input->config = catalog->config;
     input_read(input, catalog->reader,
                &(struct input_visitor){on_batch, on_damage, on_record, &addition});
 }

@@ -87,6 +87,7 @@ static int gather_regular(struct gatherer *gatherer, int fd, const char *path, u
     if (input_open(&input, gatherer->path, fd, size, catalog->reader, err) < 0)
         return -1;
     gatherer->content.kind = input.kind;
+    input.link = names_text(catalog->names, gatherer->link) ?: gatherer->inputs->link;
     if (input.kind == INPUT_CAPTURE)
         note_capture(gatherer, path ?: keep_open(fd, kept));
     else if (input_has_batches(&input))
@@ -97,7 +98,8 @@ static int gather_regular(struct gatherer *gatherer, int fd, const char *path, u
         warnings_add(catalog->warnings,
                      gatherer->in_folder ? WARNING_IGNORED_FILE : WARNING_DAMAGED_INPUT,
                      "%s: offset 0: not a batch file, a pcap or pcapng capture, or text records, "
-                     "plain or in " SOURCE_COMPRESSIONS,
+                     "plain or in " SOURCE_COMPRESSIONS
+                     "; counters as CSV need the columns " TEXT_COUNTER_COLUMNS,
                      input.name);
     input_release(&input);
     return 0;

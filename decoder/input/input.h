@@ -19,6 +19,10 @@ struct input {
     bool compressed; /* text only */
     uint64_t size;
 
+    /* For counters that do not name their link. Set them before reading; both may stay NULL. */
+    const struct config *config;
+    const char *link;
+
     int fd;            /* borrowed; unused if `head` is the whole */
     struct bytes head; /* the first bytes */
     uint8_t *buffer;

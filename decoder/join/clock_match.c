@@ -3,8 +3,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
-#define AGREEMENT_NS NS_PER_SECOND
-
 /* A record that starts on one of these was probably cut there, or rounded to it. */
 #define ROUND_TIME_NS (10 * NS_PER_SECOND)
 
@@ -58,16 +56,86 @@ static void add_record(struct connection *connection, const struct socket_record
                  (struct span){record->start_ns, record->end_ns + AGREEMENT_NS});
 }
 
-/* The tuple may have been used before and after, so the nearest start is taken to be the one. */
+/* The index of the first span that starts at that time or later. */
+static size_t seek_start(const struct span_set *in_use, int64_t time_ns)
+{
+    const size_t at = span_set_seek(in_use, time_ns);
+
+    return at + (at < in_use->count && in_use->spans[at].start_ns < time_ns);
+}
+
+/* An address's handshakes, and the records of each one's tuple. */
+struct evidence {
+    struct address_handshakes *address;
+    const struct connection *connections[HANDSHAKES_KEPT];
+    int64_t within_ns;
+};
+
+/* How many of the handshakes have a record that starts so long after them. */
+static size_t count_agreeing(const struct evidence *evidence, int64_t offset_ns)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < evidence->address->count; i++) {
+        const struct span_set *in_use = &evidence->connections[i]->in_use;
+        const int64_t start_ns = evidence->address->kept[i].opened_ns + offset_ns;
+        const size_t at = seek_start(in_use, start_ns - AGREEMENT_NS);
+
+        count += at < in_use->count && in_use->spans[at].start_ns <= start_ns + AGREEMENT_NS;
+    }
+    return count;
+}
+
+/*
+ * A tuple may have been used before and after, and a wrong clock brings another use nearer. So this
+ * finds the offset that most handshakes fit. It is 0 if that fits, or if another fits as many.
+ */
+static int64_t find_common_offset(const struct evidence *evidence)
+{
+    enum { USES_EACH_WAY = 32 };
+    const size_t count = evidence->address->count;
+    size_t most = count_agreeing(evidence, 0);
+    int64_t best_ns = 0;
+    bool tied = false;
+
+    if (2 * most > count)
+        return 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct span_set *in_use = &evidence->connections[i]->in_use;
+        const int64_t opened_ns = evidence->address->kept[i].opened_ns;
+        const size_t middle = seek_start(in_use, opened_ns);
+
+        for (size_t at = middle - MIN_OF(middle, (size_t)USES_EACH_WAY);
+             at < MIN_OF(in_use->count, middle + USES_EACH_WAY); at++) {
+            const int64_t offset_ns = in_use->spans[at].start_ns - opened_ns;
+            const size_t agreeing =
+                llabs(offset_ns) <= evidence->within_ns ? count_agreeing(evidence, offset_ns) : 0;
+
+            tied = agreeing <= most &&
+                   (tied || (agreeing == most && llabs(offset_ns - best_ns) > 2 * AGREEMENT_NS));
+            best_ns = agreeing > most ? offset_ns : best_ns;
+            most = MAX_OF(most, agreeing);
+        }
+    }
+    return tied || 2 * most <= count ? 0 : best_ns;
+}
+
+/* Takes the record that starts nearest to where it is expected. */
 static void match(struct handshake *handshake, const struct connection *connection,
-                  int64_t within_ns)
+                  int64_t expected_ns, int64_t within_ns)
 {
     const struct span_set *in_use = &connection->in_use;
-    int64_t offset_ns = INT64_MAX;
+    const int64_t start_ns = handshake->opened_ns + expected_ns;
+    size_t nearest = seek_start(in_use, start_ns);
 
-    for (size_t i = 0; i < in_use->count; i++)
-        if (llabs(in_use->spans[i].start_ns - handshake->opened_ns) < llabs(offset_ns))
-            offset_ns = in_use->spans[i].start_ns - handshake->opened_ns;
+    if (!in_use->count)
+        return;
+    if (nearest == in_use->count || (nearest && start_ns - in_use->spans[nearest - 1].start_ns <=
+                                                    in_use->spans[nearest].start_ns - start_ns))
+        nearest--;
+
+    const int64_t offset_ns = in_use->spans[nearest].start_ns - handshake->opened_ns;
+
     if (llabs(offset_ns) > within_ns)
         return;
 
@@ -100,19 +168,26 @@ static void find_in_index(struct connection *connection, const struct socket_ind
 
 void handshakes_match_near(struct handshakes *handshakes, const struct socket_index *index)
 {
-    struct connection connection = {0};
+    struct connection connections[HANDSHAKES_KEPT] = {0};
+    struct evidence evidence = {.within_ns = index->catalog->config->clock_skew_ns};
 
     for (size_t i = 0; i < handshakes->addresses.count; i++) {
-        struct address_handshakes *address = map_item(&handshakes->addresses, i);
+        struct address_handshakes *address = evidence.address = map_item(&handshakes->addresses, i);
 
         for (size_t k = 0; k < address->count; k++) {
-            connection.tuple = tuple_of_handshake(address, k);
-            connection.in_use.count = 0;
-            find_in_index(&connection, index);
-            match(&address->kept[k], &connection, index->catalog->config->clock_skew_ns);
+            connections[k].tuple = tuple_of_handshake(address, k);
+            connections[k].in_use.count = 0;
+            find_in_index(&connections[k], index);
+            evidence.connections[k] = &connections[k];
         }
+
+        const int64_t common_ns = find_common_offset(&evidence);
+
+        for (size_t k = 0; k < address->count; k++)
+            match(&address->kept[k], &connections[k], common_ns, evidence.within_ns);
     }
-    span_set_release(&connection.in_use);
+    for (size_t k = 0; k < HANDSHAKES_KEPT; k++)
+        span_set_release(&connections[k].in_use);
 }
 
 struct search {
@@ -165,24 +240,27 @@ static bool follows_a_gap(const struct handshake *handshake, const struct catalo
            span_set_overlap(&agent->gaps, (struct span){start_ns - AGREEMENT_NS, start_ns});
 }
 
-static void match_found(struct handshakes *handshakes, const struct search *search,
+static void match_found(struct address_handshakes *address, const struct search *search,
                         const struct catalog *catalog)
 {
-    for (size_t i = 0; i < handshakes->addresses.count; i++) {
-        struct address_handshakes *address = map_item(&handshakes->addresses, i);
+    struct evidence evidence = {.address = address, .within_ns = ROSTER_HORIZON_NS - 1};
 
-        for (size_t k = 0; k < address->count; k++) {
-            const struct tuple tuple = tuple_of_handshake(address, k);
-            const struct connection *connection = map_find(&search->connections, &tuple);
+    for (size_t k = 0; k < address->count; k++) {
+        const struct tuple tuple = tuple_of_handshake(address, k);
 
-            struct handshake matched = address->kept[k];
+        evidence.connections[k] = map_find(&search->connections, &tuple);
+    }
 
-            if (!connection || matched.host)
-                continue;
-            match(&matched, connection, ROSTER_HORIZON_NS - 1);
-            if (!follows_a_gap(&matched, catalog))
-                address->kept[k] = matched;
-        }
+    const int64_t common_ns = find_common_offset(&evidence);
+
+    for (size_t k = 0; k < address->count; k++) {
+        struct handshake matched = address->kept[k];
+
+        if (matched.host && !common_ns)
+            continue;
+        match(&matched, evidence.connections[k], common_ns, evidence.within_ns);
+        if (!follows_a_gap(&matched, catalog))
+            address->kept[k] = matched;
     }
 }
 
@@ -199,8 +277,10 @@ void handshakes_match_far(struct handshakes *sets, size_t count, struct catalog 
          search.hosts.count && (rows = row_index_next(&catalog->sockets, &at, search.reach));)
         if (may_have_records(&search, rows->batch))
             catalog_read_sockets(catalog, rows, on_sockets, &search.connections);
-    for (size_t i = 0; search.hosts.count && i < count; i++)
-        match_found(&sets[i], &search, catalog);
+    for (const struct handshakes *set = sets; set < sets + count; set++)
+        for (size_t i = 0; i < set->addresses.count; i++)
+            if (handshakes_are_unmatched(map_item(&set->addresses, i)))
+                match_found(map_item(&set->addresses, i), &search, catalog);
     for (size_t i = 0; i < search.connections.count; i++)
         span_set_release(&((struct connection *)map_item(&search.connections, i))->in_use);
     map_release(&search.connections);

@@ -278,10 +278,12 @@ static void split_share(struct services *services, const struct share *share,
 
         struct share *given = share_stream_add(services->out, share);
         given->volume = part;
+        given->dataset = portion->dataset;
+        if (!portion->user) /* an anonymous request's bytes stay the service's */
+            continue;
         given->basis = BASIS_SERVICE;
         given->user = portion->user;
         given->team = accounts_find(services->accounts, portion->user).team;
-        given->dataset = portion->dataset;
     }
     part = splitter_next(&splitter, 1);
     if (!volume_is_empty(&part))

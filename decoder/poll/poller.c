@@ -255,9 +255,10 @@ size_t poller_silent_count(const struct poller *poller)
 
 /* Setting up */
 
+/* Without secrets, the other keys only say which port of another poller's export is the link's. */
 static bool has_switch(const struct link_config *link)
 {
-    return link->switch_address || link->switch_interface || link->switch_secrets;
+    return link->switch_secrets;
 }
 
 bool poller_is_configured(const struct config *config)

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#define AGREEMENT_NS NS_PER_SECOND
-
 struct finding {
     name_id host;
     int64_t offset_ns;

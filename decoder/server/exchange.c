@@ -185,8 +185,8 @@ static struct reply store_upload(struct exchange *exchange)
     if (!gate_enter(&service->verifications))
         return reply_refusal(REFUSAL_BUSY, "too many uploads wait to be checked");
 
-    const struct reply reply =
-        upload_verify((struct bytes){exchange->body, exchange->size}, exchange->token, &upload);
+    const struct reply reply = upload_verify((struct bytes){exchange->body, exchange->size},
+                                             exchange->token, exchange->setup->config, &upload);
     gate_leave(&service->verifications);
     if (reply.status != MHD_HTTP_OK)
         return reply;

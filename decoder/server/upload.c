@@ -10,6 +10,7 @@
 struct upload {
     struct bytes body;
     const struct token *token;
+    const struct config *config;
     struct names *names;
     struct batch_reader *reader;
     uint64_t batches, records, rows;
@@ -157,6 +158,7 @@ static void check_body(struct upload *upload)
         return;
 
     struct input input = input_of_bytes("", upload->body, upload->reader);
+    input.config = upload->config;
     if (input.kind == INPUT_BATCHES) {
         upload->verified->batches = upload->body;
         input_read(&input, upload->reader,
@@ -174,10 +176,10 @@ static void check_body(struct upload *upload)
 }
 
 struct reply upload_verify(struct bytes body, const struct token *token,
-                           struct verified_upload *verified)
+                           const struct config *config, struct verified_upload *verified)
 {
     struct upload upload = {
-        .body = body, .token = token, .names = names_new(), .verified = verified};
+        .body = body, .token = token, .config = config, .names = names_new(), .verified = verified};
 
     *verified = (struct verified_upload){0};
     upload.reader = batch_reader_new(upload.names);

@@ -17,7 +17,7 @@ struct verified_upload {
 
 /*
  * A refusal, or the receipt to give once the batches are on disk; then free `converted`. The token
- * may be NULL.
+ * and the configuration may be NULL.
  */
 struct reply upload_verify(struct bytes body, const struct token *token,
-                           struct verified_upload *verified);
+                           const struct config *config, struct verified_upload *verified);

@@ -112,7 +112,8 @@ static void read_file(struct copies *copies, const struct track *tracks, size_t 
 {
     struct file *file = &copies->files[track];
     struct error ignored;
-    struct source *source = tracks[track].is_pipe ? NULL : source_open(tracks[track].path, &ignored);
+    struct source *source =
+        tracks[track].is_pipe ? NULL : source_open(tracks[track].path, &ignored);
 
     if (!source)
         return;

@@ -150,11 +150,9 @@ static const struct codec {
     uint32_t magic, mask; /* of the first four bytes, the first being the highest */
     size_t (*step)(struct decompressor *state, uint8_t *out, size_t room);
 } codecs[] = {
-    {"gzip", 0x1f8b0000, 0xffff0000, step_gzip},
-    {"zstd", 0x28b52ffd, 0xffffffff, step_zstd},
+    {"gzip", 0x1f8b0000, 0xffff0000, step_gzip}, {"zstd", 0x28b52ffd, 0xffffffff, step_zstd},
     {"zstd", 0x502a4d18, 0xf0ffffff, step_zstd}, /* a skippable frame, as pzstd starts with */
-    {"xz", 0xfd377a58, 0xffffffff, step_xz},
-    {"bzip2", 0x425a6830, 0xfffffff0, step_bzip2},
+    {"xz", 0xfd377a58, 0xffffffff, step_xz},     {"bzip2", 0x425a6830, 0xfffffff0, step_bzip2},
     {"lz4", 0x04224d18, 0xffffffff, step_lz4},
 };
 

@@ -136,7 +136,8 @@ static int read_options(struct pcapng_interface *interface, const struct block *
             interface->offset_seconds = (int64_t)option.number;
         /* The specification says bits and gives 4 as its example, so writers use both units. */
         if (option.code == OPTION_FCS_LENGTH && option.size == 1)
-            interface->fcs_bytes = (uint32_t)(option.number < 8 ? option.number : option.number / 8);
+            interface->fcs_bytes =
+                (uint32_t)(option.number < 8 ? option.number : option.number / 8);
     }
     return status ? error_set(err, "corrupt: an interface's option runs past its block") : 0;
 }

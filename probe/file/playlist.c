@@ -42,7 +42,7 @@ static bool add_file(struct playlist *playlist, const struct replay *replay, con
     struct capture *capture = capture_open(source);
     struct burst burst;
 
-    if (replay->keeps_fcs)
+    if (playlist->keeps_fcs)
         capture_keep_fcs(capture);
     if (in_folder && !capture_recognise(capture)) {
         log_warning("%s: passed over: not a pcap or pcapng capture", path);
@@ -105,11 +105,12 @@ static int compare_tracks(const void *left, const void *right)
     return strverscmp(a->path, b->path);
 }
 
-int playlist_load(struct playlist *playlist, const struct replay *replay, struct error *err)
+int playlist_load(struct playlist *playlist, const struct replay *replay, bool keeps_fcs,
+                  struct error *err)
 {
     bool has_stdin = false;
 
-    *playlist = (struct playlist){0};
+    *playlist = (struct playlist){.keeps_fcs = keeps_fcs};
     for (size_t i = 0; i < replay->path_count; i++) {
         const char *path = replay->paths[i];
         struct stat status;

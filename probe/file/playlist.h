@@ -18,10 +18,12 @@ struct track {
 struct playlist {
     struct track *tracks; /* each has a packet */
     size_t count, capacity;
+    bool keeps_fcs; /* as the link's settings take the checksum off */
 };
 
 /* Fails if a path is missing, or a folder has no capture. Damage goes to replay->damaged. */
-int playlist_load(struct playlist *playlist, const struct replay *replay, struct error *err);
+int playlist_load(struct playlist *playlist, const struct replay *replay, bool keeps_fcs,
+                  struct error *err);
 void playlist_destroy(struct playlist *playlist);
 
 /* After a read failed. The cut end of a file that is still being written is no damage. */

@@ -1,6 +1,7 @@
 /*
  * A run takes every file that follows on from its others or is a part beside them, and leaves the
- * copies for the next run. So two copies of a rotated set become two whole runs, and either gives the right answer.
+ * copies for the next run. So two copies of a rotated set become two whole runs, and either gives
+ * the right answer.
  */
 #include "probe/file/replay.h"
 
@@ -18,6 +19,7 @@ struct run {
     struct meter *meter;
     struct progress *progress;
     int64_t interval_ns, stop_ns;
+    bool keeps_fcs;
     struct copies *copies; /* NULL until two files overlap */
 
     size_t *open; /* its tracks that a later one may still overlap */
@@ -94,7 +96,7 @@ static void play_track(struct run *run, struct track *track)
             return;
         }
         capture = capture_open(source);
-        if (run->replay->keeps_fcs)
+        if (run->keeps_fcs)
             capture_keep_fcs(capture);
     }
     for (bool more = !track->burst || play_burst(run, track, track->burst); more;) {
@@ -162,27 +164,24 @@ static int play_run(struct run *run, const struct playlist *playlist, size_t fir
     return recorder_finish(run->recorder, err);
 }
 
-int replay_run(const struct replay *wanted, const struct meter_settings *settings,
+int replay_run(const struct replay *replay, const struct meter_settings *settings,
                struct batch_sink sink, struct error *err)
 {
     const struct link_config *link = config_find_link(settings->config, settings->link);
-    struct replay replay = *wanted;
     struct playlist playlist;
-
-    replay.keeps_fcs = link && link->mirror.frames_have_fcs;
-
-    int result = playlist_load(&playlist, &replay, err);
+    int result = playlist_load(&playlist, replay, link && link->mirror.frames_have_fcs, err);
     struct progress progress = progress_start(playlist_bytes(&playlist));
     struct run run = {
-        .replay = &replay,
+        .replay = replay,
+        .keeps_fcs = playlist.keeps_fcs,
         .progress = &progress,
         .interval_ns = settings->interval_ns,
         .stop_ns = INT64_MAX,
         .open = memory_alloc(playlist.count, sizeof *run.open),
     };
 
-    if (playlist.count && replay.duration_ns)
-        run.stop_ns = playlist.tracks[0].first_ns + replay.duration_ns;
+    if (playlist.count && replay->duration_ns)
+        run.stop_ns = playlist.tracks[0].first_ns + replay->duration_ns;
     for (size_t i = 0; !result && i < playlist.count && !daemon_stopping(); i++)
         if (!playlist.tracks[i].played && playlist.tracks[i].first_ns < run.stop_ns)
             result = play_run(&run, &playlist, i, settings, sink, err);

@@ -11,8 +11,6 @@ struct replay {
     /* The message names the file, the offset and the cause. What can be read is still metered. */
     void (*damaged)(void *context, const char *message);
     void *context;
-
-    bool keeps_fcs; /* replay_run sets it where the link's settings take the checksum off */
 };
 
 /*

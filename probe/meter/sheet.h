@@ -13,7 +13,7 @@
 struct totals {
     uint64_t frames, bytes;
     int64_t first_frame_ns, last_frame_ns; /* only with frames */
-    uint64_t nic_drops, kernel_drops; /* of a replay, as its files state them */
+    uint64_t nic_drops, kernel_drops;      /* of a replay, as its files state them */
     uint32_t sample_max;
     struct mirror_signs mirror;
 };

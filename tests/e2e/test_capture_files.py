@@ -61,7 +61,8 @@ class Pcapng(bytearray):
         """An option is its code, its struct letter and its value."""
         body = struct.pack(self.order + layout, *values) + data
         for code, letter, value in options:
-            body += bytes(-len(body) % 4) + struct.pack(self.order + "HH" + letter, code, struct.calcsize(letter), value)
+            body += bytes(-len(body) % 4)
+            body += struct.pack(self.order + "HH" + letter, code, struct.calcsize(letter), value)
         body += bytes(-len(body) % 4)
         length = struct.pack(self.order + "I", len(body) + 12)
         self += struct.pack(self.order + "I", kind) + length + body + length
@@ -123,6 +124,6 @@ def test_files_side_by_side_are_parts_unless_they_share_packets(scene):
 
     everything = sorted(sum(threads, []))
     by_another_clock = write_pcap(scene.new_path(".pcap"), [(time + 0.1, data) for time, data in everything], 54)
-    for copies in [*files, *files], [*files, by_another_clock], [by_another_clock, scene.capture(threads[1][::50])]:
+    for copies in [*files, *files], [*files, by_another_clock], [by_another_clock, scene.capture(threads[1][::10])]:
         link = ledger(scene, *copies)
         assert (link["frames"], link["codes"]) == (1200, {"overlapping-runs"})

@@ -149,6 +149,16 @@ def test_clock_offsets_are_estimated_from_handshakes(scene, offset, warned):
     assert ("clock-offset" in codes(link)) == warned
 
 
+@pytest.mark.parametrize("offset,skew", [(50, "2s"), (-50, "2s"), (30, "2s"), (50, "90s")])
+def test_a_reused_port_does_not_mislead_the_clock_offset(scene, offset, skew):
+    scene.configure(f"{SITES}{NY_LINK}[attribution]\nclock_skew = {skew}\n")
+    packets = handshake(63, OWNED, SERVER) + handshake(93, OWNED, SERVER)
+    records = [socket(OWNED, SERVER, "quant1", time + offset, time + offset + 2) for time in (63, 93)]
+    assert [(clock["offset_seconds"], clock["samples"]) for clock in ledger(scene, packets, records)["clocks"]] == [
+        (offset, 2)
+    ]
+
+
 def test_records_that_are_rounded_or_reuse_a_tuple_raise_no_alarm(scene):
     packets = handshake(47, OWNED, SERVER) + handshake(11, STRANGER, SERVER) + handshake(62, STRANGER, SERVER)
     records = [

@@ -112,3 +112,12 @@ def test_usage_that_can_match_nothing_is_warned_of(scene, mistake):
     packets, sockets = copy(0, 20, 100)
     answer = scene.decode(scene.capture(packets), scene.records([*sockets, usage("quant1", 1, **mistake)]))
     assert codes(answer) == ["unused-usage"] and next(iter(mistake.values())) in answer["warnings"][0]["message"]
+
+
+@pytest.mark.parametrize("nobody", ["", "-", None])
+def test_anonymous_requests_stay_with_the_service(scene, nobody):
+    records = [usage(nobody, 75000), usage("quant1", 25000)]
+    assert attribute(scene, [copy(0, 20, 100, weights=False)], records) == {
+        ("quant1",): frames(25),
+        ("svc-replica",): frames(75),
+    }

@@ -64,7 +64,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     FILE *in = memory_checked(fmemopen((void *)data, size, "r"));
 
     text_records_recognise(data, size);
-    text_records_read(in, names, &(struct text_visitor){check_record, check_message, NULL});
+    struct link_config link = {.name = (char *)"l", .switch_interface = (char *)"Et1"};
+    const struct config config = {.links = &link, .link_count = 1};
+
+    text_records_read(in, names,
+                      &(struct text_visitor){check_record, check_message, NULL, &config, NULL});
     compare_lines(data, size, names);
     fclose(in);
     names_free(names);

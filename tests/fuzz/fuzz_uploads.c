@@ -65,13 +65,13 @@ static void read_own(const uint8_t *data, size_t size)
 static void verify_twice(const uint8_t *data, size_t size)
 {
     struct verified_upload upload, again;
-    const struct reply reply = upload_verify((struct bytes){data, size}, NULL, &upload);
+    const struct reply reply = upload_verify((struct bytes){data, size}, NULL, NULL, &upload);
 
     free(reply.body);
     if (reply.status != 200)
         return;
 
-    const struct reply second = upload_verify(upload.batches, NULL, &again);
+    const struct reply second = upload_verify(upload.batches, NULL, NULL, &again);
     REQUIRE(second.status == 200 && !again.converted);
     REQUIRE(again.span.start_ns == upload.span.start_ns);
     free(second.body);

@@ -110,6 +110,9 @@ def records():
     yield json.dumps(examples, indent=1).encode()
     yield "# note\r\n".encode("utf-16") + json.dumps(examples[0]).encode("utf-16-le")
     yield b"time,link,in_octets,out_octets\n2026-03-02T14:00:00Z,ny-wan,1,2\n"
+    yield b'Time,"ifHCInOctets{ifName=""Et1""}",a.ifHCOutOctets {ifName: Et1}\n1772460000000,1.2e+13,NaN\n'
+    yield b",result,_time,_value,_field,ifName\n,,1772460000,1,ifHCInOctets,Et1\n,,1772460000,2,ifOutOctets,Et1\n"
+    yield b'if,ifName=Et1,source=a\\ b ifAlias="x y",ifHCInOctets=1i,ifHCOutOctets=2u 1772460000000000000\n'
     yield b'sep=;\r\nTitle\r\nTime;Link;In_Octets;Out_Octets\r\n1772460000;"a""b";"1 234 567";1.234.567\r\n'
 
 

@@ -21,19 +21,21 @@ CONFIG = """<yandex>
   <tcp_port>{tcp_port}</tcp_port>
   <path>{folder}/</path>
   <users_config>{folder}/users.xml</users_config>
+  <query_log><database>system</database><table>query_log</table></query_log>
   <mark_cache_size>268435456</mark_cache_size>
   <remote_servers><{cluster}>{shards}</{cluster}></remote_servers>
 </yandex>"""
 SHARD = "<shard><replica><host>127.0.0.1</host><port>{}</port></replica></shard>"
 ACCOUNT = """<{0}><password>{1}</password><networks><ip>127.0.0.1</ip></networks>
-  <profile>default</profile><quota>default</quota></{0}>"""
+  <profile>{2}</profile><quota>default</quota></{0}>"""
 # The profile asks for silent partial sums, which the store must overrule.
 USERS = f"""<yandex>
   <profiles><default>
     <skip_unavailable_shards>1</skip_unavailable_shards>
     <connect_timeout_with_failover_ms>5000</connect_timeout_with_failover_ms>
-  </default></profiles>
-  <users>{ACCOUNT.format("default", "")}{ACCOUNT.format(USER, PASSWORD)}</users>
+  </default><logged><log_queries>1</log_queries></logged></profiles>
+  <users>{ACCOUNT.format("default", "", "default")}{ACCOUNT.format(USER, PASSWORD, "default")}
+    {ACCOUNT.format("logged", PASSWORD, "logged")}</users>
   <quotas><default/></quotas>
 </yandex>"""
 

@@ -38,7 +38,7 @@ static uint64_t read_text(const char *text, size_t records, size_t damaged)
 
     found_count = damage_count = 0;
     assert_true(text_records_recognise(text, strlen(text)));
-    text_records_read(in, names, &(struct text_visitor){on_found, on_damaged, NULL});
+    text_records_read(in, names, &(struct text_visitor){.found = on_found, .damaged = on_damaged});
     fclose(in);
     if (found_count != records || damage_count != damaged)
         fail_msg("%.300s: %zu records, %zu errors: %s", text, found_count, damage_count,

@@ -260,13 +260,31 @@ static int check_version(struct clickhouse_store *store, struct request at, stru
     return (int)version;
 }
 
+/* Even with IF NOT EXISTS, creating needs a right that an account may lack. */
+static int complete_database(struct client *client, size_t server, struct error *err)
+{
+    const struct request at = {.server = server, .outside_database = true};
+    const char *database = client->url->database;
+
+    if (client_ask(client, at, err, "SELECT count() FROM system.databases WHERE name = '%s'",
+                   database) < 0)
+        return -1;
+
+    const bool exists = response_number(&client->response);
+
+    if (client_check_response(client, err) < 0)
+        return -1;
+    if (!exists && client_ask(client, at, err, "CREATE DATABASE IF NOT EXISTS `%s`", database) < 0)
+        return error_wrap(err, "this account sees no database %s, and cannot create it", database);
+    return 0;
+}
+
 static int prepare_server(struct clickhouse_store *store, size_t server, struct error *err)
 {
     struct client *client = &store->client;
     const struct request at = {.server = server};
 
-    if (client_ask(client, (struct request){.server = server, .outside_database = true}, err,
-                   "CREATE DATABASE IF NOT EXISTS `%s`", client->url->database) < 0 ||
+    if (complete_database(client, server, err) < 0 ||
         client_ask(client, at, err,
                    "CREATE TABLE IF NOT EXISTS schema_versions (version UInt64, cluster String) "
                    "ENGINE = MergeTree ORDER BY version") < 0)
