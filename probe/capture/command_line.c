@@ -119,6 +119,8 @@ static const struct option_spec specs[] = {
     {"mbuf-size", "BYTES", parse_mbuf_size, AT(mbuf_bytes),
      "DPDK: data in one mbuf; longer frames are chained; default: 2048"},
     {"busy-poll", NULL, option_flag, AT(busy_poll), "DPDK: never sleep when idle"},
+    {"survey", NULL, option_flag, AT(survey),
+     "look for 10s or --duration, then describe the mirror and print its [link] section"},
     METRICS_OPTION(AT(metrics)),
     PREFLIGHT_OPTION(AT(check)),
     {0},
@@ -127,10 +129,12 @@ static const struct option_spec specs[] = {
 static const struct usage usage = {
     .synopsis = "probe-capture --dpdk 'EAL ARGS' --out DIR [OPTION]...\n"
                 "probe-capture --interface NAME --out DIR [OPTION]...\n"
-                "probe-capture --read FILE... --out DIR [OPTION]...",
+                "probe-capture --read FILE... --out DIR [OPTION]...\n"
+                "probe-capture --survey --dpdk|--interface|--read ... [OPTION]...",
     .summary = "Meters a link's traffic into batches of flows, which probe-decode reads.",
     .examples = "probe-capture --dpdk '-l 2-6 -a 0000:3b:00.0' --config wanprobe.conf --out spool\n"
                 "probe-capture --interface eth1 --duration 5m --out spool\n"
+                "probe-capture --survey --read ny.pcap --config wanprobe.conf --link ny-wan\n"
                 "probe-capture --read monday.pcap tuesday.pcapng --link ny-wan --out spool",
 };
 
@@ -160,7 +164,10 @@ static int check(const struct command_line *line, struct error *err)
     if (sources != 1)
         return error_set(err, "give %s of --dpdk, --interface and --read",
                          sources ? "only one" : "one");
-    if (!line->out || !*line->out)
+    if (line->survey && (line->out || line->meter.filter || line->check))
+        return error_set(err, "--survey looks at every frame and writes no batches: leave out "
+                              "--out, --filter and --check");
+    if (!line->survey && (!line->out || !*line->out))
         return error_set(err, "give --out DIR, the folder for the batches");
     if (!line->eal_arguments && (line->queues || line->mbuf_bytes || line->busy_poll))
         return error_set(err, "--queues, --mbuf-size and --busy-poll need --dpdk");
@@ -186,6 +193,8 @@ enum options_result command_line_parse(int argc, char **argv, struct command_lin
     if (result == OPTIONS_PARSED &&
         (take_operands(line, &operands, err) < 0 || check(line, err) < 0))
         result = OPTIONS_WRONG;
+    if (line->survey && !line->duration_ns && !line->files.count)
+        line->duration_ns = SURVEY_DURATION_NS;
     free(operands.items);
     return result;
 }

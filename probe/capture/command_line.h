@@ -18,7 +18,7 @@ struct command_line {
     enum outgoing outgoing;
     unsigned queues, mbuf_bytes;
     struct listen_address metrics;
-    bool busy_poll, check;
+    bool busy_poll, survey, check;
 };
 
 /* With OPTIONS_PARSED there is exactly one source. Free the result either way. */

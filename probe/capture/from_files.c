@@ -17,6 +17,8 @@ int capture_from_files(struct capture *capture, struct error *err)
         .context = capture,
     };
 
+    if (capture->line->survey)
+        return sample_files(&capture->sample, &replay, err);
     if (capture_open_spool(capture, SPOOL_REPLAY, err) < 0)
         return -1;
     return replay_run(&replay, &capture->settings, capture->sink, err);

@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "common/metrics_server.h"
 #include "probe/capture/sources.h"
+#include "probe/survey/survey.h"
 
 int capture_open_spool(struct capture *capture, enum spool_mode mode, struct error *err)
 {
@@ -68,10 +69,13 @@ static enum exit_status run_with_config(const struct command_line *line,
     capture.metrics = spool_metrics_new(SOURCE_PROBE);
     if (metrics_server_start(&server, &line->metrics, spool_metrics_write, capture.metrics, &err) <
             0 ||
-        run_source(&capture, &err) < 0)
+        run_source(&capture, &err) < 0 ||
+        (line->survey &&
+         survey_report(&capture.sample, config, capture.settings.link, stdout, &err) < 0))
         status = fail(&err, EXIT_FAILED);
     if (spool_close(capture.spool, &err) < 0)
         status = fail(&err, EXIT_FAILED);
+    sample_release(&capture.sample);
     metrics_server_stop(server);
     free(capture.metrics);
     return capture.damaged ? EXIT_FAILED : status;

@@ -14,13 +14,31 @@ static uint64_t frames_lost(const struct loss *loss)
     return loss->nic_frames + loss->mbuf_frames + loss->kernel_frames;
 }
 
+static int discard_batch(void *context, const struct batch_header *header, const void *frames,
+                         size_t size, struct error *err)
+{
+    (void)context, (void)header, (void)frames, (void)size, (void)err;
+    return 0;
+}
+
+/* A survey meters too, so that its drops are those that a real run would have. */
+static void start_survey(struct capture *capture, unsigned lane_count)
+{
+    sample_init(&capture->sample, lane_count);
+    capture->sink = (struct batch_sink){discard_batch, NULL};
+    capture->settings.quiet = true;
+}
+
 int metering_start(struct metering *metering, struct capture *capture, enum meter_clock clock,
                    unsigned lane_count, struct error *err)
 {
     const size_t size = lane_count * sizeof(struct lane);
 
     *metering = (struct metering){.capture = capture, .lane_count = lane_count};
-    if (capture_open_spool(capture, clock == CLOCK_OF_WALL ? SPOOL_LIVE : SPOOL_REPLAY, err) < 0)
+    if (capture->line->survey)
+        start_survey(capture, lane_count);
+    else if (capture_open_spool(capture, clock == CLOCK_OF_WALL ? SPOOL_LIVE : SPOOL_REPLAY, err) <
+             0)
         return -1;
     if (!(metering->lanes = aligned_alloc(sizeof(struct lane), size)))
         return error_set(err, "out of memory");
@@ -37,6 +55,8 @@ struct lane *metering_open_lane(struct metering *metering, unsigned index, struc
 {
     struct lane *lane = &metering->lanes[index];
 
+    if (metering->capture->line->survey)
+        lane->sample = &metering->capture->sample.queues[index];
     lane->meter = recorder_open_meter(metering->recorder, index, err);
     return lane->meter ? lane : NULL;
 }
@@ -58,6 +78,8 @@ void lane_count(struct lane *lane, const struct burst *burst)
         bytes += burst->packets[i].wire_bytes;
     lane->bytes += bytes;
     lane->frames += burst->count;
+    if (lane->sample)
+        sample_take(lane->sample, burst);
     meter_count(lane->meter, burst);
 }
 
@@ -65,7 +87,10 @@ void metering_ready(struct metering *metering, const char *ports)
 {
     metering->ready_ns = time_monotonic();
     metering->wall_offset_ns = time_wall_offset();
-    daemon_ready("metering %s into %s", ports, metering->capture->line->out);
+    if (metering->capture->line->survey)
+        daemon_ready("surveying %s", ports);
+    else
+        daemon_ready("metering %s into %s", ports, metering->capture->line->out);
 }
 
 /* The link names the probe's batches and their sequence, so it lasts as long as the run. */
@@ -153,6 +178,7 @@ int metering_finish(struct metering *metering, int result, struct error *err)
 {
     struct error later;
 
+    metering->capture->sample.dropped_frames = frames_lost(&metering->loss);
     if (metering->ready_ns)
         log_totals(metering);
     /* Only now, so that the last drops are in the last interval. */

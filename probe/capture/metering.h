@@ -11,6 +11,7 @@
 /* One loop's meter. It fills a cache line, so that loops never write to the same one. */
 struct lane {
     struct meter *meter;
+    struct queue_sample *sample; /* NULL but for --survey */
     uint64_t frames, bytes;
     _Atomic uint64_t passes; /* of a live loop */
     uint64_t watched_passes;

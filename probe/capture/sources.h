@@ -3,6 +3,7 @@
 
 #include "common/preflight.h"
 #include "probe/capture/command_line.h"
+#include "probe/survey/sample.h"
 #include "proto/spool.h"
 #include "proto/spool_metrics.h"
 
@@ -12,6 +13,7 @@ struct capture {
     struct spool *spool;
     struct spool_metrics *metrics;
     struct batch_sink sink; /* into the spool, once that is open */
+    struct sample sample;   /* for --survey */
     bool damaged;           /* some input could not be read */
 };
 

@@ -132,6 +132,28 @@ int playlist_load(struct playlist *playlist, const struct replay *replay, bool k
     return 0;
 }
 
+struct capture *track_open(struct track *track, const struct playlist *playlist,
+                           const struct replay *replay)
+{
+    struct capture *capture = track->capture;
+    struct error damage;
+
+    track->capture = NULL;
+    if (capture)
+        return capture;
+
+    struct source *source = source_open(track->path, &damage);
+
+    if (!source) {
+        replay_report_damage(replay, track->path, &damage);
+        return NULL;
+    }
+    capture = capture_open(source);
+    if (playlist->keeps_fcs)
+        capture_keep_fcs(capture);
+    return capture;
+}
+
 uint64_t playlist_bytes(const struct playlist *playlist)
 {
     uint64_t bytes = 0;

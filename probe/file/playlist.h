@@ -26,6 +26,11 @@ int playlist_load(struct playlist *playlist, const struct replay *replay, bool k
                   struct error *err);
 void playlist_destroy(struct playlist *playlist);
 
+/* The caller closes it. NULL after damage has been reported. A pipe's first burst is in the track.
+ */
+struct capture *track_open(struct track *track, const struct playlist *playlist,
+                           const struct replay *replay);
+
 /* After a read failed. The cut end of a file that is still being written is no damage. */
 void replay_report_failure(const struct replay *replay, const char *path,
                            const struct capture *capture, struct error *damage);

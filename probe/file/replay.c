@@ -19,7 +19,6 @@ struct run {
     struct meter *meter;
     struct progress *progress;
     int64_t interval_ns, stop_ns;
-    bool keeps_fcs;
     struct copies *copies; /* NULL until two files overlap */
 
     size_t *open; /* its tracks that a later one may still overlap */
@@ -78,27 +77,17 @@ static void play_drops(struct run *run, const struct track *track, struct captur
     }
 }
 
-static void play_track(struct run *run, struct track *track)
+static void play_track(struct run *run, const struct playlist *playlist, struct track *track)
 {
-    struct capture *capture = track->capture;
+    struct capture *capture = track_open(track, playlist, run->replay);
     struct error damage;
     struct burst burst;
     int result = 0;
 
     track->played = true;
-    track->capture = NULL;
     track->last_ns = track->first_ns;
-    if (!capture) {
-        struct source *source = source_open(track->path, &damage);
-
-        if (!source) {
-            replay_report_damage(run->replay, track->path, &damage);
-            return;
-        }
-        capture = capture_open(source);
-        if (run->keeps_fcs)
-            capture_keep_fcs(capture);
-    }
+    if (!capture)
+        return;
     for (bool more = !track->burst || play_burst(run, track, track->burst); more;) {
         result = capture_read(capture, &burst, &damage);
         progress_advance(run->progress, burst.count, capture_file_offset(capture));
@@ -156,7 +145,7 @@ static int play_run(struct run *run, const struct playlist *playlist, size_t fir
         struct track *track = &playlist->tracks[i];
 
         if (!track->played && track->first_ns < run->stop_ns && belongs_in_run(run, playlist, i)) {
-            play_track(run, track);
+            play_track(run, playlist, track);
             run->open[run->open_count++] = i;
         }
     }
@@ -173,7 +162,6 @@ int replay_run(const struct replay *replay, const struct meter_settings *setting
     struct progress progress = progress_start(playlist_bytes(&playlist));
     struct run run = {
         .replay = replay,
-        .keeps_fcs = playlist.keeps_fcs,
         .progress = &progress,
         .interval_ns = settings->interval_ns,
         .stop_ns = INT64_MAX,

@@ -166,3 +166,64 @@ uint32_t parse_stated_bytes(struct parser *parser, uint32_t link_type, const str
         layer = decoders[layer](&cursor, &parsed);
     return parsed.stated_bytes;
 }
+
+_Static_assert((int)LAYER_COUNT <= PARSE_LAYER_KINDS_MAX, "a set of layers fits 64 bits");
+
+/* A layer counts once it has led to another: a port alone does not make a tunnel. */
+uint64_t parse_list_layers(struct parser *parser, uint32_t link_type, const struct packet *frame)
+{
+    struct cursor cursor;
+    struct parsed parsed;
+    enum layer layer = begin(&cursor, parser, link_type, frame, &parsed);
+    uint64_t layers = 0;
+
+    for (unsigned depth = 0; layer != LAYER_END && depth < PARSE_LAYERS_MAX; depth++) {
+        const enum layer next = decoders[layer](&cursor, &parsed);
+        const bool is_guess = layers & UINT64_C(1) << LAYER_UDP && layer < LAYER_TCP &&
+                              next == LAYER_END && !parsed.encrypted;
+
+        layers |= (uint64_t)!is_guess << layer;
+        layer = next;
+    }
+    return layers;
+}
+
+const char *parse_layer_name(unsigned layer)
+{
+    static const char *const names[PARSE_LAYER_KINDS_MAX] = {
+        [LAYER_ETHERNET] = "Ethernet",
+        [LAYER_VLAN] = "VLAN",
+        [LAYER_VN_TAG] = "VN-Tag",
+        [LAYER_FABRIC_TAG] = "fabric tag",
+        [LAYER_FABRICPATH] = "FabricPath",
+        [LAYER_TIMESTAMP] = "timestamp header",
+        [LAYER_BACKBONE] = "802.1ah",
+        [LAYER_MACSEC] = "MACsec",
+        [LAYER_LLC] = "LLC",
+        [LAYER_MPLS] = "MPLS",
+        [LAYER_PPPOE] = "PPPoE",
+        [LAYER_PPP] = "PPP",
+        [LAYER_CISCO_HDLC] = "Cisco HDLC",
+        [LAYER_IPV4] = "IPv4",
+        [LAYER_IPV6] = "IPv6",
+        [LAYER_GRE] = "GRE",
+        [LAYER_GRE_METADATA] = "Cisco metadata",
+        [LAYER_ERSPAN] = "ERSPAN",
+        [LAYER_ETHERIP] = "EtherIP",
+        [LAYER_VXLAN] = "VXLAN",
+        [LAYER_GENEVE] = "Geneve",
+        [LAYER_GTP] = "GTP-U",
+        [LAYER_L2TP] = "L2TP",
+        [LAYER_L2TP_SESSION] = "L2TPv3",
+        [LAYER_TZSP] = "TZSP",
+        [LAYER_IPSEC_UDP] = "IPsec in UDP",
+        [LAYER_WIREGUARD] = "WireGuard",
+        [LAYER_TCP] = "TCP",
+        [LAYER_UDP] = "UDP",
+        [LAYER_SCTP] = "SCTP",
+        [LAYER_ICMP] = "ICMP",
+        [LAYER_ICMPV6] = "ICMPv6",
+    };
+
+    return names[layer];
+}

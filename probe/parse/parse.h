@@ -98,5 +98,12 @@ bool link_type_is_known(uint32_t link_type);
 /* As parsed.stated_bytes. */
 uint32_t parse_stated_bytes(struct parser *parser, uint32_t link_type, const struct packet *frame);
 
+enum { PARSE_LAYER_KINDS_MAX = 64 };
+
+/* A bit for each kind of header in the frame, and that kind's name: NULL if it is of no interest.
+ */
+uint64_t parse_list_layers(struct parser *parser, uint32_t link_type, const struct packet *frame);
+const char *parse_layer_name(unsigned layer);
+
 /* A tally's label: "ARP", "EtherType 0x88b5", "short IPv4 header". */
 const char *reason_label(uint32_t reason, char text[REASON_TEXT_SIZE]);

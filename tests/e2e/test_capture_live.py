@@ -1,6 +1,7 @@
 """probe-capture on a veth between two network namespaces: through libpcap, net_af_packet and net_pcap."""
 import re
 import signal
+import subprocess
 
 import pytest
 
@@ -176,3 +177,17 @@ def test_other_drivers_are_set_up_as_a_nic(wire):
         for message in ("link is up", "will miss jumbo frames", "does not report drops", "(net_tap, 2 queues)"):
             assert message in probe.log
     assert spool_totals(wire.spool)["bytes"] == 50 * 1514
+
+
+@pytest.mark.parametrize("name", ["libpcap", "af_packet-2-queues"])
+def test_a_survey_of_a_port(name, wire):
+    frames = [frame("10.1.0.1", "10.2.0.1", udp(port, 6), 100) + bytes(16) for port in range(1, 41)]
+    command = programs.command("probe-capture", "--survey", *SOURCES[name], prefix=wire.box.prefix())
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
+                          env=programs.environment(None)) as probe:
+        assert any("ready" in line for line in probe.stderr)
+        wire.send(frames)
+        probe.terminate()
+        told, log = probe.communicate(timeout=60)
+    assert probe.returncode == 0 and "40 frames" in told and "trailer_bytes = 16" in told, log
+    assert "only one" in told and ("Queues" in told) == ("queues" in name)
