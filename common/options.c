@@ -53,7 +53,7 @@ static int unknown_option(const struct option_group *groups, size_t group_count,
 
 /* Parses the option at argv[*at], and moves *at to its value if that is a word of its own. */
 static int parse_option(int argc, char **argv, int *at, const struct option_group *groups,
-                        size_t group_count, struct error *err)
+                        size_t group_count, struct argument_list *noted, struct error *err)
 {
     const char *equals = strchr(argv[*at], '='), *value = equals ? equals + 1 : NULL;
     const struct option_spec *spec = NULL;
@@ -77,12 +77,23 @@ static int parse_option(int argc, char **argv, int *at, const struct option_grou
             return error_set(err, "%s needs a value: %s %s", given, given, spec->value);
         value = next;
     }
+    if (noted) {
+        option_list(spec->name, noted, err);
+        option_list(value, noted, err);
+    }
     return spec->parse(value, field, err) < 0 ? error_wrap(err, "%s", given) : 0;
 }
 
 enum options_result options_parse(int argc, char **argv, const struct option_group *groups,
                                   size_t group_count, struct argument_list *operands,
                                   struct error *err)
+{
+    return options_parse_noting(argc, argv, groups, group_count, operands, NULL, err);
+}
+
+enum options_result options_parse_noting(int argc, char **argv, const struct option_group *groups,
+                                         size_t group_count, struct argument_list *operands,
+                                         struct argument_list *given, struct error *err)
 {
     bool options_ended = false;
 
@@ -99,7 +110,7 @@ enum options_result options_parse(int argc, char **argv, const struct option_gro
             return OPTIONS_HELP;
         } else if (strcmp(word, "--version") == 0) {
             return OPTIONS_VERSION;
-        } else if (parse_option(argc, argv, &at, groups, group_count, err) < 0) {
+        } else if (parse_option(argc, argv, &at, groups, group_count, given, err) < 0) {
             return OPTIONS_WRONG;
         }
     }

@@ -51,6 +51,11 @@ enum options_result options_parse(int argc, char **argv, const struct option_gro
                                   size_t group_count, struct argument_list *operands,
                                   struct error *err);
 
+/* The same, and adds each option's name and then its value, or NULL, to `given`. */
+enum options_result options_parse_noting(int argc, char **argv, const struct option_group *groups,
+                                         size_t group_count, struct argument_list *operands,
+                                         struct argument_list *given, struct error *err);
+
 void options_print_help(FILE *out, const struct usage *usage, const struct option_group *groups,
                         size_t group_count);
 

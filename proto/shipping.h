@@ -5,7 +5,8 @@
 #include <stdint.h>
 #include <zlib.h>
 
-#define UPLOAD_PATH "/api/v1/batches"
+#define API_PATH "/api/v1/"
+#define UPLOAD_PATH API_PATH "batches"
 
 /* The codes of refusals that are about what was sent, not about when or to whom. */
 #define CODE_INVALID_UPLOAD "invalid-upload"

@@ -1,12 +1,17 @@
 /* probe-ship: moves a spool's files to the collector. */
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/daemon.h"
 #include "common/log.h"
 #include "common/options.h"
+#include "common/timestamp.h"
 #include "common/units.h"
 #include "proto/shipping.h"
 #include "ship/shipper.h"
+
+#define SPOOL_LOOK_NS (250 * NS_PER_MS)
 
 /* With a margin over what the collector cuts off. */
 enum { BITS_PER_SECOND_MIN = 32000 };
@@ -31,9 +36,9 @@ static int parse_rate_limit(const char *text, void *field, struct error *err)
 
 static const struct option_spec specs[] = {
     {"once", NULL, option_flag, AT(once), "send the files that are there now, and exit"},
-    {"token-file", "FILE", option_text, AT(uplink.token_file),
+    {"token-file", "FILE", option_text, AT(uplink.collector.token_file),
      "holds one of the collector's --send-tokens; SIGHUP reads it again"},
-    {"ca-file", "FILE", option_text, AT(uplink.ca_file),
+    {"ca-file", "FILE", option_text, AT(uplink.collector.ca_file),
      "trust these certificates, as PEM; default: the system's"},
     {"rate-limit", "SPEED", parse_rate_limit, AT(uplink.bits_per_second),
      "bits a second, such as 10M; default: no limit"},
@@ -59,25 +64,36 @@ static int check(const struct argument_list *operands, struct uplink_settings *s
 {
     if (operands->count != 2)
         return error_set(err, "give the spool folder and the collector's URL; see --help");
-    if (collector_url_parse(operands->items[1], &settings->url, err) < 0)
-        return -1;
-    if (settings->ca_file && !settings->url.tls)
-        return error_set(err, "--ca-file needs a URL that starts with https://");
-    if (settings->token_file && !settings->url.tls && !settings->url.loopback)
-        return error_set(err, "the token would cross the network in the clear: use https://");
-    return 0;
+    return collector_url_parse(operands->items[1], &settings->collector.url, err);
+}
+
+static bool is_missing(const char *folder)
+{
+    return access(folder, F_OK) < 0 && errno == ENOENT;
+}
+
+/* The probe or agent that makes it may start later. False if a stop came first. */
+static bool await_spool(const char *folder)
+{
+    daemon_ready("waiting for %s to be made", folder);
+    while (is_missing(folder) && daemon_sleep(SPOOL_LOOK_NS))
+        daemon_alive();
+    return !daemon_stopping();
 }
 
 static int ship(const char *folder, const struct options *options, struct uplink *uplink,
                 struct error *err)
 {
+    if (!options->once && is_missing(folder) && !await_spool(folder))
+        return 0;
+
     struct queue queue;
     int status = queue_open(&queue, folder, err);
 
     if (status == 0 && options->once) {
         status = shipper_run_once(&queue, uplink, err);
     } else if (status == 0) {
-        daemon_ready("sending %s to %s", folder, options->uplink.url.upload);
+        daemon_ready("sending %s to %s" UPLOAD_PATH, folder, options->uplink.collector.url.base);
         shipper_run(&queue, uplink);
     }
     queue_close(&queue);
@@ -122,7 +138,7 @@ int main(int argc, char **argv)
         status = fail(&err, EXIT_USAGE);
         break;
     }
-    free(options.uplink.url.upload);
+    free(options.uplink.collector.url.base);
     free(operands.items);
     return (int)status;
 }

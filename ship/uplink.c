@@ -2,23 +2,15 @@
 
 #include <curl/curl.h>
 #include <jansson.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
 #include "common/daemon.h"
 #include "common/memory.h"
-#include "common/text.h"
-#include "common/text_file.h"
 #include "common/timestamp.h"
-#include "common/token.h"
 #include "proto/shipping.h"
 
 enum {
-    CONNECT_SECONDS = 10,
-    UNACKNOWLEDGED_SECONDS = 20, /* else TCP's own back-off outlasts a cut by minutes */
-    KEEPALIVE_SECONDS = 10,      /* finds a cut while we only wait for the receipt */
     SILENT_SECONDS = 60,
     RETRY_AFTER_SECONDS_MAX = 300,
     BURSTS_PER_SECOND = 20,
@@ -91,55 +83,7 @@ static size_t take_reply(const char *data, size_t item_size, size_t count, void 
     return size;
 }
 
-static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
-                       curl_off_t sent)
-{
-    (void)context, (void)to_get, (void)got, (void)to_send, (void)sent;
-    daemon_alive();
-    return daemon_stopping();
-}
-
-static int on_socket(void *context, curl_socket_t fd, curlsocktype purpose)
-{
-    const unsigned timeout_ms = UNACKNOWLEDGED_SECONDS * 1000;
-
-    (void)context, (void)purpose;
-    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
-    return CURL_SOCKOPT_OK;
-}
-
 /* Set-up */
-
-/* The first word of the first line that is no comment, so a line of --send-tokens will do. */
-static char *read_token(const char *path, struct error *err)
-{
-    FILE *in = fopen(path, "re");
-    struct text_line line;
-    char *token = NULL;
-    int status = 0;
-
-    if (!in) {
-        error_format(err, "cannot be read: %m");
-        return NULL;
-    }
-
-    struct text_file *file = text_file_new(in);
-    while (!token && (status = text_file_read(file, &line, err)) > 0) {
-        char *text = text_trim(line.text);
-
-        text[strcspn(text, " \t")] = '\0';
-        if (!line.whole || (*text && *text != '#'))
-            token = memory_strdup(text);
-    }
-    text_file_free(file);
-    fclose(in);
-    if (status == 0)
-        error_format(err, "holds no token");
-    if (token && token_check(token, err) == 0)
-        return token;
-    free(token);
-    return NULL;
-}
 
 static void add_header(struct uplink *uplink, const char *header)
 {
@@ -153,25 +97,18 @@ static void disconnect(struct uplink *uplink)
     uplink->headers = NULL;
 }
 
-static void set_up_curl(struct uplink *uplink, const char *token)
+static void set_up_uploads(struct uplink *uplink, CURL *curl)
 {
-    const struct uplink_settings *settings = &uplink->settings;
-    CURL *curl = uplink->curl = memory_checked(curl_easy_init());
+    char *url = memory_printf("%s" UPLOAD_PATH, uplink->settings.collector.url.base);
 
+    uplink->curl = curl;
     add_header(uplink, "Content-Type: application/octet-stream");
-    curl_easy_setopt(curl, CURLOPT_URL, settings->url.upload);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_POST, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, uplink->headers);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "probe-ship/" WANPROBE_VERSION);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, uplink->curl_error);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
 
     curl_easy_setopt(curl, CURLOPT_READFUNCTION, give_body);
     curl_easy_setopt(curl, CURLOPT_READDATA, uplink);
@@ -179,34 +116,18 @@ static void set_up_curl(struct uplink *uplink, const char *token)
     curl_easy_setopt(curl, CURLOPT_SEEKDATA, uplink);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_reply);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, uplink);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, on_socket);
-
-    if (token) {
-        curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-        curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
-    }
-    if (settings->url.loopback)
-        curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    if (settings->ca_file) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, settings->ca_file);
-        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    }
+    free(url);
 }
 
 int uplink_reload(struct uplink *uplink, struct error *err)
 {
-    const struct uplink_settings *settings = &uplink->settings;
-    char *token = NULL;
+    CURL *curl =
+        collector_client_open(&uplink->settings.collector, "probe-ship/" WANPROBE_VERSION, err);
 
-    if (settings->ca_file && eaccess(settings->ca_file, R_OK) < 0)
-        return error_set(err, "--ca-file %s: cannot be read: %m", settings->ca_file);
-    if (settings->token_file && !(token = read_token(settings->token_file, err)))
-        return error_wrap(err, "--token-file %s", settings->token_file);
+    if (!curl)
+        return -1;
     disconnect(uplink);
-    set_up_curl(uplink, token);
-    free(token);
+    set_up_uploads(uplink, curl);
     return 0;
 }
 
@@ -278,9 +199,7 @@ enum verdict uplink_send(struct uplink *uplink, struct bytes body, struct error 
     /* take_reply() ends a reply that is too long, which is then judged as no receipt. */
     const CURLcode code = curl_easy_perform(uplink->curl);
     if (code && code != CURLE_WRITE_ERROR) {
-        error_format(reason, "%s%s",
-                     *uplink->curl_error ? uplink->curl_error : curl_easy_strerror(code),
-                     code == CURLE_PEER_FAILED_VERIFICATION ? "; see --ca-file" : "");
+        collector_client_explain(code, uplink->curl_error, reason);
         return VERDICT_FAILED;
     }
     curl_easy_getinfo(uplink->curl, CURLINFO_RESPONSE_CODE, &status);

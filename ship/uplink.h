@@ -1,13 +1,12 @@
 /* The connection to the collector: one upload at a time, and what became of it. */
 #pragma once
 
+#include "proto/collector_client.h"
 #include "proto/frames.h"
-#include "ship/url.h"
 
 struct uplink_settings {
-    struct collector_url url;
-    const char *token_file, *ca_file; /* may be NULL */
-    uint64_t bits_per_second;         /* 0: no limit */
+    struct collector_client collector;
+    uint64_t bits_per_second; /* 0: no limit */
 };
 
 enum verdict {

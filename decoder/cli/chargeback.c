@@ -41,15 +41,15 @@ static char *cell_text(const struct chargeback *chargeback, const struct charge 
 }
 
 /* The rows alone, so that a spreadsheet's sum of a column is the total. */
-static void print_csv(const struct chargeback *chargeback)
+static void print_csv(const struct chargeback *chargeback, FILE *out)
 {
-    struct csv csv = {.out = stdout};
+    struct csv csv = {.out = out};
     char amount[UNIT_TEXT_SIZE];
 
     for (size_t i = 0; i < chargeback->query.by_count; i++)
-        printf("%s,", chargeback->query.by[i]->name);
-    printf("bytes,packets,error,share,p95_bps,p95_error_bps%s\n",
-           has_amounts(chargeback) ? ",amount,coverage" : "");
+        fprintf(out, "%s,", chargeback->query.by[i]->name);
+    fprintf(out, "bytes,packets,error,share,p95_bps,p95_error_bps%s\n",
+            has_amounts(chargeback) ? ",amount,coverage" : "");
     for (size_t i = 0; i < chargeback->charge_count; i++) {
         const struct charge *charge = &chargeback->charges[i];
 
@@ -145,7 +145,7 @@ static void add_teams(struct table *table, const struct chargeback *chargeback)
     }
 }
 
-static void print_charges(const struct chargeback *chargeback)
+static void print_charges(const struct chargeback *chargeback, FILE *out)
 {
     static const char *const figures[] = {"BYTES", "PART IN P95"};
     struct table table = {0};
@@ -167,10 +167,10 @@ static void print_charges(const struct chargeback *chargeback)
         for (size_t i = 0; i < chargeback->charge_count; i++)
             add_row(&table, chargeback, &chargeback->charges[i], false);
     add_sum(&table, chargeback, "total", &chargeback->total);
-    table_print(&table, stdout);
+    table_print(&table, out);
 }
 
-static void print_costs(const struct chargeback *chargeback)
+static void print_costs(const struct chargeback *chargeback, FILE *out)
 {
     static const char *const how[] = {
         [BILL_BY_P95] = "shared by each row's part in its 95th percentile",
@@ -180,38 +180,39 @@ static void print_costs(const struct chargeback *chargeback)
     const struct bill *bill = &chargeback->bill;
     char month[TIME_TEXT_SIZE], amount[UNIT_TEXT_SIZE], percent[PERCENT_TEXT_SIZE];
 
-    printf("Bill for %s (%s): %s\n", bill_month_format(bill, chargeback->query.zone, month),
-           time_zone_name(chargeback->query.zone), amount_format(bill->cents, amount));
+    fprintf(out, "Bill for %s (%s): %s\n", bill_month_format(bill, chargeback->query.zone, month),
+            time_zone_name(chargeback->query.zone), amount_format(bill->cents, amount));
     for (const struct link_cost *it = bill->links; it < bill->links + bill->link_count; it++) {
-        print_line(stdout, "  %s: %s, %s%s.", link_label(chargeback->catalog->names, it->link),
+        print_line(out, "  %s: %s, %s%s.", link_label(chargeback->catalog->names, it->link),
                    amount_format(it->cents, amount), how[it->basis],
                    it->basis == BILL_BY_VOLUME && bill->basis != it->basis
                        ? ", as nothing is known to have moved at its 95th percentile"
                        : "");
         if (it->covered_ns < span_length(bill->month))
-            printf(
-                "    The month has gaps: there is data for %s of it.\n",
+            fprintf(
+                out, "    The month has gaps: there is data for %s of it.\n",
                 percent_format((double)it->covered_ns, (double)span_length(bill->month), percent));
     }
-    putchar('\n');
+    fputc('\n', out);
 }
 
-static void print_table(const struct chargeback *chargeback)
+static void print_table(const struct chargeback *chargeback, FILE *out)
 {
     char span[SPAN_TEXT_SIZE], rate[UNIT_TEXT_SIZE], time[TIME_TEXT_SIZE];
 
     if (has_amounts(chargeback))
-        print_costs(chargeback);
+        print_costs(chargeback, out);
     if (span_length(chargeback->covered))
-        printf("%s\n\n", local_span_format(chargeback->query.zone, chargeback->covered, span));
-    print_charges(chargeback);
-    print_suspects(&chargeback->clients, chargeback->catalog);
+        fprintf(out, "%s\n\n",
+                local_span_format(chargeback->query.zone, chargeback->covered, span));
+    print_charges(chargeback, out);
+    print_suspects(&chargeback->clients, chargeback->catalog, out);
     if (chargeback->link_count)
-        puts("\n95th percentile of 5-minute rates, in each link's busier direction:");
+        fputs("\n95th percentile of 5-minute rates, in each link's busier direction:\n", out);
     for (size_t i = 0; i < chargeback->link_count; i++) {
         const struct billed_link *link = &chargeback->links[i];
 
-        print_line(stdout, "  %s %s: %s of %zu sample%s%s%s",
+        print_line(out, "  %s %s: %s of %zu sample%s%s%s",
                    link_label(chargeback->catalog->names, link->link),
                    link->direction ? direction_name(link->direction) : "both ways",
                    rate_format(billed_link_bps(link), rate), link->samples,
@@ -221,7 +222,7 @@ static void print_table(const struct chargeback *chargeback)
                                            time_floor(link->sample.start_ns, NS_PER_SECOND), time)
                        : "");
     }
-    print_completeness(chargeback->catalog->warnings, stdout);
+    print_completeness(chargeback->catalog->warnings, out);
 }
 
 static enum exit_status run(struct invocation *invocation, struct error *err)
@@ -236,11 +237,11 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
         chargeback_make(&chargeback, &invocation->traffic, &invocation->query, options, err);
 
     if (result == 0 && invocation->format == FORMAT_JSON)
-        answer_write(chargeback_json(&chargeback), stdout);
+        answer_write(chargeback_json(&chargeback), invocation->out);
     else if (result == 0 && invocation->format == FORMAT_CSV)
-        print_csv(&chargeback);
+        print_csv(&chargeback, invocation->out);
     else if (result == 0)
-        print_table(&chargeback);
+        print_table(&chargeback, invocation->out);
     chargeback_release(&chargeback);
     return result < 0 ? EXIT_FAILED : EXIT_DONE;
 }

@@ -4,19 +4,28 @@
 #include "common/options.h"
 #include "decoder/collector/view.h"
 
-enum output_format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON };
+enum output_format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON, FORMAT_COUNT };
+
+extern const char *const output_format_names[FORMAT_COUNT];
+option_parser output_format_parse;
 
 struct invocation {
     const char *config_path;
     enum output_format format;
     struct argument_list operands;
     struct argument_list conditions;
-    const char *link;
+    struct argument_list given; /* each option's name, then its value */
+    const char *link, *token_file, *ca_file;
     const char *since, *until, *week, *month, *zone_name; /* as typed; NULL unless given */
     struct time_zone *zone;
     int64_t interval_ns; /* for raw captures; 0 unless given */
     struct query query;
     void *options; /* the command's own, zeroed before parsing */
+
+    FILE *out;         /* for the answer */
+    bool is_remote;    /* the operand is a collector's URL */
+    size_t groups_max; /* where a collector runs the command: as in struct report */
+    bool too_costly;   /* it failed at that limit */
 
     struct config *config;
     struct names *names;
@@ -38,8 +47,10 @@ enum command_trait {
     READS_INPUTS = 1 << 1 | TAKES_INPUTS, /* and at least one, which main puts in the catalog */
     LIMITS_ROWS = 1 << 2,                 /* --top */
     GROUPS_ROWS = 1 << 3 | LIMITS_ROWS,   /* and --by, --step */
-    USES_ROLLUPS = 1 << 4, /* it needs only `traffic`, so a data folder gives no catalog */
-    JUDGES_FILES = 1 << 5, /* INPUT... alone; it loads them and the configuration itself */
+    USES_ROLLUPS = 1 << 4,    /* it needs only `traffic`, so a data folder gives no catalog */
+    JUDGES_FILES = 1 << 5,    /* INPUT... alone; it loads them and the configuration itself */
+    ASKS_BY_ITSELF = 1 << 15, /* its run() can ask a collector's URL */
+    ASKS_COLLECTORS = USES_ROLLUPS | ASKS_BY_ITSELF, /* either will do */
     NAMES_MONTH = 1 << 8,
     NAMES_WEEK = 1 << 9,
     TAKES_BY = 1 << 10, /* without --step and --top */
@@ -61,6 +72,9 @@ struct command {
 extern const struct command report_command, ledger_command, why_command, top_command,
     chargeback_command, dump_command, poll_command, check_command, export_command, serve_command,
     backup_command, restore_command;
+
+/* The command whose name is within that many edits of the word, or NULL. */
+const struct command *command_find(const char *word, size_t edits);
 
 enum options_result invocation_parse(struct invocation *invocation, const struct command *command,
                                      int argc, char **argv, struct error *err);

@@ -5,15 +5,15 @@
 
 #include "common/text.h"
 #include "common/units.h"
-#include "decoder/cli/command.h"
+#include "decoder/cli/remote.h"
 
-static int parse_format(const char *text, void *field, struct error *err)
+const char *const output_format_names[FORMAT_COUNT] = {
+    [FORMAT_TABLE] = "table", [FORMAT_CSV] = "csv", [FORMAT_JSON] = "json"};
+
+int output_format_parse(const char *text, void *field, struct error *err)
 {
-    static const char *const names[] = {
-        [FORMAT_TABLE] = "table", [FORMAT_CSV] = "csv", [FORMAT_JSON] = "json"};
-
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (!strcasecmp(text, names[i])) {
+    for (size_t i = 0; i < FORMAT_COUNT; i++) {
+        if (!strcasecmp(text, output_format_names[i])) {
             *(enum output_format *)field = (enum output_format)i;
             return 0;
         }
@@ -72,11 +72,11 @@ static const struct option_spec month_options[] = {
 
 static const struct option_spec general_options[] = {
     {"config", "FILE", option_text, AT(config_path), "sites, links, services and teams"},
-    {"format", "FORMAT", parse_format, AT(format), "table, csv or json; default: table"},
+    {"format", "FORMAT", output_format_parse, AT(format), "table, csv or json; default: table"},
     {0},
 };
 
-enum { GROUPS_MAX = 8 };
+enum { GROUPS_MAX = 9 };
 
 static size_t list_groups(struct invocation *invocation, const struct command *command,
                           struct option_group groups[GROUPS_MAX])
@@ -97,6 +97,8 @@ static size_t list_groups(struct invocation *invocation, const struct command *c
         groups[count++] = (struct option_group){limit_options, invocation};
     if (command->traits & TAKES_INPUTS)
         groups[count++] = (struct option_group){input_options, invocation};
+    if (command->traits & ASKS_COLLECTORS)
+        groups[count++] = (struct option_group){remote_options, invocation};
     groups[count++] = (struct option_group){general_options, invocation};
     return count;
 }
@@ -109,11 +111,13 @@ enum options_result invocation_parse(struct invocation *invocation, const struct
     *invocation = (struct invocation){
         .query = QUERY_DEFAULTS,
         .options = memory_alloc(1, command->options_size),
+        .out = stdout,
         .names = names_new(),
     };
-    return options_parse(
+    return options_parse_noting(
         argc, argv, groups, list_groups(invocation, command, groups),
-        command->traits & (TAKES_INPUTS | JUDGES_FILES) ? &invocation->operands : NULL, err);
+        command->traits & (TAKES_INPUTS | JUDGES_FILES) ? &invocation->operands : NULL,
+        &invocation->given, err);
 }
 
 static void print_dimensions(void)
@@ -139,6 +143,9 @@ void invocation_print_help(const struct command *command)
              "file of "
              "text\n"
              "records; - is standard input. LINK=FILE says which link a capture is from.");
+        if (command->traits & ASKS_COLLECTORS)
+            puts("It may also be a collector's URL, such as https://collector:8750; default: "
+                 "$WANPROBE_URL.");
         print_dimensions();
     }
 }
@@ -167,6 +174,12 @@ static int read_times(struct invocation *invocation, struct error *err)
 static int check_usage(struct invocation *invocation, const struct command *command,
                        struct error *err)
 {
+    invocation->is_remote = remote_recognise(invocation, command);
+    if (invocation->is_remote && !(command->traits & ASKS_COLLECTORS))
+        return error_set(err, "%s needs batches, which a collector's URL does not give",
+                         command->name);
+    if (!invocation->is_remote && (invocation->token_file || invocation->ca_file))
+        return error_set(err, "--token-file and --ca-file are for a collector's URL");
     if (read_times(invocation, err) < 0)
         return -1;
     for (size_t i = 0; i < invocation->conditions.count; i++)
@@ -224,6 +237,8 @@ enum exit_status invocation_prepare(struct invocation *invocation, const struct 
     if (check_usage(invocation, command, err) < 0 ||
         !(invocation->config = load_config(invocation, err)))
         return EXIT_USAGE;
+    if (invocation->is_remote)
+        return EXIT_DONE;
     if (config_choose_link(invocation->config, invocation->link, &link, err) < 0) {
         error_prepend(err, "--link");
         return EXIT_USAGE;
@@ -243,5 +258,6 @@ void invocation_release(struct invocation *invocation)
     time_zone_close(invocation->zone);
     free(invocation->options);
     free(invocation->conditions.items);
+    free(invocation->given.items);
     free(invocation->operands.items);
 }

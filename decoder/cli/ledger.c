@@ -40,15 +40,15 @@ static void add_csv_switch(struct csv *csv, const struct link_ledger *link, int 
     }
 }
 
-static void print_csv(const struct ledger *ledger)
+static void print_csv(const struct ledger *ledger, FILE *out)
 {
     static const char *const directions[COLUMN_COUNT] = {"all", "in", "out", "unknown"};
-    struct csv csv = {.out = stdout};
+    struct csv csv = {.out = out};
 
-    fputs("link,direction,frames,bytes", stdout);
+    fputs("link,direction,frames,bytes", out);
     for (size_t part = 0; part < PART_COUNT; part++)
-        printf(",%s", ledger_part_name(part));
-    puts(",residual,dropped_frames,switch_bytes,probe_bytes,probe_frames,unseen");
+        fprintf(out, ",%s", ledger_part_name(part));
+    fputs(",residual,dropped_frames,switch_bytes,probe_bytes,probe_frames,unseen\n", out);
 
     for (size_t row = 0; row < ledger->link_count * COLUMN_COUNT; row++) {
         const struct link_ledger *link = &ledger->links[row / COLUMN_COUNT];
@@ -139,7 +139,7 @@ static void add_part_lines(struct table *table, const struct ledger *ledger,
     }
 }
 
-static void print_figures(const struct ledger *ledger, const struct link_ledger *link)
+static void print_figures(const struct ledger *ledger, const struct link_ledger *link, FILE *out)
 {
     static const char *const headings[] = {"TOTAL", "SHARE", "IN", "OUT", "NO DIRECTION"};
     struct table table = {0};
@@ -156,65 +156,65 @@ static void print_figures(const struct ledger *ledger, const struct link_ledger 
     if (ledger_residual(&link->all))
         add_line(&table, 1, "residual of sampling", LINE_OF(ledger_residual(it)),
                  (double)link->all.bytes);
-    table_print(&table, stdout);
+    table_print(&table, out);
 }
 
-static void print_notes(const struct time_zone *zone, const struct link_ledger *link)
+static void print_notes(const struct time_zone *zone, const struct link_ledger *link, FILE *out)
 {
-    printf("\nFrames: %" PRIu64 " counted, %" PRIu64 " dropped by the probe", link->all.frames,
-           link->dropped_frames);
+    fprintf(out, "\nFrames: %" PRIu64 " counted, %" PRIu64 " dropped by the probe",
+            link->all.frames, link->dropped_frames);
     if (link->has_discards)
-        printf("; the switch discarded %" PRIu64 " in and %" PRIu64 " out",
-               link->directions[DIRECTION_IN].switch_discards,
-               link->directions[DIRECTION_OUT].switch_discards);
-    puts(".");
+        fprintf(out, "; the switch discarded %" PRIu64 " in and %" PRIu64 " out",
+                link->directions[DIRECTION_IN].switch_discards,
+                link->directions[DIRECTION_OUT].switch_discards);
+    fputs(".\n", out);
     if (!link->compared.count) {
-        print_line(stdout, "Not compared with the switch, as %s.",
+        print_line(out, "Not compared with the switch, as %s.",
                    ledger_comparison_text(link->comparison));
         return;
     }
 
     char span[SPAN_TEXT_SIZE], length[TIME_TEXT_SIZE];
-    printf("Compared with the switch from %s",
-           local_span_format(zone, span_set_hull(&link->compared), span));
+    fprintf(out, "Compared with the switch from %s",
+            local_span_format(zone, span_set_hull(&link->compared), span));
     if (link->compared.count > 1)
-        printf(", of which both cover %s",
-               duration_format(time_floor(span_set_overlap(&link->compared, ALL_TIME), NS_PER_MS),
-                               length));
-    puts(".");
+        fprintf(out, ", of which both cover %s",
+                duration_format(time_floor(span_set_overlap(&link->compared, ALL_TIME), NS_PER_MS),
+                                length));
+    fputs(".\n", out);
 }
 
-static void print_table(const struct ledger *ledger)
+static void print_table(const struct ledger *ledger, FILE *out)
 {
     const struct names *names = ledger->catalog->names;
     struct verdict verdict = ledger_verdict(ledger, NULL);
 
-    print_paragraph(stdout, verdict.text);
+    print_paragraph(out, verdict.text);
     if (verdict.fix)
-        print_line(stdout, "What to do: %s.", verdict.fix);
+        print_line(out, "What to do: %s.", verdict.fix);
     verdict_release(&verdict);
     for (size_t i = 0; i < ledger->link_count; i++) {
         const struct link_ledger *link = &ledger->links[i];
         char span[SPAN_TEXT_SIZE];
 
-        putchar('\n');
-        print_line(stdout, "Link %s, %s", link_label(names, link->link),
+        fputc('\n', out);
+        print_line(out, "Link %s, %s", link_label(names, link->link),
                    span_length(link->covered)
                        ? local_span_format(ledger->query->zone, link->covered, span)
                        : "no data");
-        putchar('\n');
-        print_figures(ledger, link);
-        print_notes(ledger->query->zone, link);
-        print_suspects(&link->suspects, ledger->catalog);
-        print_suspects(&link->clients, ledger->catalog);
+        fputc('\n', out);
+        print_figures(ledger, link, out);
+        print_notes(ledger->query->zone, link, out);
+        print_suspects(&link->suspects, ledger->catalog, out);
+        print_suspects(&link->clients, ledger->catalog, out);
     }
     if (ledger->clocks.count) {
-        putchar('\n');
-        print_line(stdout, "Clocks: of %zu hosts, the furthest from the probes' is %s, at %+.3f s.",
+        fputc('\n', out);
+        print_line(out, "Clocks: of %zu hosts, the furthest from the probes' is %s, at %+.3f s.",
                    ledger->clocks.count, names_text(names, ledger->clocks.offsets->host),
                    (double)ledger->clocks.offsets->offset_ns / NS_PER_SECOND);
     }
-    print_completeness(ledger->catalog->warnings, stdout);
+    print_completeness(ledger->catalog->warnings, out);
 }
 
 static enum exit_status run(struct invocation *invocation, struct error *err)
@@ -223,11 +223,11 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     const int result = ledger_make(&ledger, &invocation->traffic, &invocation->query, err);
 
     if (result == 0 && invocation->format == FORMAT_JSON)
-        answer_write(ledger_json(&ledger), stdout);
+        answer_write(ledger_json(&ledger), invocation->out);
     else if (result == 0 && invocation->format == FORMAT_CSV)
-        print_csv(&ledger);
+        print_csv(&ledger, invocation->out);
     else if (result == 0)
-        print_table(&ledger);
+        print_table(&ledger, invocation->out);
     ledger_release(&ledger);
     return result < 0 ? EXIT_FAILED : EXIT_DONE;
 }

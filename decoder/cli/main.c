@@ -5,7 +5,7 @@
 
 #include "common/log.h"
 #include "common/text.h"
-#include "decoder/cli/command.h"
+#include "decoder/cli/remote.h"
 
 static const struct command *const commands[] = {
     &report_command, &ledger_command,  &why_command,   &top_command,    &chargeback_command,
@@ -23,8 +23,7 @@ static int find_first_operand(int argc, char **argv)
     return at;
 }
 
-/* The command whose name is within that many edits of the word, or NULL. */
-static const struct command *find_command(const char *word, size_t edits)
+const struct command *command_find(const char *word, size_t edits)
 {
     for (size_t i = 0; commands[i]; i++)
         if (edits ? text_distance(word, commands[i]->name) <= edits
@@ -47,6 +46,8 @@ static enum exit_status run(struct invocation *invocation, const struct command 
 
     if (status != EXIT_DONE)
         return status;
+    if (invocation->is_remote && !(command->traits & ASKS_BY_ITSELF))
+        return remote_run(invocation, command, err);
     if ((command->traits & READS_INPUTS) == READS_INPUTS &&
         invocation_read_inputs(invocation, command, err) < 0)
         return EXIT_FAILED;
@@ -95,7 +96,7 @@ int main(int argc, char **argv)
         argv[1] = (char *)"--help";
 
     const int at = find_first_operand(argc, argv);
-    const struct command *named = at < argc ? find_command(argv[at], 0) : NULL;
+    const struct command *named = at < argc ? command_find(argv[at], 0) : NULL;
     struct invocation invocation;
     struct error err;
 
@@ -104,9 +105,9 @@ int main(int argc, char **argv)
         memmove(argv + at, argv + at + 1, (size_t)(argc - at) * sizeof *argv);
         argc--;
     } else if (at < argc && strlen(argv[at]) > 2 && access(argv[at], F_OK) < 0 &&
-               find_command(argv[at], 2)) {
+               command_find(argv[at], 2)) {
         log_error("\"%s\" is neither a command nor a file; did you mean %s?", argv[at],
-                  find_command(argv[at], 2)->name);
+                  command_find(argv[at], 2)->name);
         return EXIT_USAGE;
     }
 

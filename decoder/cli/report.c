@@ -5,21 +5,24 @@
 static enum exit_status run(struct invocation *invocation, struct error *err)
 {
     struct query *query = &invocation->query;
+    const struct warnings *warnings = invocation->traffic.catalog->warnings;
     struct report report;
 
     query_default_dimensions(query);
     report_init(&report, query, invocation->names);
+    report.groups_max = invocation->groups_max;
     if (report_make(&report, &invocation->traffic, err) < 0) {
+        invocation->too_costly = report.too_many_groups;
         report_release(&report);
         return EXIT_FAILED;
     }
 
     if (invocation->format == FORMAT_JSON)
-        report_write_json(&report, &invocation->warnings, stdout);
+        report_write_json(&report, warnings, invocation->out);
     else if (invocation->format == FORMAT_CSV)
-        report_print_csv(&report, stdout);
+        report_print_csv(&report, invocation->out);
     else
-        report_print_table(&report, &invocation->warnings, stdout);
+        report_print_table(&report, warnings, invocation->out);
     report_release(&report);
     return EXIT_DONE;
 }

@@ -5,7 +5,7 @@
 #include "common/daemon.h"
 #include "common/log.h"
 #include "common/units.h"
-#include "decoder/cli/command.h"
+#include "decoder/cli/remote.h"
 #include "decoder/collector/ipfix_relay.h"
 #include "decoder/poll/poller.h"
 #include "decoder/server/console.h"
@@ -159,6 +159,7 @@ static int serve_until_stopped(struct serving *serving, struct error *err)
     const struct backend backend = {
         .folder = serving->options->collector.folder,
         .collector = serving->collector,
+        .answer_in_print = remote_answer_in_print,
         .query_bytes_max = serving->options->query_bytes_max,
     };
 

@@ -4,7 +4,7 @@
 
 #include "decoder/cli/table.h"
 
-void print_suspects(const struct map *suspects, const struct catalog *catalog)
+void print_suspects(const struct map *suspects, const struct catalog *catalog, FILE *out)
 {
     if (!suspects->count)
         return;
@@ -12,7 +12,7 @@ void print_suspects(const struct map *suspects, const struct catalog *catalog)
     const bool have_reasons = ((const struct suspect *)map_item(suspects, 0))->key.reason;
     struct table table = {0};
 
-    putchar('\n');
+    fputc('\n', out);
     table_add_column(&table, have_reasons ? "UNATTRIBUTED AT" : "CLIENT WITHOUT AGENT", ALIGN_LEFT);
     table_add_column(&table, have_reasons ? "BYTES" : "BILLED TO SERVER", ALIGN_RIGHT);
     if (have_reasons)
@@ -29,5 +29,5 @@ void print_suspects(const struct map *suspects, const struct catalog *catalog)
         table_add_text(&table, fix);
         free(fix);
     }
-    table_print(&table, stdout);
+    table_print(&table, out);
 }

@@ -31,15 +31,16 @@ static const struct mover *mover_at(const struct why *why, const struct episode 
                : NULL;
 }
 
-static void print_csv(const struct why *why)
+static void print_csv(const struct why *why, FILE *out)
 {
     const struct names *names = why->catalog->names;
-    struct csv csv = {.out = stdout};
+    struct csv csv = {.out = out};
     const struct mover *mover;
     char time[TIME_TEXT_SIZE];
 
-    puts("link,direction,start,end,user,program,job,service,reason,hosts,before_bps,during_bps,"
-         "error_bps");
+    fputs("link,direction,start,end,user,program,job,service,reason,hosts,before_bps,during_bps,"
+          "error_bps\n",
+          out);
     for (size_t at = 0; at < why->episode_count; at++) {
         const struct episode *episode = &why->episodes[at];
 
@@ -76,7 +77,7 @@ static const char *timeline_cell(double fill)
     return eighths > EIGHTHS / 2 ? "#" : eighths > 0 ? "." : " ";
 }
 
-static void print_timeline(const struct time_zone *zone, const struct episode *episode)
+static void print_timeline(const struct time_zone *zone, const struct episode *episode, FILE *out)
 {
     const struct timeline_view view = episode_timeline(episode);
     const size_t repeat = MIN_OF(TIMELINE_COLUMNS / MAX_OF(view.count, 1), 3),
@@ -87,26 +88,31 @@ static void print_timeline(const struct time_zone *zone, const struct episode *e
     for (size_t i = 0; i < view.count && !episode->series->speed_bps; i++)
         top_bps = fmax(top_bps, view.occupied_bps[i]);
     for (int row = TIMELINE_ROWS - 1; row >= 0; row--) {
-        printf("%13s |", row == TIMELINE_ROWS - 1 ? rate_format(top_bps, rate) : row ? "" : "0");
+        fprintf(out, "%13s |",
+                row == TIMELINE_ROWS - 1 ? rate_format(top_bps, rate)
+                : row                    ? ""
+                                         : "0");
         for (size_t i = 0; i < width; i++)
             fputs(timeline_cell(view.occupied_bps[i / repeat] / top_bps * TIMELINE_ROWS - row),
-                  stdout);
-        puts("|");
+                  out);
+        fputs("|\n", out);
     }
 
-    printf("%15s", "");
+    fprintf(out, "%15s", "");
     for (size_t i = 0; i < width; i++) {
         const int64_t start_ns = view.span.start_ns + (int64_t)(i / repeat) * view.step_ns;
         const struct span point = {start_ns, start_ns + view.step_ns};
 
-        putchar(span_overlap(point, episode->span)     ? '^'
-                : span_overlap(point, episode->before) ? '-'
-                                                       : ' ');
+        fputc(span_overlap(point, episode->span)     ? '^'
+              : span_overlap(point, episode->before) ? '-'
+                                                     : ' ',
+              out);
     }
-    printf("  (- before, ^ episode)\n%15s%s\n\n", "", local_span_format(zone, view.span, span));
+    fprintf(out, "  (- before, ^ episode)\n%15s%s\n\n", "",
+            local_span_format(zone, view.span, span));
 }
 
-static void print_movers(const struct why *why, const struct episode *episode)
+static void print_movers(const struct why *why, const struct episode *episode, FILE *out)
 {
     static const char *const headings[] = {"",      "USER",   "PROGRAM", "JOB",   "SERVICE",
                                            "HOSTS", "BEFORE", "DURING",  "CHANGE"};
@@ -136,54 +142,54 @@ static void print_movers(const struct why *why, const struct episode *episode)
                        rate_format(fabs(change_bps), change), mover->error_bps > 0 ? " +/- " : "",
                        mover->error_bps > 0 ? rate_format(mover->error_bps, error) : "");
     }
-    putchar('\n');
-    table_print(&table, stdout);
+    fputc('\n', out);
+    table_print(&table, out);
 }
 
-static void print_episode(const struct why *why, const struct episode *episode)
+static void print_episode(const struct why *why, const struct episode *episode, FILE *out)
 {
     const struct load_key *key = &episode->series->key;
     json_t *sentences = episode_sentences(why, episode);
     char span[SPAN_TEXT_SIZE];
 
-    print_line(stdout, "%s%s%s, %s", link_label(why->catalog->names, key->link),
+    print_line(out, "%s%s%s, %s", link_label(why->catalog->names, key->link),
                key->direction ? " " : "", key->direction ? direction_name(key->direction) : "",
                local_span_format(why->query->zone, episode->span, span));
-    putchar('\n');
-    print_timeline(why->query->zone, episode);
+    fputc('\n', out);
+    print_timeline(why->query->zone, episode, out);
     for (size_t i = 0; i < json_array_size(sentences); i++)
-        print_paragraph(stdout, json_string_value(json_array_get(sentences, i)));
+        print_paragraph(out, json_string_value(json_array_get(sentences, i)));
     json_decref(sentences);
     if (episode->grew_count || episode->shrank_count)
-        print_movers(why, episode);
+        print_movers(why, episode, out);
 }
 
-static void print_no_episodes(const struct why *why)
+static void print_no_episodes(const struct why *why, FILE *out)
 {
     if (!why->peaks.count && why->catalog->warnings->of_kind[WARNING_NO_TRAFFIC_DATA]) {
-        puts("There is no data for that time, so nothing says whether a link was full.");
+        fputs("There is no data for that time, so nothing says whether a link was full.\n", out);
         return;
     }
-    printf("No link is known to have reached %g%% of its speed.\n", 100 * why->threshold);
+    fprintf(out, "No link is known to have reached %g%% of its speed.\n", 100 * why->threshold);
     for (size_t i = 0; i < why->peaks.count; i++) {
         const struct why_peak *peak = map_item(&why->peaks, i);
         const char *direction = direction_name(peak->key.direction);
 
-        print_line(stdout, "  %s %s peaked at %.0f%%.",
+        print_line(out, "  %s %s peaked at %.0f%%.",
                    link_label(why->catalog->names, peak->key.link),
                    direction ? direction : "both ways", 100 * peak->utilization);
     }
 }
 
-static void print_table(const struct why *why)
+static void print_table(const struct why *why, FILE *out)
 {
     for (size_t i = 0; i < why->episode_count; i++) {
-        fputs(i ? "\n\n" : "", stdout);
-        print_episode(why, &why->episodes[i]);
+        fputs(i ? "\n\n" : "", out);
+        print_episode(why, &why->episodes[i], out);
     }
     if (!why->episode_count)
-        print_no_episodes(why);
-    print_completeness(why->catalog->warnings, stdout);
+        print_no_episodes(why, out);
+    print_completeness(why->catalog->warnings, out);
 }
 
 static enum exit_status run(struct invocation *invocation, struct error *err)
@@ -195,11 +201,11 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
                  options->threshold > 0 ? options->threshold : WHY_THRESHOLD_DEFAULT, err);
 
     if (result == 0 && invocation->format == FORMAT_JSON)
-        answer_write(why_json(&why), stdout);
+        answer_write(why_json(&why), invocation->out);
     else if (result == 0 && invocation->format == FORMAT_CSV)
-        print_csv(&why);
+        print_csv(&why, invocation->out);
     else if (result == 0)
-        print_table(&why);
+        print_table(&why, invocation->out);
     why_release(&why);
     return result < 0 ? EXIT_FAILED : EXIT_DONE;
 }

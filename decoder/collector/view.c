@@ -174,7 +174,7 @@ static int check_cost(struct view *view, const struct span_set *time, struct err
     if (view->refused)
         return error_set(err,
                          "this question must read %s of batches, and the limit is %s: ask about "
-                         "less time, or use the command line",
+                         "less time, or use the command line on the collector's folder",
                          bytes_format((double)bytes, needed), bytes_format((double)limit, allowed));
     return 0;
 }

@@ -92,6 +92,19 @@ struct warning *warnings_add(struct warnings *warnings, enum warning_kind kind, 
     return record(warnings, kind, text_printable(text));
 }
 
+void warnings_add_foreign(struct warnings *warnings, const char *code, const char *message)
+{
+    enum warning_kind kind = WARNING_KIND_COUNT - 1;
+
+    for (enum warning_kind it = 0; it < WARNING_KIND_COUNT; it++)
+        kind = strcmp(kinds[it].code, code) ? kind : it;
+    warnings->of_kind[kind]++;
+    warnings->items = memory_reserve(warnings->items, &warnings->capacity, warnings->count + 1,
+                                     sizeof *warnings->items);
+    warnings->items[warnings->count++] =
+        (struct warning){.kind = kind, .message = text_printable(message)};
+}
+
 void warning_place(struct warning *warning, name_id link, struct span span)
 {
     warning->link = span_length(warning->span) && warning->link != link ? NAME_NONE : link;

@@ -66,6 +66,9 @@ struct warnings {
 struct warning *warnings_add(struct warnings *warnings, enum warning_kind kind, const char *format,
                              ...) PRINTF_LIKE(3, 4);
 
+/* One that a collector has listed already. A newer one may have kinds that are unknown here. */
+void warnings_add_foreign(struct warnings *warnings, const char *code, const char *message);
+
 /* For the one that warnings_add just gave. */
 void warning_place(struct warning *warning, name_id link, struct span span);
 void warnings_release(struct warnings *warnings);

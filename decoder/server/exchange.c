@@ -256,6 +256,7 @@ static struct reply work(struct exchange *exchange)
     struct service *service = exchange->service;
     struct backend backend = service->backend;
 
+    backend.path = exchange->route->path;
     backend.config = exchange->setup->config;
     backend.status = service_status(service);
     backend.cancellation = (struct cancellation){has_hung_up, exchange->connection};

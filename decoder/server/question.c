@@ -78,6 +78,8 @@ static const struct parameter_spec {
     {"until", TAKES_RANGE, parse_until, AT(query)},
     {"week", TAKES_WEEK, parse_week, AT(query)},
     {"month", TAKES_MONTH, parse_month, AT(query)},
+    {"window", TAKES_WINDOW, option_duration, AT(window_ns)},
+    {"print", TAKES_RANGE, option_text, AT(print)},
     {"format", TAKES_RANGE, parse_format, 0},
     {"basis", TAKES_BILL, bill_parse_basis, AT(basis)},
     {"threshold", TAKES_THRESHOLD, why_parse_threshold, AT(threshold)},
@@ -112,6 +114,16 @@ static int parse_parameters(struct question *question, unsigned takes,
     return span_length(question->query.range) ? 0 : error_set(err, "since must be before until");
 }
 
+static void narrow_to_window(struct question *question)
+{
+    struct span *range = &question->query.range;
+    const int64_t end_ns = MIN_OF(view_extent(question->view).end_ns, range->end_ns);
+
+    range->start_ns =
+        MAX_OF(range->start_ns, time_floor(MAX_OF(end_ns - question->window_ns, 0),
+                                           view_probe_interval_ns(question->view) ?: 1));
+}
+
 static struct reply find_answer(struct question *question, answerer *answer)
 {
     const struct view_request request = {
@@ -120,6 +132,7 @@ static struct reply find_answer(struct question *question, answerer *answer)
         .names = question->names,
         .warnings = &question->warnings,
         .range = question->query.range,
+        .up_to_the_minute = question->print,
         .batch_bytes_max = question->backend->query_bytes_max,
         .cancellation = question->backend->cancellation,
     };
@@ -129,6 +142,10 @@ static struct reply find_answer(struct question *question, answerer *answer)
     query_warn_of_unknown_names(&question->query, request.config, request.names, request.warnings);
     question->out = memory_stream(&reply.body, &reply.size);
     question->view = view_open(&request, &err);
+    if (question->view && question->window_ns)
+        narrow_to_window(question);
+    if (question->print)
+        answer = question->backend->answer_in_print;
 
     const int result = question->view ? answer(question, &err) : -1;
     fclose(question->out);
@@ -148,6 +165,8 @@ struct reply question_ask(const struct backend *backend, answerer *answer, unsig
 {
     struct question question = {
         .backend = backend,
+        .parameters = parameters,
+        .parameter_count = count,
         .query = QUERY_DEFAULTS,
         .threshold = WHY_THRESHOLD_DEFAULT,
         .names = names_new(),

@@ -17,13 +17,20 @@ struct server_status {
     bool reload_failed;
 };
 
+struct question;
+
+/* Writes the answer to question->out. */
+typedef int answerer(struct question *question, struct error *err);
+
 /* What the server answers for. */
 struct backend {
     const char *folder;
     struct collector *collector;
     uint64_t query_bytes_max;
+    answerer *answer_in_print; /* for `print`: as the route's command would */
 
     /* The server sets these for each request. */
+    const char *path;
     const struct config *config;
     struct server_status status;
     struct cancellation cancellation;
@@ -36,6 +43,7 @@ enum parameter_set {
     TAKES_GROUPING = 1 << 2, /* by, step */
     TAKES_THRESHOLD = 1 << 3,
     TAKES_WHERE = 1 << 4,
+    TAKES_WINDOW = 1 << 15,
     TAKES_MONTH = 1 << 8,
     TAKES_WEEK = 1 << 9,
     TAKES_BILL = 1 << 10, /* by, basis */
@@ -48,6 +56,10 @@ struct parameter {
 
 struct question {
     const struct backend *backend;
+    const struct parameter *parameters;
+    size_t parameter_count;
+    const char *print; /* a format of the command line, or NULL */
+    int64_t window_ns; /* if not 0: only this much of the latest data */
     struct query query;
     bool has_since; /* which may be 0, like none */
     struct time_zone *zone;
@@ -63,9 +75,6 @@ struct question {
     /* What a failure is answered with, unless the view refused: REFUSAL_FAILED unless changed. */
     enum refusal refusal;
 };
-
-/* Writes the answer to question->out. */
-typedef int answerer(struct question *question, struct error *err);
 
 struct reply question_ask(const struct backend *backend, answerer *answer, unsigned takes,
                           const struct parameter *parameters, size_t count);

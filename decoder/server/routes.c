@@ -82,7 +82,8 @@ static int answer_why(struct question *question, struct error *err)
 
 static const struct route routes[] = {
     {UPLOAD_PATH, ROUTE_UPLOAD, NULL, 0},
-    {"/api/v1/report", ROUTE_QUESTION, answer_report, TAKES_FILTER | TAKES_TOP | TAKES_GROUPING},
+    {"/api/v1/report", ROUTE_QUESTION, answer_report,
+     TAKES_WINDOW | TAKES_FILTER | TAKES_TOP | TAKES_GROUPING},
     {"/api/v1/ledger", ROUTE_QUESTION, answer_ledger, TAKES_FILTER},
     {"/api/v1/why", ROUTE_QUESTION, answer_why, TAKES_FILTER | TAKES_TOP | TAKES_THRESHOLD},
     {"/api/v1/chargeback", ROUTE_QUESTION, answer_chargeback,

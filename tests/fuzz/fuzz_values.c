@@ -11,7 +11,7 @@
 #include "decoder/export/outlet.h"
 #include "decoder/facts/query.h"
 #include "decoder/store/clickhouse/client.h"
-#include "ship/url.h"
+#include "proto/collector_client.h"
 #include "tests/fuzz/fuzz.h"
 
 static void try_times(const char *text)
@@ -112,7 +112,7 @@ static void try_urls(const char *text)
     struct error err;
 
     if (collector_url_parse(text, &collector, &err) == 0)
-        free(collector.upload);
+        free(collector.base);
     if (store_url_parse(text, &store, &err) == 0) {
         REQUIRE(store.server_count > 0 && *store.database);
         REQUIRE(!strpbrk(store.database, "'\"`\\&; ") && !strpbrk(store.cluster, "'\"`\\&; "));
