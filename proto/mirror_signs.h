@@ -41,6 +41,13 @@ static inline bool mirror_shows_copies(const struct mirror_signs *signs)
     return signs->copied_frames >= 8 && signs->copied_frames >= signs->checked_frames / 10;
 }
 
+/* A quiet interval has too few frames for the proof that a warning needs, but counts twice too. */
+static inline bool mirror_may_show_copies(const struct mirror_signs *signs)
+{
+    return mirror_shows_copies(signs) ||
+           (signs->copied_frames >= 2 && signs->copied_frames >= signs->checked_frames / 3);
+}
+
 static inline bool mirror_shows_strays(const struct mirror_signs *signs, uint64_t counted_frames)
 {
     return signs->stray_frames >= MIRROR_PROOF_FRAMES && signs->stray_frames / 2 > counted_frames;

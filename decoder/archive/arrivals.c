@@ -240,7 +240,7 @@ static void note_feed(struct arrivals *arrivals, const struct batch_header *head
     /* The index will not take it, so it changes no time but its own. */
     if (is_far_ahead(arrivals, span))
         known = (struct known_feed){span, header->last};
-    mark(arrivals, span);
+    mark(arrivals, mirror_may_show_copies(&header->mirror) ? batch_copies_span(header) : span);
 
     /* The batch before may be missing, and have been a late addition to the interval before. */
     if (!arrivals->follows && header->sequence)

@@ -38,6 +38,7 @@ static const char *const parts[] = {
     [PART_DUPLICATE] = "duplicate",
     [PART_SEEN] = "seen",
     [PART_DROPPED] = "dropped",
+    [PART_COPIED] = "copied",
 };
 
 static const char *const roles[] = {

@@ -35,6 +35,7 @@ enum ledger_part {
     PART_COUNT,
     PART_SEEN = PART_COUNT, /* the exact total, of which the parts are estimates under sampling */
     PART_DROPPED,           /* frames that the probe lost */
+    PART_COPIED, /* an estimate of the mirror's copies that were counted in other parts */
 };
 
 enum mover_role {

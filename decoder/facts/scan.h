@@ -106,6 +106,14 @@ static inline void edges_add(struct span_set *edges, struct span span)
     span_set_add(edges, (struct span){span.end_ns, span.end_ns + 1});
 }
 
+/* An edge within each hour or day keeps a store from answering with sums that long. */
+static inline void edges_add_within_each(struct span_set *edges, struct span range, int64_t unit_ns)
+{
+    for (int64_t at_ns = time_floor(range.start_ns, unit_ns) + unit_ns / 2;
+         at_ns < range.end_ns + unit_ns; at_ns += unit_ns)
+        span_set_add(edges, (struct span){at_ns, at_ns + 1});
+}
+
 /* The time that a fact is a sum over, or the first moment of its interval. */
 static inline struct span share_period(const struct share *share)
 {

@@ -42,6 +42,7 @@ void catalog_free(struct catalog *catalog)
         span_set_release(&feed->covered);
         span_set_release(&feed->gaps);
         span_set_release(&feed->lossy);
+        span_set_release(&feed->doubled);
         span_set_release(&feed->discarded);
     }
     for (size_t i = 0; i < catalog->file_count; i++)

@@ -49,6 +49,7 @@ struct feed {
     struct span_set covered;
     struct span_set gaps;      /* batches that should be there are missing or damaged */
     struct span_set lossy;     /* the source says that it lost frames or events */
+    struct span_set doubled;   /* its mirror may show packets more than once */
     struct span_set discarded; /* the gaps that its spool's size limit made */
     bool stopped;              /* the latest batch ended a run cleanly */
 };
@@ -137,6 +138,12 @@ const struct usage_record *catalog_read_usage(struct catalog *catalog,
 static inline struct span batch_span(const struct stored_batch *batch)
 {
     return (struct span){batch->header.start_ns, batch->header.end_ns};
+}
+
+/* A probe checks only some frames, so copies may begin an interval earlier or end one later. */
+static inline struct span batch_copies_span(const struct batch_header *header)
+{
+    return span_widen((struct span){header->start_ns, header->end_ns}, header->interval_ns);
 }
 
 /* The order in which they were added. */

@@ -86,6 +86,8 @@ static void note_coverage(struct catalog *catalog, const struct stored_batch *ba
     span_set_add(&feed->covered, span);
     if (loss_frames(&batch->header.loss) || batch->header.loss.agent_events)
         span_set_add(&feed->lossy, span);
+    if (mirror_may_show_copies(&batch->header.mirror))
+        span_set_add(&feed->doubled, batch_copies_span(&batch->header));
     if (batch->damaged)
         span_set_add(&feed->gaps, span);
 }

@@ -150,10 +150,13 @@ void warnings_put_json(const struct warnings *warnings, json_t *answer)
 {
     json_t *list = json_array();
 
-    for (size_t i = 0; i < warnings->count; i++)
-        json_array_append_new(list,
-                              json_pack("{ss ss}", "code", kinds[warnings->items[i].kind].code,
-                                        "message", warnings->items[i].message));
+    for (size_t i = 0; i < warnings->count; i++) {
+        const struct warning *it = &warnings->items[i];
+
+        json_array_append_new(list, json_pack("{ss ss so*}", "code", kinds[it->kind].code,
+                                              "message", it->message, "incomplete",
+                                              it->leaves_incomplete ? json_true() : NULL));
+    }
     json_object_set_new(answer, "complete", json_boolean(warnings_leave_complete(warnings)));
     json_object_set_new(answer, "warnings", list);
 }

@@ -15,6 +15,15 @@
 /* Headers that fragmentation or a capture's offload adds or saves, at most. */
 #define HEADERS_PART 0.05
 
+/* Where flows are picked by their counts, chance has a hand in it: this much more is asked. */
+#define PICKED_TOLERANCE 0.02
+
+/* Frames that prove a flow, and that a sampling probe would have drawn of it. */
+enum { PROOF_FRAMES = 20 };
+
+/* In a slot. More are spread over a site's links evenly enough for the totals to show a loss. */
+enum { FEW_FLOWS = 1024 };
+
 /* Sums */
 
 /* IP bytes, as tags differ from link to link. */
@@ -110,13 +119,38 @@ static bool exceeds(const struct amount sums[2], double sigmas)
                               sigmas * sqrt(variance(sums));
 }
 
+/* One of the sender's site that showed no frame at all: it is idle, or its mirror is dead. */
+static uint32_t find_silent_link(const struct comparison *comparison, const struct catalog *catalog,
+                                 const struct sightings *current)
+{
+    for (uint32_t link = 0; link < catalog->links.count; link++)
+        if (observer_counts(&comparison->observers[AT_SENDER], catalog, link, DIRECTION_IN) &&
+            !current->links[link].exact_bytes)
+            return link;
+    return ANY_LINK;
+}
+
+/* One of several links may lose traffic that the totals hide beside the WAN's loss, or the lag. */
+static bool totals_may_hide_loss(const struct comparison *comparison, const struct catalog *catalog,
+                                 const struct sightings *current)
+{
+    size_t carrying = 0;
+
+    for (uint32_t link = 0; link < catalog->links.count; link++)
+        carrying +=
+            observer_counts(&comparison->observers[AT_SENDER], catalog, link, DIRECTION_IN) &&
+            sightings_find(current, comparison->pair.src, comparison->pair.dst, link);
+    return (carrying > 1 && current->flow_count <= FEW_FLOWS) ||
+           find_silent_link(comparison, catalog, current) != ANY_LINK;
+}
+
 bool comparison_is_needed(const struct comparison *comparison, const struct catalog *catalog,
                           const struct sightings *current)
 {
     struct amount sums[2] = {0};
 
     add_slot(sums, comparison, catalog, current);
-    return exceeds(sums, SIGMAS_TO_LOOK);
+    return exceeds(sums, SIGMAS_TO_LOOK) || totals_may_hide_loss(comparison, catalog, current);
 }
 
 /* Flows */
@@ -169,26 +203,41 @@ static void add_traffic(void *context, const struct seen_traffic *traffic)
 
         flow->comparison = (uint32_t)map_index(reader->comparisons, comparison);
         flow->links[at] = traffic->key.link;
+        flow->is_overflow = !traffic->flow;
         piece_add(&flow->pieces[at][reader->slot],
                   (struct piece){(float)traffic->volume->ip_bytes, (float)traffic->volume->packets,
+                                 (float)traffic->volume->variance,
                                  (float)seconds_of(active.start_ns - reader->origin_ns),
                                  (float)seconds_of(active.end_ns - reader->origin_ns)});
     }
 }
 
-/* Of flows that the witness saw too far inside the window for any lag to hide from the sender. */
-static double bytes_never_seen(const struct window *window)
+/* The flows that only one of the two saw. */
+struct strangers {
+    double current_bytes; /* at the witness, too far inside the window for any lag to hide them */
+    struct piece at_witness; /* the same flows, over the whole window */
+    double at_sender_bytes;
+};
+
+/* A sampling sender draws a frame for each `drawn_bytes`, and so rightly misses small flows. */
+static struct strangers find_strangers(const struct window *window, double drawn_bytes)
 {
-    double bytes = 0;
+    struct strangers strangers = {0};
 
     for (const struct compared_flow *it = window->flows; it < window->flows + window->count; it++) {
-        const struct piece *seen = &it->pieces[AT_WITNESS][SLOT_CURRENT];
+        const struct piece sent = whole_flow(it, AT_SENDER), seen = whole_flow(it, AT_WITNESS);
+        const struct piece *current = &it->pieces[AT_WITNESS][SLOT_CURRENT];
 
-        if (whole_flow(it, AT_SENDER).bytes <= 0 && seen->last > window->start + window->reach &&
-            seen->first < window->end - window->reach)
-            bytes += seen->bytes;
+        if (seen.bytes <= 0 || it->is_overflow)
+            strangers.at_sender_bytes += sent.bytes;
+        if (sent.bytes <= 0 && current->last > window->start + window->reach &&
+            current->first < window->end - window->reach &&
+            seen.bytes > PROOF_FRAMES * drawn_bytes) {
+            strangers.current_bytes += current->bytes;
+            piece_add(&strangers.at_witness, seen);
+        }
     }
-    return bytes;
+    return strangers;
 }
 
 /* A flow keeps to one link. One that no link saw points to a link that saw none of the pair. */
@@ -244,10 +293,135 @@ static struct sums add_slots(const struct comparison *comparison, const struct c
     return sums;
 }
 
+/* Choosing a probe by the very sample that is reported would bias it, so neighbours must agree. */
+static enum finding finding_of_loss(const struct sums *sums)
+{
+    return (sums->current[AT_SENDER].is_reported_estimate ||
+            sums->current[AT_WITNESS].is_reported_estimate) &&
+                   !exceeds(sums->neighbours, SIGMAS_TO_LOOK)
+               ? FINDING_LOSSY_BY_ESTIMATE
+               : FINDING_LOSSY;
+}
+
+static enum finding judge_totals(struct window window, const struct sums *sums)
+{
+    const double least = TOLERANCE * sums->current[AT_WITNESS].bytes;
+    const double missed = variance(sums->all) > 0 ? 0 : find_strangers(&window, 0).current_bytes;
+
+    if (!exceeds(sums->current, SIGMAS_TO_LOOK) || !exceeds(sums->all, SIGMAS_TO_LOOK))
+        return FINDING_SOUND;
+    lag_measure(&window);
+
+    /* Behind a NAT no flow is seen at both, but then the totals agree. */
+    const bool lossy = excess(sums->all) > least + lag_allowance(&window, variance(sums->all)) ||
+                       (missed > least && fabs(excess(sums->current) - missed) < missed / 2 &&
+                        excess(sums->all) > missed / 2);
+
+    return lossy ? finding_of_loss(sums) : FINDING_SOUND;
+}
+
+/* Whether flows arrived that no link saw leave, and not just under other addresses. */
+static bool misses_flows(const struct window *window, const struct comparison *comparison,
+                         const struct catalog *catalog, const struct sightings *current)
+{
+    double drawn_bytes = 0;
+
+    for (uint32_t link = 0; link < catalog->links.count; link++)
+        if (observer_counts(&comparison->observers[AT_SENDER], catalog, link, DIRECTION_IN))
+            drawn_bytes = fmax(drawn_bytes, variance_of_nothing(&current->links[link]));
+
+    const struct strangers strangers = find_strangers(window, drawn_bytes);
+
+    return strangers.at_witness.packets >= PROOF_FRAMES &&
+           strangers.at_sender_bytes < strangers.at_witness.bytes / 2;
+}
+
+/* Flows that both saw, and that were picked without regard to the sender's count. */
+static enum finding judge_picked(const struct window *window)
+{
+    struct sums sums = {0};
+
+    for (const struct compared_flow *it = window->flows; it < window->flows + window->count; it++) {
+        for (int at = AT_SENDER; at <= AT_WITNESS; at++) {
+            for (int slot = 0; slot < SLOTS_COMPARED; slot++) {
+                const struct piece *piece = &it->pieces[at][slot];
+                const struct amount amount = {piece->bytes, piece->packets, piece->variance,
+                                              piece->variance > 0};
+
+                amount_add(&sums.all[at], amount);
+                amount_add(slot == SLOT_CURRENT ? &sums.current[at] : &sums.neighbours[at], amount);
+            }
+        }
+    }
+    if (!exceeds(sums.current, SIGMAS_TO_LOOK) || !exceeds(sums.all, SIGMAS_TO_LOOK) ||
+        excess(sums.all) <= PICKED_TOLERANCE * sums.all[AT_WITNESS].bytes +
+                                lag_allowance(window, variance(sums.all)))
+        return FINDING_SOUND;
+
+    /* What only the neighbours' samples would show by chance is not worth a warning. */
+    return finding_of_loss(&sums) == FINDING_LOSSY ? FINDING_LOSSY : FINDING_SOUND;
+}
+
+static bool is_known_to_both(const struct compared_flow *flow)
+{
+    for (int at = AT_SENDER; at <= AT_WITNESS; at++) {
+        const struct piece whole = whole_flow(flow, at);
+
+        if (whole.packets < PROOF_FRAMES ||
+            PROOF_FRAMES * whole.variance > whole.bytes * whole.bytes)
+            return false;
+    }
+    return true;
+}
+
+/*
+ * One large flow that changes its rate makes the totals' allowance large. So the flows between each
+ * two links, which share one lag, are also compared apart, and then just the steady among them.
+ */
+static uint32_t find_lossy_route(const struct window *window)
+{
+    const struct compared_flow *end = window->flows + window->count;
+    struct compared_flow *picked = memory_alloc(window->count, sizeof *picked);
+    uint32_t poor_link = ANY_LINK;
+
+    for (const struct compared_flow *it = window->flows, *first;
+         it < end && poor_link == ANY_LINK;) {
+        struct window route = *window;
+        size_t steady = 0;
+
+        route.flows = picked;
+        route.count = 0;
+        for (first = it; it < end && !memcmp(it->links, first->links, sizeof it->links); it++)
+            if (is_known_to_both(it))
+                picked[route.count++] = *it;
+        lag_measure(&route);
+        if (judge_picked(&route) == FINDING_LOSSY)
+            poor_link = first->links[AT_SENDER];
+        for (size_t i = 0; i < route.count; i++)
+            if (lag_spares(&route, &picked[i]))
+                picked[steady++] = picked[i];
+        route.count = steady;
+        if (judge_picked(&route) == FINDING_LOSSY)
+            poor_link = first->links[AT_SENDER];
+    }
+    free(picked);
+    return poor_link;
+}
+
+/* A flow may have been counted there for a part of the time. */
+static bool has_overflow(const struct window *window)
+{
+    for (size_t i = 0; i < window->count; i++)
+        if (window->flows[i].is_overflow)
+            return true;
+    return false;
+}
+
 static void decide(struct comparison *comparison, struct window window,
                    const struct catalog *catalog, const struct sightings seen[SLOTS_COMPARED])
 {
     const struct sums sums = add_slots(comparison, catalog, seen);
+    const struct sightings *current = &seen[SLOT_CURRENT];
 
     window.first_slot = comparison->whole[SLOT_BEFORE] ? SLOT_BEFORE : SLOT_CURRENT;
     window.last_slot = comparison->whole[SLOT_AFTER] ? SLOT_AFTER : SLOT_CURRENT;
@@ -256,30 +430,29 @@ static void decide(struct comparison *comparison, struct window window,
     window.end = (window.last_slot - SLOT_BEFORE) * window.slot_seconds;
     window.reach = seconds_of(catalog->config->clock_skew_ns);
 
-    const double least = TOLERANCE * sums.current[AT_WITNESS].bytes;
-    const double never_seen = variance(sums.all) > 0 ? 0 : bytes_never_seen(&window);
-
-    /* Behind a NAT no flow is seen at both, but then the totals agree. */
-    const bool lossy =
-        excess(sums.all) > least + lag_allowance(&window, variance(sums.all)) ||
-        (never_seen > least && fabs(excess(sums.current) - never_seen) < never_seen / 2 &&
-         excess(sums.all) > never_seen / 2);
-
-    if (!lossy) {
-        comparison->finding = FINDING_SOUND;
+    comparison->finding = judge_totals(window, &sums);
+    if (comparison->finding != FINDING_LOSSY &&
+        find_silent_link(comparison, catalog, current) != ANY_LINK &&
+        misses_flows(&window, comparison, catalog, current))
+        comparison->finding = FINDING_LOSSY;
+    comparison->poor_link = find_poor_link(comparison, &window, catalog, current);
+    if (comparison->finding == FINDING_LOSSY || has_overflow(&window))
         return;
+
+    const uint32_t poor_link = find_lossy_route(&window);
+
+    if (poor_link != ANY_LINK) {
+        comparison->finding = FINDING_LOSSY;
+        comparison->poor_link = poor_link;
     }
-    comparison->poor_link = find_poor_link(comparison, &window, catalog, &seen[SLOT_CURRENT]);
-    if ((sums.current[AT_SENDER].is_reported_estimate ||
-         sums.current[AT_WITNESS].is_reported_estimate) &&
-        !exceeds(sums.neighbours, SIGMAS_TO_LOOK))
-        comparison->finding = FINDING_LOSSY_BY_ESTIMATE;
 }
 
 static int compare_flows(const void *left, const void *right)
 {
-    return COMPARE(((const struct compared_flow *)left)->comparison,
-                   ((const struct compared_flow *)right)->comparison);
+    const struct compared_flow *a = left, *b = right;
+
+    return a->comparison != b->comparison ? COMPARE(a->comparison, b->comparison)
+                                          : memcmp(a->links, b->links, sizeof a->links);
 }
 
 void comparisons_make(struct map *comparisons, struct catalog *catalog, const struct placer *placer,
@@ -294,7 +467,10 @@ void comparisons_make(struct map *comparisons, struct catalog *catalog, const st
         struct comparison *it = map_item(comparisons, i);
         const struct sums sums = add_slots(it, catalog, seen);
 
-        it->finding = exceeds(sums.all, SIGMAS_TO_LOOK) ? FINDING_LOSSY : FINDING_SOUND;
+        const bool suspect = exceeds(sums.all, SIGMAS_TO_LOOK) ||
+                             totals_may_hide_loss(it, catalog, &seen[SLOT_CURRENT]);
+
+        it->finding = suspect ? FINDING_LOSSY : FINDING_SOUND;
         needs_flows |= it->finding == FINDING_LOSSY;
     }
     for (; needs_flows && reader.slot < SLOTS_COMPARED; reader.slot++)

@@ -8,6 +8,9 @@
 /* What a flow sends more in one slot than in another is taken to need at least this long. */
 #define BURST_SECONDS 1.0
 
+/* Of its busiest slot, a steady flow has this much in every other. */
+#define STEADY_PART 0.85
+
 struct lag_sample {
     double lag, weight;
 };
@@ -17,9 +20,8 @@ static int compare_lags(const void *left, const void *right)
     return COMPARE(((const struct lag_sample *)left)->lag, ((const struct lag_sample *)right)->lag);
 }
 
-/* From flows that begin or end well within the window. Without any, it may be all that is allowed.
- */
-static void measure_lag(struct window *window)
+/* From flows that begin or end well within the window. Without any, it may be the whole reach. */
+void lag_measure(struct window *window)
 {
     struct lag_sample *samples = memory_alloc(2 * window->count, sizeof *samples);
     double weight = 0;
@@ -143,10 +145,19 @@ static double spread(const double values[SLOTS_COMPARED])
            fmin(fmin(values[0], values[1]), values[2]);
 }
 
-double lag_allowance(struct window *window, double sampling_variance)
+bool lag_spares(const struct window *window, const struct compared_flow *flow)
 {
-    measure_lag(window);
+    double least = INFINITY, most = 0;
 
+    for (int slot = window->first_slot; slot <= window->last_slot; slot++) {
+        least = fmin(least, flow->pieces[AT_WITNESS][slot].bytes);
+        most = fmax(most, flow->pieces[AT_WITNESS][slot].bytes);
+    }
+    return window->first_slot < window->last_slot && least >= STEADY_PART * most;
+}
+
+double lag_allowance(const struct window *window, double sampling_variance)
+{
     const double burst_part = fmin((fabs(window->lag) + window->lag_doubt) / BURST_SECONDS, 1);
     struct shift shift = {0};
 

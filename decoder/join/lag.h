@@ -11,13 +11,14 @@
 
 /* Times are seconds after the start of the current slot. */
 struct piece {
-    float bytes, packets, first, last;
+    float bytes, packets, variance, first, last;
 };
 
 struct compared_flow {
     uint64_t hash;
     uint32_t comparison; /* an index */
     uint32_t links[2];   /* where each site saw it */
+    bool is_overflow;    /* all the flows that a full table had no room for */
     struct piece pieces[2][SLOTS_COMPARED];
 };
 
@@ -29,6 +30,7 @@ static inline void piece_add(struct piece *sum, struct piece part)
     sum->last = sum->bytes > 0 ? fmaxf(sum->last, part.last) : part.last;
     sum->bytes += part.bytes;
     sum->packets += part.packets;
+    sum->variance += part.variance;
 }
 
 static inline struct piece whole_flow(const struct compared_flow *flow, int at)
@@ -52,5 +54,11 @@ struct window {
     double lag_doubt;
 };
 
-/* The most by which a sound mirror may seem to fall short over the window. Sets its lag. */
-double lag_allowance(struct window *window, double sampling_variance);
+/* Sets the window's lag from its flows. */
+void lag_measure(struct window *window);
+
+/* Whether the witness saw the flow at about one rate throughout the window. */
+bool lag_spares(const struct window *window, const struct compared_flow *flow);
+
+/* The most by which a sound mirror may seem to fall short over the window. */
+double lag_allowance(const struct window *window, double sampling_variance);

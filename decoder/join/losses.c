@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* The usual interval, by which sources' latest batches differ when none is late. */
+#define SOURCES_APART_NS (10 * NS_PER_SECOND)
+
 struct feed_loss {
     struct loss loss;
     uint64_t frames; /* that were metered */
@@ -95,14 +98,24 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
     free(lossy);
 }
 
+/* How far any source has got. No clock that is ahead makes that the future. */
+static int64_t heard_until_ns(const struct catalog *catalog)
+{
+    int64_t end_ns = 0;
+
+    for (size_t i = 0; i < catalog->feeds.count; i++)
+        end_ns = MAX_OF(end_ns, ((struct feed *)map_item(&catalog->feeds, i))->known.end_ns);
+    return MAX_OF(catalog->probed.end_ns, MIN_OF(end_ns, time_now()));
+}
+
 /* Sources do not report in step, so a probe may be one interval behind the others. */
 static void warn_if_silent(const struct catalog *catalog, const struct feed *feed,
                            struct span range)
 {
-    struct span silence = {feed->known.end_ns + catalog->slot_ns,
-                           MIN_OF(catalog->probed.end_ns, feed->known.end_ns + ROSTER_HORIZON_NS)};
+    struct span silence = {feed->known.end_ns,
+                           MIN_OF(heard_until_ns(catalog), feed->known.end_ns + ROSTER_HORIZON_NS)};
 
-    if (feed->key.kind == SOURCE_PROBE && !feed->stopped && span_length(silence))
+    if (!feed->stopped && span_length(silence) > MAX_OF(catalog->slot_ns, SOURCES_APART_NS))
         losses_warn_of_gaps(catalog, &feed->key, &(struct span_set){&silence, 1, 1}, range,
                             "; its probe has not been heard from since");
 }
@@ -129,11 +142,12 @@ void losses_warn(const struct catalog *catalog, const struct scan *scan)
         const struct batch_header *header = &catalog->batches[i].header;
         struct feed_loss *sum = &sums[catalog->batches[i].feed];
 
+        sum->copies_in_an_interval |= mirror_shows_copies(&header->mirror) &&
+                                      span_overlap(scan->range, batch_copies_span(header));
         if (!span_holds(scan->range, batch_interval_start_ns(header)))
             continue;
         sum->frames += header->frames;
         mirror_signs_add(&sum->mirror, &header->mirror);
-        sum->copies_in_an_interval |= mirror_shows_copies(&header->mirror);
         if (mirror_shows_slices(&header->mirror, header->frames))
             sum->sliced = span_hull(sum->sliced, (struct span){header->start_ns, header->end_ns});
         sum->loss.nic_frames += header->loss.nic_frames;
@@ -149,7 +163,8 @@ void losses_warn(const struct catalog *catalog, const struct scan *scan)
             (feed->key.kind == SOURCE_POLLER && span_set_overlap(&feed->discarded, scan->range)) ||
             (feed->key.kind == SOURCE_PROBE && scan_wants_link(scan, feed->key.name))) {
             warn_of_feed(catalog, feed, &sums[i], scan->range);
-            warn_if_silent(catalog, feed, scan->range);
+            if (feed->key.kind == SOURCE_PROBE)
+                warn_if_silent(catalog, feed, scan->range);
         }
     }
     free(sums);

@@ -88,7 +88,8 @@ static void step_forward(struct observers *observers)
     seen[SLOT_AFTER] = spare;
 }
 
-static enum fitness feed_fitness(const struct feed *feed, struct span slot, int64_t best_cover_ns)
+static enum fitness feed_fitness(const struct observers *observers, const struct feed *feed,
+                                 struct span slot, int64_t best_cover_ns)
 {
     const int64_t covered_ns = span_set_overlap(&feed->covered, slot);
 
@@ -96,6 +97,8 @@ static enum fitness feed_fitness(const struct feed *feed, struct span slot, int6
         return UNFIT_ABSENT;
     if (span_set_overlap(&feed->gaps, slot) || span_set_overlap(&feed->lossy, slot))
         return UNFIT_FLAWED;
+    if (observers->rivals && span_set_overlap(&feed->doubled, slot))
+        return UNFIT_DOUBLED;
     return covered_ns < best_cover_ns ? UNFIT_SHORT : FIT;
 }
 
@@ -123,7 +126,7 @@ static void assess_links(struct observers *observers)
             continue;
 
         enum fitness *link = &observers->link_fitness[feed->link];
-        const enum fitness fitness = feed_fitness(feed, slot, best_cover_ns);
+        const enum fitness fitness = feed_fitness(observers, feed, slot, best_cover_ns);
         *link = *link == UNFIT_NO_LINK ? fitness : MAX_OF(*link, fitness);
     }
 }
@@ -166,8 +169,6 @@ static enum fitness site_fitness(const struct observers *observers, name_id site
         has_link = true;
         saw |= link_saw(observers, i, pair);
         worst = MAX_OF(worst, MIN_OF(observers->link_fitness[i], UNFIT_ABSENT));
-        if (observers->seen[SLOT_CURRENT].links[i].doubled)
-            worst = MAX_OF(worst, UNFIT_DOUBLED);
     }
     if (!has_link)
         return UNFIT_NO_LINK;
@@ -370,8 +371,7 @@ static bool is_whole_in(const struct observers *observers, const struct comparis
             continue;
         for (int at = AT_SENDER; at <= AT_WITNESS; at++)
             if (link_at(observers, feed->link)->site == comparison->observers[at].site &&
-                (feed_fitness(feed, slot, span_length(slot)) != FIT ||
-                 seen->links[feed->link].doubled))
+                feed_fitness(observers, feed, slot, span_length(slot)) != FIT)
                 return false;
     }
     return true;

@@ -92,19 +92,13 @@ static inline void add_traffic(void *context, const struct seen_traffic *traffic
         link->sampled_directions |= 1U << traffic->direction;
 }
 
-/* A quiet interval has too few frames for the proof that a warning needs, but counts twice too. */
-static bool is_doubled(const struct mirror_signs *signs)
-{
-    return mirror_shows_copies(signs) ||
-           (signs->copied_frames >= 2 && signs->copied_frames >= signs->checked_frames / 3);
-}
-
 void sightings_scan(struct sightings *sightings, struct catalog *catalog,
                     const struct placer *placer, int64_t slot_start_ns)
 {
     const size_t after = catalog_seek(catalog, slot_start_ns + catalog->slot_ns);
 
     sightings->slot_start_ns = slot_start_ns;
+    sightings->flow_count = 0;
     map_clear(&sightings->pairs);
     map_clear(&sightings->feeds);
     memset(sightings->links, 0, catalog->links.count * sizeof *sightings->links);
@@ -116,8 +110,8 @@ void sightings_scan(struct sightings *sightings, struct catalog *catalog,
 
         struct link_sightings *link = &sightings->links[catalog_feed(catalog, batch)->link];
 
+        sightings->flow_count += batch->counts.flows;
         link->exact_bytes += batch->header.bytes;
-        link->doubled |= is_doubled(&batch->header.mirror);
         visit_batch(catalog, placer, batch, add_traffic, sightings);
     }
 }

@@ -37,11 +37,11 @@ struct link_sightings {
     uint64_t exact_bytes;
     struct volume parts;        /* all flows and tallies: an estimate of the same under sampling */
     uint8_t sampled_directions; /* a bit for each direction seen while sampling */
-    bool doubled;               /* the mirror shows packets more than once */
 };
 
 struct sightings {
     int64_t slot_start_ns; /* negative before the first scan */
+    uint64_t flow_count;
     struct map pairs;
     struct map feeds;             /* the senders and groups of multicast that came into some site */
     struct link_sightings *links; /* as the catalog's */

@@ -4,6 +4,9 @@
 
 #include "decoder/join/unreadable.h"
 
+/* Of an interval's frames: how far a spot check may be from the share that are copies. */
+#define CHECK_ERROR 0.05
+
 struct tally_row {
     struct tally_key {
         uint8_t part, direction, reason, billed_to_server;
@@ -145,6 +148,40 @@ static void add_totals(struct tallies *tallies)
         &(struct volume){.packets = loss_frames(&header->loss)}, span);
 }
 
+/*
+ * The probe says only what share of all frames are copies. A mirror often doubles just one
+ * direction, and that is the one of which they would be half.
+ */
+static void add_copies(struct tallies *tallies)
+{
+    const struct mirror_signs *signs = &tallies->header->mirror;
+    const double share = (double)signs->copied_frames / (double)signs->checked_frames;
+    struct volume ways[DIRECTION_COUNT] = {0};
+    double frames = 0, parts[DIRECTION_COUNT] = {0};
+
+    for (size_t i = 0; i < tallies->rows.count; i++) {
+        const struct tally_row *row = map_item(&tallies->rows, i);
+
+        if (row->key.part <= PART_UNATTRIBUTED) {
+            volume_add(&ways[row->key.direction], &row->volume);
+            frames += (double)row->volume.packets;
+        }
+    }
+    for (enum direction way = DIRECTION_IN; way <= DIRECTION_OUT; way++)
+        if (fabs(share - 0.5) <= CHECK_ERROR ||
+            fabs(share * frames - (double)ways[way].packets / 2) <= CHECK_ERROR * frames)
+            parts[way] = 0.5;
+    if (parts[DIRECTION_IN] + parts[DIRECTION_OUT] <= 0)
+        parts[DIRECTION_IN] = parts[DIRECTION_OUT] = share;
+    for (enum direction way = DIRECTION_IN; way <= DIRECTION_OUT; way++) {
+        struct volume copies = splitter_next(&(struct splitter){.whole = ways[way]}, parts[way]);
+
+        copies.variance = 0;
+        add(tallies, (struct tally_key){.part = PART_COPIED, .direction = (uint8_t)way}, &copies,
+            batch_time(tallies));
+    }
+}
+
 /* Rounding the running total keeps the sum. A later part of a batch has flows and no total. */
 static uint64_t next_piece(double until, uint64_t given, uint64_t whole)
 {
@@ -196,6 +233,8 @@ static void give_load(const struct tallies *tallies, const struct tally_row *row
 void tallies_finish(struct tallies *tallies)
 {
     add_totals(tallies);
+    if (mirror_shows_copies(&tallies->header->mirror))
+        add_copies(tallies);
     for (size_t i = 0; i < tallies->rows.count; i++) {
         const struct tally_row *row = map_item(&tallies->rows, i);
 

@@ -427,6 +427,15 @@ static void begin(struct chargeback *chargeback, struct catalog *catalog, const 
     loads_init(&chargeback->loads, catalog, BILLING_STEP_NS);
 }
 
+static uint64_t least_bytes(const struct chargeback *chargeback)
+{
+    uint64_t least = UINT64_MAX;
+
+    for (size_t i = 0; i < chargeback->charge_count; i++)
+        least = MIN_OF(least, chargeback->charges[i].volume.bytes);
+    return least;
+}
+
 int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic,
                     const struct query *asked, const struct chargeback_options *options,
                     struct error *err)
@@ -465,7 +474,8 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
     make_charges(chargeback);
     if (chargeback->total.billed_to_server)
         read_clients(chargeback, traffic, scan);
-    review_answer(traffic, query, scan.range, scan.scope, chargeback->by_reason);
+    review_answer(traffic, query, scan.range, scan.scope, chargeback->by_reason,
+                  least_bytes(chargeback));
     return 0;
 }
 

@@ -423,7 +423,7 @@ int ledger_make(struct ledger *ledger, const struct traffic *traffic, const stru
             by_reason[reason].bytes += all->reasons[reason];
     }
     clocks_estimate(&ledger->clocks, traffic);
-    review_answer(traffic, query, scan.range, scan.scope, by_reason);
+    review_answer(traffic, query, scan.range, scan.scope, by_reason, UINT64_MAX);
     return 0;
 }
 

@@ -8,6 +8,10 @@
 /* So many times what was seen may be judged by it. */
 #define UNSEEN_LIKE_SEEN_MAX 3
 
+/* As parts of a step's bytes that are copies. */
+#define DOUBLED_MIN 0.49
+#define COPIED_MAX 0.9
+
 /* An average over longer says nothing of any moment. */
 #define COUNTER_STEP_MAX_NS NS_PER_HOUR
 
@@ -94,6 +98,26 @@ void loads_add_series(struct loads *loads, const struct load_series *fine, struc
                              &(int64_t){time_floor(point->start_ns, loads->step_ns)});
         volume_add(&sum->seen, &point->seen);
     }
+}
+
+/* A probe checks only some frames, so where all were doubled, the steps beside it may be too. */
+void loads_add_copies(struct loads *loads, const struct fact *tally)
+{
+    const struct share *share = &tally->share;
+    const int64_t start_ns = time_floor(share->time_ns, loads->step_ns);
+    const struct map *points = &obtain_series(loads, share->link, share->direction)->points;
+    struct load_point *point = map_find(points, &start_ns);
+
+    if (!point || !point->seen.bytes)
+        return;
+    point->copied_bytes += share->volume.bytes;
+
+    const double part = fmin((double)point->copied_bytes / (double)point->seen.bytes, COPIED_MAX);
+    const int64_t reach_ns = part > DOUBLED_MIN && !share->summed_seconds ? loads->step_ns : 0;
+
+    for (int64_t at_ns = start_ns - reach_ns; at_ns <= start_ns + reach_ns; at_ns += loads->step_ns)
+        if ((point = map_find(points, &at_ns)))
+            point->copied_part = fmax(point->copied_part, part);
 }
 
 /* The switch */
@@ -204,7 +228,7 @@ size_t load_seek(const struct load_series *series, int64_t time_ns)
 struct load_average load_average(const struct load_series *series, struct span span)
 {
     int64_t known_ns = span_set_overlap(&series->covered, span);
-    double seen = 0, packets = 0, unseen = 0, variance = 0;
+    double shown = 0, seen = 0, packets = 0, unseen = 0, variance = 0;
 
     const size_t after = load_seek(series, span.end_ns);
 
@@ -212,8 +236,9 @@ struct load_average load_average(const struct load_series *series, struct span s
         const struct load_point *point = load_point_at(series, i);
         const struct span step = {point->start_ns, point->start_ns + series->step_ns};
 
-        seen += (double)point->seen.bytes;
-        packets += (double)point->seen.packets;
+        shown += (double)point->seen.bytes;
+        seen += (double)point->seen.bytes * (1 - point->copied_part);
+        packets += (double)point->seen.packets * (1 - point->copied_part);
         variance += point->seen.variance;
         unseen += point->unseen_bytes;
         if (point->unseen_bytes > 0)
@@ -228,7 +253,7 @@ struct load_average load_average(const struct load_series *series, struct span s
     const double on_line = seen + series->overhead_bytes * packets;
     const double like_seen = counted > 0 ? fmin(unseen / counted, UNSEEN_LIKE_SEEN_MAX) : 0;
 
-    return (struct load_average){seconds, 8 * seen / seconds, 8 * unseen / seconds,
+    return (struct load_average){seconds, 8 * shown / seconds, 8 * unseen / seconds,
                                  8 * (on_line + unseen + (on_line - counted) * like_seen) / seconds,
                                  8 * sqrt(variance) * (1 + like_seen) / seconds};
 }

@@ -6,8 +6,10 @@
 struct load_point {
     int64_t start_ns;
     struct volume seen;
-    double unseen_bytes; /* what the switch counted beyond that */
-    int64_t switch_ns;   /* of the step, the time that the switch's counters cover */
+    uint64_t copied_bytes; /* of those, the mirror's copies */
+    double copied_part;    /* the same, with what its neighbours say */
+    double unseen_bytes;   /* what the switch counted beyond that */
+    int64_t switch_ns;     /* of the step, the time that the switch's counters cover */
 };
 
 struct load_series {
@@ -41,13 +43,16 @@ void loads_add(struct loads *loads, const struct share *shares, size_t count);
 /* What the probes saw of a finished series of shorter steps, in those that start within `range`. */
 void loads_add_series(struct loads *loads, const struct load_series *fine, struct span range);
 
-/* After all shares: fills in from the link's counters what the mirror or the probe lost. */
+/* After all shares: a tally of PART_COPIED. */
+void loads_add_copies(struct loads *loads, const struct fact *tally);
+
+/* After those: fills in from the link's counters what the mirror or the probe lost. */
 void loads_add_switch(struct loads *loads, name_id link, struct span range);
 
 /* Orders the series by link and direction, and their points by time. */
 void loads_finish(struct loads *loads);
 
-/* Takes back what the switches added, for when more time has been added since loads_finish. */
+/* Takes back copies and the switches' part, for when time has been added since loads_finish. */
 void loads_reopen(struct loads *loads);
 
 static inline const struct load_point *load_point_at(const struct load_series *series, size_t index)
@@ -63,7 +68,7 @@ struct load_average {
     double seconds;  /* 0: there is none */
     double seen_bps; /* of frames, as in every other answer */
     double unseen_bps;
-    double occupied_bps;  /* both, with the checksums, preambles and gaps that also fill a line */
+    double occupied_bps;  /* both, less copies, with the checksums, preambles and gaps */
     double deviation_bps; /* of that, from sampling: one standard deviation */
 };
 

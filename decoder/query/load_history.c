@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "decoder/query/counters.h"
+#include "decoder/query/review.h"
 
 #define STEP_WITHOUT_PROBES_NS (10 * NS_PER_SECOND)
 
@@ -13,15 +14,17 @@ static bool wants_link(void *context, name_id link)
     return query_matches_link(history->query, link);
 }
 
-static void on_load(void *context, enum fact_kind kind, const struct fact *load)
+static void on_fact(void *context, enum fact_kind kind, const struct fact *fact)
 {
     struct load_history *history = context;
     const bool by_hour =
-        span_set_overlap(&history->traffic->catalog->hours_only, share_period(&load->share));
+        span_set_overlap(&history->traffic->catalog->hours_only, share_period(&fact->share));
+    struct loads *loads = &history->loads[by_hour ? BY_HOUR : BY_INTERVAL];
 
-    (void)kind;
-    if (!history->only_warns)
-        loads_add(&history->loads[by_hour ? BY_HOUR : BY_INTERVAL], &load->share, 1);
+    if (kind == FACT_LOAD && !history->only_warns)
+        loads_add(loads, &fact->share, 1);
+    else if (kind == FACT_TALLY && fact->part == PART_COPIED)
+        loads_add_copies(loads, fact);
 }
 
 static int scan_loads(struct load_history *history, struct span range, bool quiet,
@@ -35,7 +38,7 @@ static int scan_loads(struct load_history *history, struct span range, bool quie
         .takes_hours = true,
         .wants_counters = true,
         .quiet = quiet,
-        .facts = on_load,
+        .facts = on_fact,
         .wants_link = wants_link,
         .context = history,
     };
@@ -132,15 +135,38 @@ static void divide_time(struct load_history *history)
     span_set_add_all(fine, hours);
 }
 
+/* A mirror that shows frames twice would make a half-full link look full. */
+static void read_copies(struct load_history *history)
+{
+    const struct catalog *catalog = history->traffic->catalog;
+    struct span_set edges = {0};
+
+    if (!catalog->warnings->of_kind[WARNING_DUPLICATE_FRAMES])
+        return;
+    edges_add_within_each(&edges, span_intersect(history->range, catalog->probed), NS_PER_HOUR);
+    scan_aside(history->traffic, (struct scan){.range = history->range,
+                                               .wanted = WANT(FACT_TALLY),
+                                               .scope = SCOPE_EACH_LINK,
+                                               .edges = &edges,
+                                               .takes_hours = true,
+                                               .skips_owners = true,
+                                               .facts = on_fact,
+                                               .wants_link = wants_link,
+                                               .context = history});
+    span_set_release(&edges);
+}
+
 void load_history_finish(struct load_history *history)
 {
     const struct catalog *catalog = history->traffic->catalog;
 
     divide_time(history);
+    for (size_t i = 0; i < LOAD_RESOLUTIONS; i++)
+        loads_reopen(&history->loads[i]);
+    read_copies(history);
     for (struct loads *loads = history->loads; loads < history->loads + LOAD_RESOLUTIONS; loads++) {
         if (loads != history->loads && !catalog->hours_only.count)
             break;
-        loads_reopen(loads);
         for (size_t i = 0; i < catalog->counter_count;) {
             const name_id link = catalog->counters[i].link;
 

@@ -32,6 +32,6 @@ int load_history_extend(struct load_history *history, int64_t end_ns, struct err
 /* Last of all: warns of the counters, and of the extension as far as it turned out to matter. */
 int load_history_warn(struct load_history *history, int64_t end_ns, struct error *err);
 
-/* Call it after each read or extension whose loads are to be looked at. */
+/* Call it after each read or extension whose loads are to be looked at, once warnings are in. */
 void load_history_finish(struct load_history *history);
 void load_history_release(struct load_history *history);

@@ -9,11 +9,12 @@
 #define AGE_MAX_NS (20 * NS_PER_SECOND)
 
 /*
- * Readings of varying age make some steps come out short. While none does, the ages differ by
- * little more than half a step, and by no more than this.
+ * Readings of varying age make some steps come out short. While none does by much, the ages differ
+ * by little more than half a step. While none does at all, by no more than this either.
  */
 #define STEADY_AGE_MAX_NS (16 * NS_PER_SECOND)
 #define STEADY_AGE_PART 0.55
+#define MUCH_SHORT 0.25
 enum { STEADY_STEPS_MIN = 3 };
 
 #define TOLERANCE 0.005
@@ -21,6 +22,9 @@ enum { STEADY_STEPS_MIN = 3 };
 
 /* A mirror may strip a tag, and leaves out LACP, STP and LLDP. */
 enum { TAG_BYTES = 4, CONTROL_BYTES_A_SECOND = 200 };
+
+/* Nothing is known of a frame that the probe dropped, and it is no fault of the mirror's. */
+enum { DROPPED_FRAME_BYTES = 9216 };
 
 struct seen {
     double bytes, frames, variance;
@@ -32,9 +36,9 @@ struct total_step {
     struct seen own[DIRECTION_OUT + 1], before[DIRECTION_OUT + 1];
 };
 
-struct probe_totals probe_totals_make(name_id link, int64_t step_ns)
+struct probe_totals probe_totals_make(name_id link, struct span range, int64_t step_ns)
 {
-    return (struct probe_totals){link, step_ns, MAP_OF(struct total_step, start_ns)};
+    return (struct probe_totals){link, range, step_ns, MAP_OF(struct total_step, start_ns)};
 }
 
 void probe_totals_release(struct probe_totals *totals)
@@ -59,6 +63,9 @@ void probe_totals_add(struct probe_totals *totals, const struct fact *tally)
                                          &(int64_t){time_floor(share->time_ns, totals->step_ns)}))
             ->own;
 
+    for (enum direction way = DIRECTION_NONE; tally->part == PART_DROPPED && way <= DIRECTION_OUT;
+         way++)
+        own[way].bytes += DROPPED_FRAME_BYTES * part.frames;
     if (tally->part == PART_SEEN || tally->part == PART_DUPLICATE)
         own[DIRECTION_NONE] =
             seen_plus(own[DIRECTION_NONE], part, tally->part == PART_SEEN ? 1 : -1);
@@ -125,16 +132,38 @@ static double most_counted(struct seen seen, int64_t length_ns)
            CONTROL_BYTES_A_SECOND * (double)length_ns / NS_PER_SECOND;
 }
 
-static bool is_steady(const struct witness *witness, const struct counter_step *steps, size_t count)
+/* By what part the switch's count fell short of the probe's in any step; 1 if that is not known. */
+static double worst_shortfall(const struct witness *witness, const struct counter_step *steps,
+                              size_t count)
 {
     /* The exact total shows it best, whichever direction is judged. */
     struct witness both = *witness;
+    double worst = 0;
 
     both.direction = DIRECTION_NONE;
     for (size_t i = 0; i < count; i++)
-        if (octets_of(&both, &steps[i]) < (1 - TOLERANCE) * seen_during(&both, steps[i].span).bytes)
-            return false;
-    return witness->has_intervals && count >= STEADY_STEPS_MIN;
+        worst = fmax(worst, 1 - (octets_of(&both, &steps[i]) + 1) /
+                                    (seen_during(&both, steps[i].span).bytes + 1));
+    return witness->has_intervals && count >= STEADY_STEPS_MIN ? worst : 1;
+}
+
+/*
+ * As seen_until, but the least (`side` -1) or the most (1) that it may be. Only the traffic that a
+ * step shares with its neighbours is taken to be even; the rest may be a burst at any moment of it.
+ */
+static struct seen seen_until_at_worst(const struct witness *witness, int64_t time_ns, int side)
+{
+    const int64_t step_ns = witness->totals->step_ns, start_ns = time_floor(time_ns, step_ns);
+    const int64_t edge_ns = side < 0 ? start_ns : time_ceil(time_ns, step_ns);
+    struct seen even = {.bytes = witness->has_intervals ? INFINITY : 0};
+
+    for (int64_t at_ns = start_ns - step_ns; at_ns <= start_ns + step_ns; at_ns += step_ns) {
+        const struct seen seen = seen_during(witness, (struct span){at_ns, at_ns + step_ns});
+
+        even = seen.bytes < even.bytes ? seen : even;
+    }
+    return seen_plus(seen_until(witness, edge_ns), even,
+                     (double)(time_ns - edge_ns) / (double)step_ns);
 }
 
 static bool exceeds(const struct witness *witness, const struct counter_step *step)
@@ -148,20 +177,21 @@ static bool exceeds(const struct witness *witness, const struct counter_step *st
  * exceeds all that the probe saw from the earliest moment that the first may be of to the last.
  */
 static double proved_loss(const struct witness *witness, const struct counter_step *steps,
-                          size_t count, struct span sound, bool steady)
+                          size_t count, struct span sound, double shortfall)
 {
-    const int64_t step_ns = witness->totals->step_ns;
+    const bool steady = shortfall <= TOLERANCE;
     double counted = 0, least = INFINITY, least_variance = 0, proved = 0;
 
     for (const struct counter_step *it = steps; it < steps + count; it++) {
-        const int64_t age_ns =
-            MIN_OF(STEADY_AGE_MAX_NS, (int64_t)(STEADY_AGE_PART * (double)span_length(it->span)));
-        const int64_t from_ns = steady ? it->span.start_ns - age_ns
-                                       : time_floor(it->span.start_ns - AGE_MAX_NS, step_ns);
-        const int64_t until_ns =
-            steady ? it->span.end_ns : time_ceil(it->span.end_ns + witness->skew_ns, step_ns);
-        struct seen from = seen_until(witness, from_ns);
-        const struct seen until = seen_until(witness, until_ns);
+        const int64_t half_step_ns = (int64_t)(STEADY_AGE_PART * (double)span_length(it->span));
+        const int64_t from_ns =
+            it->span.start_ns - MIN_OF(steady ? STEADY_AGE_MAX_NS : AGE_MAX_NS,
+                                       shortfall < MUCH_SHORT ? half_step_ns : AGE_MAX_NS);
+        const int64_t until_ns = it->span.end_ns + (steady ? 0 : witness->skew_ns);
+        struct seen from =
+            steady ? seen_until(witness, from_ns) : seen_until_at_worst(witness, from_ns, -1);
+        const struct seen until =
+            steady ? seen_until(witness, until_ns) : seen_until_at_worst(witness, until_ns, 1);
 
         /* Before the probe's time, traffic is taken to have been as it then was. */
         const bool assumes = from_ns < sound.start_ns && steady && it + 1 < steps + count &&
@@ -187,9 +217,8 @@ static void add_run(struct mirror_loss *loss, const struct witness *witness,
                     const struct counter_step *steps, size_t count, struct span sound)
 {
     const struct span span = {steps->span.start_ns, steps[count - 1].span.end_ns};
-    const bool steady = is_steady(witness, steps, count);
-    const double proved = fmax(proved_loss(witness, steps, count, sound, false),
-                               steady ? proved_loss(witness, steps, count, sound, true) : 0);
+    const double shortfall = worst_shortfall(witness, steps, count);
+    const double proved = proved_loss(witness, steps, count, sound, shortfall);
     double counted = 0;
 
     for (size_t i = 0; i < count; i++)
@@ -197,7 +226,8 @@ static void add_run(struct mirror_loss *loss, const struct witness *witness,
     loss->switch_bytes += counted;
     loss->span = span_hull(loss->span, span);
     if (proved > 0)
-        loss->bytes += fmax(proved, steady ? counted - seen_during(witness, span).bytes : 0);
+        loss->bytes +=
+            fmax(proved, shortfall <= TOLERANCE ? counted - seen_during(witness, span).bytes : 0);
 }
 
 struct mirror_loss mirror_loss_find(struct probe_totals *totals, const struct catalog *catalog,
@@ -208,7 +238,8 @@ struct mirror_loss mirror_loss_find(struct probe_totals *totals, const struct ca
         catalog->config->clock_skew_ns, totals->step_ns == catalog->slot_ns};
     const struct span covered = link_covered_span(catalog, totals->link, range);
     const struct counter_steps steps = counter_steps_find_quietly(catalog, totals->link, covered);
-    struct span_set sound = link_sound_time(catalog, totals->link, covered);
+    struct span_set sound = link_sound_time(
+        catalog, totals->link, link_covered_span(catalog, totals->link, totals->range));
     struct mirror_loss loss = {0};
     struct seen sums[DIRECTION_OUT + 1] = {0};
     size_t after = 0;

@@ -10,11 +10,12 @@
 /* What a link's probe saw, in steps of time. */
 struct probe_totals {
     name_id link;
+    struct span range; /* a little more than the question's, as readings are of earlier moments */
     int64_t step_ns;
     struct map steps;
 };
 
-struct probe_totals probe_totals_make(name_id link, int64_t step_ns);
+struct probe_totals probe_totals_make(name_id link, struct span range, int64_t step_ns);
 void probe_totals_release(struct probe_totals *totals);
 void probe_totals_add(struct probe_totals *totals, const struct fact *tally);
 

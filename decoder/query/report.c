@@ -157,6 +157,15 @@ static bool wants_link(void *context, name_id link)
     return query_matches_link(report->query, link);
 }
 
+static uint64_t least_bytes(const struct report *report)
+{
+    uint64_t least = UINT64_MAX;
+
+    for (size_t i = 0; query_groups_by_owner(report->query) && i < report->row_count; i++)
+        least = MIN_OF(least, report_volume(report, report->rows[i])->bytes);
+    return least;
+}
+
 int report_make(struct report *report, const struct traffic *traffic, struct error *err)
 {
     const struct query *query = report->query;
@@ -183,7 +192,7 @@ int report_make(struct report *report, const struct traffic *traffic, struct err
     report->covered = scan_covered_span(traffic->catalog, &scan);
     report->step_ns = MAX_OF(report->step_ns, traffic->catalog->slot_ns);
     report_finish(report);
-    review_answer(traffic, query, scan.range, scan.scope, report->by_reason);
+    review_answer(traffic, query, scan.range, scan.scope, report->by_reason, least_bytes(report));
     return 0;
 }
 

@@ -5,8 +5,14 @@
 #include "decoder/query/clocks.h"
 #include "decoder/query/review_mirrors.h"
 
-/* Of an answer's bytes: with more than this in doubt, nobody should bill by it. */
+/* Of any figure of an answer: with more than this in doubt, nobody should bill by it. */
 #define DOUBT_MAX 0.005
+
+/* A connection may have begun this long before the range, or begin this long after it. */
+#define HANDSHAKE_REACH_NS (10 * NS_PER_MINUTE)
+
+/* A second join of so many flows, or of one in so many, is hardly felt. */
+enum { CHEAP_FLOWS = 50000, CHEAP_PART = 16 };
 
 bool scan_aside(const struct traffic *traffic, struct scan scan)
 {
@@ -26,7 +32,7 @@ bool scan_aside(const struct traffic *traffic, struct scan scan)
 
 /* Sites */
 
-static bool is_watched(const struct catalog *catalog, name_id site, struct span range)
+bool site_is_watched(const struct catalog *catalog, name_id site, struct span range)
 {
     for (size_t i = 0; i < catalog->links.count; i++) {
         const struct catalog_link *link = map_item(&catalog->links, i);
@@ -62,7 +68,7 @@ static bool other_end_is_watched(const struct catalog *catalog, const struct que
     for (const struct condition *it = query->where; it < query->where + query->where_count; it++) {
         if (!names_a_site(it) || it->dimension == end->dimension)
             continue;
-        if (!is_watched(catalog, it->number, range))
+        if (!site_is_watched(catalog, it->number, range))
             return false;
         named = true;
     }
@@ -79,7 +85,7 @@ static void review_sites(const struct catalog *catalog, const struct query *quer
         const struct condition *it = &query->where[i];
 
         if (names_a_site(it) && is_configured_site(catalog, it->number) &&
-            !is_watched(catalog, it->number, range) &&
+            !site_is_watched(catalog, it->number, range) &&
             !other_end_is_watched(catalog, query, it, range))
             warnings_add(catalog->warnings, WARNING_UNWATCHED_SITE,
                          "no probe watches site %s at that time, so this is only the part of its "
@@ -120,6 +126,14 @@ static bool filters_by_owner(const struct query *query)
 {
     FOR_EACH_COLUMN (column, query_filter_columns(query))
         if (!holds_without_owner(column))
+            return true;
+    return false;
+}
+
+bool query_groups_by_owner(const struct query *query)
+{
+    for (size_t i = 0; i < query->by_count; i++)
+        if (!query->by[i]->of_the_wire)
             return true;
     return false;
 }
@@ -179,6 +193,24 @@ static void add_handshake(void *clocks, enum fact_kind kind, const struct fact *
     handshakes_add(&((struct clocks *)clocks)->handshakes, fact);
 }
 
+/* Nearly every answer has a few bytes without a socket, which must not double its cost. */
+static struct span latest_part(const struct catalog *catalog, struct span range)
+{
+    uint64_t all = 0, flows = 0;
+
+    range.end_ns = MIN_OF(range.end_ns, time_ceil(catalog->probed.end_ns, NS_PER_MINUTE));
+    range.start_ns = MAX_OF(range.start_ns, range.end_ns - NS_PER_HOUR);
+    for (size_t i = 0; i < catalog->batch_count; i++)
+        all += catalog->batches[i].counts.flows;
+    for (size_t i = catalog_seek(catalog, range.end_ns); i--;) {
+        flows += catalog->batches[i].counts.flows;
+        if (flows > MAX_OF(all / CHEAP_PART, CHEAP_FLOWS))
+            return span_intersect(range,
+                                  (struct span){catalog->batches[i].header.start_ns, TIME_MAX});
+    }
+    return range;
+}
+
 /* A clock that is off makes its host's flows miss their sockets. */
 static void review_clocks(const struct traffic *traffic, struct span range)
 {
@@ -190,13 +222,14 @@ static void review_clocks(const struct traffic *traffic, struct span range)
     if (!traffic->catalog->batch_count)
         nearby.match_handshakes = NULL;
     clocks_init(&clocks);
-    if (!warnings->of_kind[WARNING_CLOCK_OFFSET] &&
-        scan_aside(traffic, (struct scan){.range = range,
+    if (!warnings->of_kind[WARNING_CLOCK_OFFSET]) {
+        scan_aside(traffic, (struct scan){.range = span_intersect(range, ALL_TIME),
                                           .wanted = WANT(FACT_HANDSHAKE),
                                           .scope = SCOPE_EACH_LINK,
                                           .facts = add_handshake,
-                                          .context = &clocks}))
+                                          .context = &clocks});
         clocks_estimate(&clocks, &nearby);
+    }
     clocks_release(&clocks);
     for (size_t i = 0; i < warnings->count; i++)
         if (warnings->items[i].kind == WARNING_CLOCK_OFFSET)
@@ -204,13 +237,14 @@ static void review_clocks(const struct traffic *traffic, struct span range)
 }
 
 static void review_owners(const struct traffic *traffic, const struct query *query,
-                          struct span range, const struct volume *by_reason)
+                          struct span range, const struct volume *by_reason, uint64_t least_bytes)
 {
     uint64_t total = 0;
 
     for (size_t reason = 0; reason < REASON_COUNT; reason++)
         total += by_reason[reason].bytes;
 
+    const double doubt_bytes = DOUBT_MAX * (double)MIN_OF(total, least_bytes);
     const column_set of_peers =
         SHARE_COLUMN(peer_user) | SHARE_COLUMN(peer_program) | SHARE_COLUMN(peer_host);
     struct warnings *warnings = traffic->catalog->warnings;
@@ -222,10 +256,16 @@ static void review_owners(const struct traffic *traffic, const struct query *que
         return;
     if (filters_by_owner(query))
         by_reason = unowned.by_reason;
-    if ((double)by_reason[REASON_PENDING].bytes > DOUBT_MAX * (double)total)
+    if ((double)by_reason[REASON_PENDING].bytes > doubt_bytes)
         warn_of_pending(traffic, query, range, by_reason[REASON_PENDING].bytes);
-    if ((double)by_reason[REASON_NO_SOCKET].bytes > DOUBT_MAX * (double)total)
-        review_clocks(traffic, range);
+
+    const double no_socket_bytes = (double)by_reason[REASON_NO_SOCKET].bytes;
+    const struct span around = span_round_out(span_widen(range, HANDSHAKE_REACH_NS), NS_PER_MINUTE);
+
+    if (no_socket_bytes > doubt_bytes)
+        review_clocks(traffic, no_socket_bytes > DOUBT_MAX * (double)total
+                                   ? around
+                                   : latest_part(traffic->catalog, around));
 
     /* A peer's records are missed without a reason to show for it. */
     if (by_reason[REASON_AGENT_GAP].bytes || query_dimensions(query) & of_peers)
@@ -236,9 +276,10 @@ static void review_owners(const struct traffic *traffic, const struct query *que
 }
 
 void review_answer(const struct traffic *traffic, const struct query *query, struct span range,
-                   enum scope scope, const struct volume by_reason[REASON_COUNT])
+                   enum scope scope, const struct volume by_reason[REASON_COUNT],
+                   uint64_t least_bytes)
 {
     review_sites(traffic->catalog, query, range);
     review_mirrors(traffic, query, range, scope);
-    review_owners(traffic, query, range, by_reason);
+    review_owners(traffic, query, range, by_reason, least_bytes);
 }

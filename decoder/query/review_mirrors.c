@@ -35,13 +35,11 @@ static bool read_totals(struct map *polled, const struct traffic *traffic, struc
         struct probe_totals *totals = map_item(polled, i);
 
         probe_totals_release(totals);
-        *totals = probe_totals_make(totals->link, step_ns);
+        *totals = probe_totals_make(totals->link, range, step_ns);
     }
 
-    /* An edge within each hour or day keeps a store from answering with sums that long. */
-    for (int64_t at_ns = time_floor(range.start_ns, unit_ns) + unit_ns / 2;
-         step_ns < NS_PER_DAY && at_ns < range.end_ns + unit_ns; at_ns += unit_ns)
-        span_set_add(&edges, (struct span){at_ns, at_ns + 1});
+    if (step_ns < NS_PER_DAY)
+        edges_add_within_each(&edges, range, unit_ns);
 
     const bool whole = scan_aside(traffic, (struct scan){.range = range,
                                                          .wanted = WANT(FACT_TALLY),
@@ -63,6 +61,7 @@ struct made_up {
     name_id site;
     unsigned fcs_bytes;
     double bytes[DIRECTION_OUT + 1], variance;
+    struct map other_ends; /* the sites that it was seen to talk to */
 };
 
 static void add_made_up(void *context, const struct share *shares, size_t count)
@@ -76,6 +75,8 @@ static void add_made_up(void *context, const struct share *shares, size_t count)
 
         if (it->src_site != made_up->site && it->dst_site != made_up->site)
             continue;
+        map_obtain(&made_up->other_ends,
+                   it->src_site == made_up->site ? &it->dst_site : &it->src_site);
         made_up->bytes[it->src_site == made_up->site ? DIRECTION_OUT : DIRECTION_IN] += bytes;
         made_up->bytes[DIRECTION_NONE] += bytes;
         made_up->variance += bytes != 0 ? it->volume.variance : 0;
@@ -91,13 +92,35 @@ static size_t links_with_data(const struct catalog *catalog)
     return count;
 }
 
-static bool others_stood_in(const struct traffic *traffic, name_id link, struct span range,
-                            const struct mirror_loss losses[DIRECTION_OUT + 1])
+static bool asks_about(const struct query *query, name_id src_site, name_id dst_site)
+{
+    const struct share share = {.src_site = src_site, .dst_site = dst_site};
+
+    return query_matches_on(query, &share, offsetof(struct share, src_site)) &&
+           query_matches_on(query, &share, offsetof(struct share, dst_site));
+}
+
+/* Nobody stands in for what a site exchanges with one that has no probe, however little it is. */
+static bool lacks_a_stand_in(const struct made_up *made_up, const struct query *query,
+                             struct span range)
+{
+    for (size_t i = 0; i < made_up->other_ends.count; i++) {
+        const name_id other = *(const name_id *)map_item(&made_up->other_ends, i);
+
+        if (!site_is_watched(made_up->catalog, other, range) &&
+            (asks_about(query, made_up->site, other) || asks_about(query, other, made_up->site)))
+            return true;
+    }
+    return false;
+}
+
+static bool others_stood_in(const struct traffic *traffic, const struct query *query, name_id link,
+                            struct span range, const struct mirror_loss losses[DIRECTION_OUT + 1])
 {
     const struct catalog *catalog = traffic->catalog;
-    struct made_up made_up = {catalog,
-                              ((struct catalog_link *)map_find(&catalog->links, &link))->site,
-                              .fcs_bytes = link_counted_fcs_bytes(catalog, link)};
+    struct made_up made_up = {
+        catalog, ((struct catalog_link *)map_find(&catalog->links, &link))->site,
+        .other_ends = SET_OF(name_id), .fcs_bytes = link_counted_fcs_bytes(catalog, link)};
     bool all =
         links_with_data(catalog) > 1 &&
         scan_aside(traffic, (struct scan){.range = range,
@@ -112,11 +135,13 @@ static bool others_stood_in(const struct traffic *traffic, name_id link, struct 
         all &= losses[way].bytes <= 0 ||
                losses[way].bytes - made_up.bytes[way] <=
                    MISSING_MAX * losses[way].switch_bytes + 2 * sqrt(made_up.variance);
+    all = all && !lacks_a_stand_in(&made_up, query, range);
+    map_release(&made_up.other_ends);
     return all;
 }
 
 static void review_link(struct probe_totals *totals, const struct traffic *traffic,
-                        struct span range, enum scope scope)
+                        const struct query *query, struct span range, enum scope scope)
 {
     const struct catalog *catalog = traffic->catalog;
     struct mirror_loss losses[DIRECTION_OUT + 1];
@@ -132,7 +157,7 @@ static void review_link(struct probe_totals *totals, const struct traffic *traff
         return;
 
     const bool stood_in =
-        scope == SCOPE_COUNTED_ONCE && others_stood_in(traffic, totals->link, range, losses);
+        scope == SCOPE_COUNTED_ONCE && others_stood_in(traffic, query, totals->link, range, losses);
 
     /* A stand-in has named the link already, unless it is the receiver's. */
     if (stood_in && catalog->warnings->of_kind[WARNING_PROBE_PASSED_OVER])
@@ -183,14 +208,15 @@ void review_mirrors(const struct traffic *traffic, const struct query *query, st
 
     /* Where a store no longer has intervals, it may have hours. */
     const struct span time = span_intersect(range, span_round_out(covered, NS_PER_HOUR));
+    const struct span with_margin = {MAX_OF(time.start_ns - NS_PER_MINUTE, 0), time.end_ns};
     const int64_t long_step_ns = span_length(covered) > BY_HOUR_MAX_NS ? NS_PER_DAY : NS_PER_HOUR;
     const bool known = (span_length(covered) <= BY_INTERVAL_MAX_NS &&
-                        read_totals(&polled, traffic, time, catalog->slot_ns)) ||
+                        read_totals(&polled, traffic, with_margin, catalog->slot_ns)) ||
                        read_totals(&polled, traffic, time, long_step_ns);
 
     for (size_t i = 0; i < polled.count; i++) {
         if (known)
-            review_link(map_item(&polled, i), traffic, range, scope);
+            review_link(map_item(&polled, i), traffic, query, range, scope);
         probe_totals_release(map_item(&polled, i));
     }
     map_release(&polled);

@@ -402,9 +402,7 @@ static void read_history(struct series *series, const struct traffic *traffic)
 
     series->has_history =
         load_history_read_quietly(&series->history, traffic, series->query, range, &err) == 0;
-    if (series->has_history)
-        load_history_finish(&series->history);
-    else
+    if (!series->has_history)
         warnings_add(traffic->catalog->warnings, WARNING_FROM_MINUTES,
                      "episodes are found by the step, which hides shorter ones: %s", err.message);
 }
@@ -429,12 +427,17 @@ int series_make(struct series *series, const struct traffic *traffic, const stru
 
     if (result < 0)
         return result;
+    if (series->has_history)
+        load_history_finish(&series->history);
     series->has_billed = series->has_history &&
                          !span_set_overlap(&catalog->hours_only, series->counted) &&
                          read_billed(series, traffic);
     finish_loads(series);
     rank_groups(series);
-    review_answer(traffic, query, query->range, SCOPE_BOTH, series->by_reason);
+    review_answer(traffic, query, query->range, SCOPE_BOTH, series->by_reason,
+                  series->row_count && query_groups_by_owner(query)
+                      ? series_group(series, series->ranked[series->row_count - 1])->volume.bytes
+                      : UINT64_MAX);
     return 0;
 }
 

@@ -21,6 +21,7 @@ struct step {
     struct span span;
     double seconds;
     double octets, seen;   /* by the switch, and by the probe in the switch's terms */
+    double closing_rate;   /* the most that the probe saw in a second, shortly before the end */
     double jitter_seconds; /* by which it stands out from both neighbours */
     double missing;        /* the octets that the probe is believed to have missed */
 };
@@ -50,7 +51,8 @@ static void cut_slices(struct load_series *series, struct span span, struct slic
         const struct span inside = span_intersect(whole, span);
         const struct load_point *point = map_obtain(&series->points, &at_ns);
         const double octets =
-            (double)point->seen.bytes + series->fcs_bytes * (double)point->seen.packets;
+            ((double)point->seen.bytes + series->fcs_bytes * (double)point->seen.packets) *
+            (1 - point->copied_part);
 
         slices->items = memory_reserve(slices->items, &slices->capacity, slices->count + 1,
                                        sizeof *slices->items);
@@ -131,7 +133,7 @@ static double find_lag_octets(const struct step *steps, size_t count, size_t at)
     find_neighbours(steps, count, at ? at - 1 : 0, three);
     for (size_t i = 0; i < 3; i++)
         rates[i] = three[i]->octets / three[i]->seconds;
-    return seconds * median_of_three(rates[0], rates[1], rates[2]);
+    return seconds * fmax(median_of_three(rates[0], rates[1], rates[2]), three[1]->closing_rate);
 }
 
 /*
@@ -219,6 +221,18 @@ static void spread_missing(struct load_series *series, struct slices *slices,
             fmax(octets / seconds * it->seconds - it->seen, loss * it->seen);
 }
 
+/* `slices` are in order of time. A sliver of a step says nothing of the rate. */
+static double find_closing_rate(const struct slices *slices)
+{
+    double rate = 0, seconds = 0;
+
+    for (size_t i = slices->count; i-- && seconds < LAG_MAX_SECONDS;) {
+        rate = fmax(rate, slices->items[i].seen / fmax(slices->items[i].seconds, 1));
+        seconds += slices->items[i].seconds;
+    }
+    return rate;
+}
+
 void switch_load_add(struct load_series *series, const struct counter_step *counted, size_t count)
 {
     struct step *steps = memory_alloc(count, sizeof *steps);
@@ -228,6 +242,7 @@ void switch_load_add(struct load_series *series, const struct counter_step *coun
         steps[i] = (struct step){counted[i].span, seconds_of(span_length(counted[i].span)),
                                  .octets = (double)counted[i].octets[series->key.direction]};
         cut_slices(series, steps[i].span, &slices);
+        steps[i].closing_rate = find_closing_rate(&slices);
         for (const struct slice *it = slices.items; it < slices.items + slices.count; it++) {
             steps[i].seen += it->seen;
             ((struct load_point *)map_item(&series->points, it->point))->switch_ns +=

@@ -9,9 +9,6 @@
 #include "decoder/query/review.h"
 #include "decoder/query/why_movers.h"
 
-/* A probe that sees so many times what there can be shows every frame twice. */
-#define DOUBLED_MIN 1.4
-
 int why_parse_threshold(const char *text, void *threshold, struct error *err)
 {
     __uint128_t billionths;
@@ -47,53 +44,13 @@ static void add_episode(struct why *why, const struct load_series *series, struc
     why->episodes[why->episode_count++] = episode;
 }
 
-static bool shows_copies(const struct warnings *warnings, name_id link)
-{
-    for (size_t i = 0; i < warnings->count; i++)
-        if (warnings->items[i].kind == WARNING_DUPLICATE_FRAMES && warnings->items[i].link == link)
-            return true;
-    return false;
-}
-
-/*
- * A mirror that shows frames twice makes a half-full link look full. The switch settles that;
- * without one, only a load that no line could carry does.
- */
-static bool is_made_of_copies(const struct why *why, const struct load_series *series,
-                              struct span span)
-{
-    if (!shows_copies(why->catalog->warnings, series->key.link))
-        return false;
-
-    const struct counter_steps steps =
-        counter_steps_find_quietly(why->catalog, series->key.link, span_widen(span, NS_PER_MINUTE));
-    const double seen = load_average(series, span).occupied_bps / (double)series->speed_bps;
-    struct span compared = {0};
-    double octets = 0;
-
-    for (size_t i = 0; i < steps.count; i++) {
-        octets += (double)steps.items[i].octets[series->key.direction];
-        compared = span_hull(compared, steps.items[i].span);
-    }
-    free(steps.items);
-
-    const struct load_average beside =
-        load_average(series, span_round_out(compared, series->step_ns));
-    const bool is_doubled = beside.seen_bps > 0
-                                ? beside.seen_bps > DOUBLED_MIN * 8 * octets * NS_PER_SECOND /
-                                                        (double)span_length(compared)
-                                : seen > DOUBLED_MIN;
-
-    return is_doubled && seen / 2 < why->threshold;
-}
-
 /* An episode that began before the range is followed back, for its cause lies before that. */
 static void find_episodes(struct why *why, const struct load_series *series, struct span searched)
 {
     int64_t not_before_ns = searched.start_ns;
 
     for (struct span span; span_length(span = episode_find(series, searched, why->threshold));) {
-        if (span_overlap(span, why->range) && !is_made_of_copies(why, series, span))
+        if (span_overlap(span, why->range))
             add_episode(why, series, span, not_before_ns);
         not_before_ns = searched.start_ns = span.end_ns;
     }
@@ -272,7 +229,7 @@ static void review(const struct why *why, const struct traffic *traffic)
             volume_add(&by_reason[mover->key.reason], &mover->during);
         }
     }
-    review_answer(traffic, why->query, why->range, SCOPE_EACH_LINK, by_reason);
+    review_answer(traffic, why->query, why->range, SCOPE_EACH_LINK, by_reason, UINT64_MAX);
 }
 
 int why_make(struct why *why, const struct traffic *traffic, const struct query *query,

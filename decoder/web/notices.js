@@ -5,18 +5,19 @@ import { MINUTE } from "./format.js";
 import { action } from "./parts.js";
 import { timesOf } from "./state.js";
 
-/** @param {{complete: boolean, warnings: {code: string, message: string}[]}} [answer] */
-export function showWarnings({ complete, warnings: all } = { complete: true, warnings: [] }) {
+/** @param {{warnings: {code: string, message: string, incomplete?: true}[]}} [answer] */
+export function showWarnings({ warnings: all } = { warnings: [] }) {
   // The view may have said it already.
   const isSaid = ({ code, message }) =>
     (code === "no-traffic-data" && byId("view").querySelector(".no-traffic")) ||
     byId("view").querySelector(".verdict")?.textContent.includes(message);
-  const warnings = all.filter((it) => !isSaid(it));
+  const warnings = all.filter((it) => !isSaid(it)).sort((a, b) => !a.incomplete - !b.incomplete);
+  const incomplete = warnings[0]?.incomplete;
   const more = warnings.length > 1 && ` (and ${warnings.length - 1} more)`;
 
   patch(byId("warnings"), warnings.length > 0 &&
-    h("details.notice", { class: !complete && "warn" },
-      h("summary", {}, h("strong", {}, complete ? "Note" : "Incomplete"), warnings[0].message, more),
+    h("details.notice", { class: incomplete && "warn" },
+      h("summary", {}, h("strong", {}, incomplete ? "Incomplete" : "Note"), warnings[0].message, more),
       h("ul", {}, warnings.map(({ code, message }) => h("li", {}, h("code", {}, code), message)))));
 }
 

@@ -291,6 +291,15 @@ def test_a_gap_is_blank_and_makes_the_answer_incomplete(page, site):
     assert page.text("#warnings").startswith("Incomplete")
 
 
+def test_the_banner_leads_with_what_makes_the_answer_incomplete(page, site):
+    asked = {"where": ["src_site=ny", "src_site=nowhere"], **between(BUSY_END - 600, END)}
+    note, *others = site.get("series", **asked)["warnings"]
+    assert note["code"] == "unknown-name" and "incomplete" not in note
+    page.open(site.url, **asked)
+    shown = page.text("#warnings summary")
+    assert shown.startswith("Incomplete") and next(it for it in others if it.get("incomplete"))["message"] in shown
+
+
 def test_a_sampled_figure_has_its_error(page, site):
     for view in "traffic", "chargeback":
         page.open(site.url, view=view, **between(GAP_END, END))

@@ -3,6 +3,7 @@ import bisect
 import json
 
 import pytest
+from support.collector import collector
 from support.packets import EPOCH
 from support.scene import Scene, codes
 from test_server_metrics import RULES, promtool
@@ -72,8 +73,15 @@ def test_a_doubled_mirror_shows_only_the_episodes_that_there_are(scene, load, po
     counter = {"type": "counter", "link": "ny-wan", "in_octets": 0}
     counters = [{**counter, "time": EPOCH + at, "out_octets": at * load * (FRAME + 4)} for at in range(0, 121, 30)]
     numbered = [(time, data[:18] + i.to_bytes(2, "big") + data[20:]) for i, (time, data) in enumerate(packets, 1)]
-    answer = scene.decode("why", scene.spool(numbered * 2), *[scene.records(counters)] * polled)
+    inputs = scene.spool(numbered * 2), *[scene.records(counters)] * polled
+    answer = scene.decode("why", *inputs)
     assert "duplicate-frames" in codes(answer) and len(answer["episodes"]) == episodes
+    if polled:
+        with collector(scene.folder / "data", *scene.config) as running:
+            running.post(*inputs)
+            running.wait()
+            assert len(running.get("why")["episodes"]) == episodes
+            assert sum(len(it["episodes"]) for it in running.get("series")["links"]) == episodes
 
 
 def test_sampling_noise_makes_no_episode_and_hides_none(scene):

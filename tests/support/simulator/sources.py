@@ -58,7 +58,7 @@ class Source:
 
 class Probe(Source):
     def shown(self, crossing, start, end):
-        """The frames that reach the meter, how many of them are copies, the frames dropped, and when it saw any."""
+        """The frames that reach the meter, the frames dropped, and when it saw any."""
         fault = next((f for f in self.faults if f.shown != 1 and crossing.direction in f.directions), None)
         transfer, shift = crossing.stream.transfer, self.place.ahead_s
         first = max(start - shift, transfer.start + crossing.delay_s)
@@ -66,21 +66,21 @@ class Probe(Source):
         frames = crossing.packets(start - shift, end - shift)
         if fault and fault.kind == "dropping-probe":
             kept = binomial(self.chance, frames, fault.shown) if fault.overlaps(start, end) else frames
-            return kept, 0, frames - kept, first, last
+            return kept, frames - kept, first, last
         if not fault or not fault.overlaps(first, last):
-            return frames, 0, 0, first, last
+            return frames, 0, first, last
         hit = crossing.packets(max(start - shift, fault.start), min(end - shift, fault.end))
         if fault.shown > 1:
-            return frames + hit, hit, 0, first, last
+            return frames + hit, 0, first, last
         if not fault.shown:
             first, last = fault.end if fault.start <= first else first, fault.start if last <= fault.end else last
-        return frames - hit + binomial(self.chance, hit, fault.shown), 0, 0, first, last
+        return frames - hit + binomial(self.chance, hit, fault.shown), 0, first, last
 
     def side(self, crossing, start, totals):
         """The columns of one direction of a flow, or None if the probe drew none of its frames."""
-        frames, copies, dropped, first, last = self.shown(crossing, start, start + INTERVAL_S)
+        frames, dropped, first, last = self.shown(crossing, start, start + INTERVAL_S)
         size, sample, transfer = crossing.stream.size, self.place.sample, crossing.stream.transfer
-        for key, amount in (("frames", frames), ("bytes", frames * size), ("copies", copies), ("dropped", dropped)):
+        for key, amount in (("frames", frames), ("bytes", frames * size), ("dropped", dropped)):
             totals[key] += amount
         if not (drawn := binomial(self.chance, frames, 1 / sample)):
             return None
@@ -95,6 +95,15 @@ class Probe(Source):
             "first": max(first, 0),
             "last": max(last, 0) - max(first, 0),
         }
+
+    def copied_share(self, start):
+        """A probe checks an interval's first frames, and so misses copies that begin later in it."""
+        now, frames, copies = start - self.place.ahead_s, 0, 0
+        doubled = [way for f in self.faults if f.shown > 1 and f.overlaps(now, now) for way in f.directions]
+        for crossing in self.place.crossings if doubled else ():
+            frames += (own := crossing.packets(now, now + 1))
+            copies += own * (crossing.direction in doubled)
+        return copies / max(frames + copies, 1)
 
     def happens(self, probability):
         return self.chance.random() < probability
@@ -115,7 +124,7 @@ class Probe(Source):
         return super().batches()
 
     def batch(self, start):
-        link, sites, totals = self.place, self.scene.sites, dict.fromkeys(("frames", "bytes", "copies", "dropped"), 0)
+        link, sites, totals = self.place, self.scene.sites, dict.fromkeys(("frames", "bytes", "dropped"), 0)
         flows = self.flows(start, totals)
         addresses = sorted({host.address for transfer, _ in flows for host in (transfer.client, transfer.server)})
         paths = sorted({(transfer.client.site, transfer.server.site) for transfer, _ in flows})
@@ -140,7 +149,7 @@ class Probe(Source):
             counts {{ paths: {len(paths)} flows: {len(rows)} }} loss {{ nic_frames: {totals["dropped"]} }}
             frames: {totals["frames"]} bytes: {totals["bytes"]} sample_max: {link.sample}
             first_frame_ns: {first_ns} last_frame_ns: {last_ns}
-            checked_frames: {checked} copied_frames: {checked * totals["copies"] // max(totals["frames"], 1)}"""
+            checked_frames: {checked} copied_frames: {int(checked * self.copied_share(start))}"""
         paths = [{"site_a": sites.index(a) + 1, "site_b": sites.index(b) + 1} for a, b in paths]
         return header, f"""names: {json.dumps(sites)} addresses {{ ipv4: {deltas(addresses)} }}
             paths {{ {columns(paths)} }} flows {{ {columns(rows)} a {{ {columns(sides[0])} }}

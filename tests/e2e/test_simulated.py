@@ -1,0 +1,26 @@
+"""A sample of the simulator's scenes; tests/bench/simulate.py runs all 500."""
+import pytest
+from support.simulator.draw import draw
+from support.simulator.judge import Verdict
+
+HARD_SEEDS = {
+    19: "skewed-agent",
+    24: "lossy-under-sampling",
+    74: "late-probe",
+    92: "one-of-two-mirrors-briefly-dead",
+    114: "doubled-mirror",
+    139: "late-agent",
+    147: "small-lossy-link-beside-a-large-one",
+    161: "dropping-probe-with-counters",
+    174: "one-way-mirror-and-unwatched-site",
+    291: "dead-mirror-and-loss-on-the-wan",
+    310: "old-counters-after-a-step-in-load",
+    393: "lossy-while-rates-change",
+}
+SEEDS = {seed: str(seed) for seed in range(1, 19)} | HARD_SEEDS
+
+
+@pytest.mark.parametrize("seed", SEEDS, ids=SEEDS.values())
+def test_each_answer_is_right_or_flagged(tmp_path, seed):
+    verdict = Verdict(draw(seed), tmp_path / "scene")
+    assert not verdict.failures, str(verdict)
