@@ -49,7 +49,7 @@ struct group_config {
 
 struct config {
     char *path; /* NULL for the defaults */
-    char *text; /* the file's bytes, as they were when it was loaded */
+    char *text; /* the file as it was loaded, with what its prefixes_file keys named */
     size_t text_size;
     struct word_list ignored; /* a sentence for each value that gave way to its default */
 

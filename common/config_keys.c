@@ -10,6 +10,7 @@
 #include <strings.h>
 
 #include "common/memory.h"
+#include "common/prefix_file.h"
 #include "common/timestamp.h"
 #include "common/units.h"
 
@@ -42,7 +43,7 @@ static int claim_member(struct loader *loader, const char *member, struct error 
                      loader->section->kind);
 }
 
-static int add_prefix(struct loader *loader, const char *text, struct error *err)
+int loader_add_prefix(struct loader *loader, const char *text, struct error *err)
 {
     struct config *config = loader->config;
     struct site_prefix entry = {.site = (site_id)(config->site_count - 1)};
@@ -228,7 +229,8 @@ static void *add_team(struct loader *loader, char *name)
 }
 
 static const struct key_spec site_keys[] = {
-    {"prefixes", .is_list = true, .apply = add_prefix},
+    {"prefixes", .is_list = true, .apply = loader_add_prefix},
+    {"prefixes_file", .is_list = true, .apply = loader_add_prefix_file},
     {0},
 };
 

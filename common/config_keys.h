@@ -1,4 +1,4 @@
-/* The configuration's sections and keys, and what their values mean. Only config_load.c uses it. */
+/* The configuration's sections and keys, and what their values mean. Only its loader uses it. */
 #pragma once
 
 #include "common/config.h"
@@ -26,6 +26,11 @@ struct loader {
 
     struct site_reference *link_sites; /* one a link */
     size_t prefix_capacity;
+    struct prefix_file {
+        size_t line;
+        size_t first, after; /* of the configuration's prefixes */
+    } * prefix_files;
+    size_t prefix_file_count;
 
     /* What may be said only once, as text such as "site ny", and where it was said. */
     struct names *claims;
@@ -59,6 +64,9 @@ void config_set_defaults(struct config *config);
 
 /* NULL if this is the first claim to the thing; else the first. */
 const struct claim *loader_claim(struct loader *loader, const char *kind, const char *thing);
+
+/* To the site being read. */
+int loader_add_prefix(struct loader *loader, const char *text, struct error *err);
 
 /* The `add` of [site]. */
 void *loader_add_site(struct loader *loader, char *name);

@@ -9,6 +9,7 @@
 #include "common/config_keys.h"
 #include "common/ini_file.h"
 #include "common/memory.h"
+#include "common/prefix_file.h"
 #include "common/text.h"
 #include "common/timestamp.h"
 
@@ -193,6 +194,7 @@ static int load_file(struct loader *loader, const char *path, struct error *err)
     for (size_t i = 0; i < config->link_count; i++)
         if (resolve_link_site(config, &config->links[i], loader->link_sites[i].name, err) < 0)
             return error_wrap(err, "%s:%zu", path, loader->link_sites[i].line);
+    loader_inline_prefix_files(loader);
     if (config->site_count > 1)
         config->site_map = site_map_new(config->prefixes, config->prefix_count);
     return 0;
@@ -214,6 +216,7 @@ static struct config *parse(const char *path, char *text, size_t size, struct er
     for (size_t i = 0; loader.link_sites && i < config->link_count; i++)
         free(loader.link_sites[i].name);
     free(loader.link_sites);
+    free(loader.prefix_files);
     free(loader.claimed);
     names_free(loader.claims);
     if (status == 0)

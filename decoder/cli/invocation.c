@@ -47,7 +47,7 @@ static const struct option_spec limit_options[] = {
 
 static const struct option_spec input_options[] = {
     {"where", "DIM=VALUE", option_list, AT(conditions),
-     "only this traffic; also DIM!=VALUE; may repeat"},
+     "only this traffic; also DIM!=VALUE, DIM~GLOB, DIM!~GLOB; may repeat"},
     {"since", "T", option_text, AT(since),
      "only intervals that start at T or later: 2026-03-02T14:00Z, -15m, yesterday"},
     {"until", "T", option_text, AT(until), "only intervals that start before T"},

@@ -1,6 +1,7 @@
 #include "decoder/facts/query.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -85,19 +86,50 @@ static int parse_value(struct condition *condition, const char *text, struct nam
     return 0;
 }
 
+static int parse_pattern(struct condition *condition, const char *text, struct names *names,
+                         struct error *err)
+{
+    enum { PATTERN_BYTES_MAX = 1024 };
+    const struct column *dimension = condition->dimension;
+
+    if (dimension->type != COLUMN_NAME)
+        return error_set(err, "%s takes no pattern: %s", dimension->name,
+                         dimension->type == COLUMN_ADDRESS
+                             ? "give a prefix, as in src=10.1.0.0/24"
+                             : "give each value with =, in a condition of its own");
+    if (!*text || strlen(text) > PATTERN_BYTES_MAX)
+        return error_set(err, "%s: a pattern has 1 to %d bytes, as in program~python*",
+                         dimension->name, PATTERN_BYTES_MAX);
+    condition->number = names_add(names, text);
+    return 0;
+}
+
+bool condition_names(const struct condition *condition, name_id name)
+{
+    if (!condition->is_glob)
+        return name == condition->number;
+    return name && fnmatch(names_text(condition->names, condition->number),
+                           names_text(condition->names, name), 0) == 0;
+}
+
 static int parse_condition(char *text, struct condition *condition, struct names *names,
                            const struct time_zone *zone, struct error *err)
 {
-    char *equals = strchr(text, '=');
+    char *relation = strpbrk(text, "=~");
 
-    if (!equals)
+    if (!relation)
         return error_set(err, "\"%.64s\" has no \"=\": write DIM=VALUE, as in user=quant1", text);
-    condition->negated = equals > text && equals[-1] == '!';
-    equals[-condition->negated] = '\0';
+    condition->is_glob = *relation == '~';
+    condition->negated = relation > text && relation[-1] == '!';
+    condition->names = names;
+    relation[-condition->negated] = '\0';
     if (!(condition->dimension = dimension_find(text_trim(text), err)))
         return -1;
 
-    const char *value = text_trim(equals + 1 + (equals[1] == '=' && !condition->negated));
+    const char *value = text_trim(
+        relation + 1 + (relation[1] == '=' && !condition->negated && !condition->is_glob));
+    if (condition->is_glob)
+        return parse_pattern(condition, value, names, err);
     if (parse_value(condition, *value && strcmp(value, "null") != 0 ? value : NULL, names, zone,
                     err) < 0)
         return error_wrap(err, "%s", condition->dimension->name);
@@ -150,7 +182,7 @@ void query_warn_of_unknown_names(const struct query *query, const struct config 
                                  const struct names *names, struct warnings *warnings)
 {
     for (const struct condition *it = query->where; it != query->where + query->where_count; it++) {
-        if (it->dimension->type != COLUMN_NAME || it->number == NAME_NONE)
+        if (it->dimension->type != COLUMN_NAME || it->number == NAME_NONE || it->is_glob)
             continue;
 
         const char *name = names_text(names, it->number);
@@ -312,6 +344,8 @@ static bool has_value(const struct query *query, const struct condition *conditi
     case COLUMN_ADDRESS:
         return addr_equal(value, &ADDR_UNKNOWN) ? addr_equal(value, &condition->prefix.addr)
                                                 : prefix_contains(&condition->prefix, value);
+    case COLUMN_NAME:
+        return condition_names(condition, *(const name_id *)value);
     case COLUMN_TIME:
         return query_time(query, share) == condition->time_ns;
     default:
@@ -361,7 +395,7 @@ const struct condition *query_only_user(const struct query *query)
     for (size_t i = 0; query && i < query->where_count; i++) {
         if (!COLUMN_IS(query->where[i].dimension, user) || query->where[i].negated)
             continue;
-        if (only)
+        if (only || query->where[i].is_glob)
             return NULL;
         only = &query->where[i];
     }

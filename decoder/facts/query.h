@@ -14,16 +14,21 @@ enum scope {
     SCOPE_BOTH,         /* all that crossed each link, with `counted` set on those that count */
 };
 
-/* DIM=VALUE or DIM!=VALUE. */
+/* DIM=VALUE, DIM!=VALUE, DIM~PATTERN or DIM!~PATTERN. */
 struct condition {
     const struct column *dimension;
     bool negated;
+    bool is_glob;              /* `number` names the pattern, */
+    const struct names *names; /* in this table, which also has the values */
     union {
         uint32_t number; /* or a name, or a word's value */
         struct prefix prefix;
         int64_t time_ns;
     };
 };
+
+/* For a dimension of names: whether that is the value, or fits the pattern. Null fits none. */
+bool condition_names(const struct condition *condition, name_id name);
 
 struct query {
     const struct column *by[DIMENSION_COUNT];

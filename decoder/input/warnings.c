@@ -40,6 +40,7 @@ static const struct {
     [WARNING_NOT_JOINED_YET] = {"not-joined-yet", true},
     [WARNING_CLOCK_OFFSET] = {"clock-offset", false},
     [WARNING_UNKNOWN_NAME] = {"unknown-name", false},
+    [WARNING_NO_MATCH] = {"no-match", false},
     [WARNING_FROM_MINUTES] = {"from-minutes", false},
     [WARNING_OLD_CONFIGURATION] = {"old-configuration", false},
     [WARNING_LOSSY_MIRROR] = {"lossy-mirror", true},

@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "decoder/query/clocks.h"
+#include "decoder/query/near_values.h"
 #include "decoder/query/review_mirrors.h"
 
 /* Of any figure of an answer: with more than this in doubt, nobody should bill by it. */
@@ -279,6 +280,12 @@ void review_answer(const struct traffic *traffic, const struct query *query, str
                    enum scope scope, const struct volume by_reason[REASON_COUNT],
                    uint64_t least_bytes)
 {
+    bool is_empty = true;
+
+    for (size_t reason = 0; reason < REASON_COUNT; reason++)
+        is_empty &= !by_reason[reason].bytes;
+    if (is_empty)
+        suggest_near_values(traffic, query, range);
     review_sites(traffic->catalog, query, range);
     review_mirrors(traffic, query, range, scope);
     review_owners(traffic, query, range, by_reason, least_bytes);

@@ -22,12 +22,16 @@ int console_answer_info(struct question *question, struct error *err)
 {
     const struct span range = question->query.range;
     const int64_t interval_ns = view_probe_interval_ns(question->view);
-    json_t *names = json_array();
-    json_t *answer = json_pack("{ss so}", "version", WANPROBE_VERSION, "dimensions", names);
+    json_t *names = json_array(), *of_names = json_array();
+    json_t *answer = json_pack("{ss so so}", "version", WANPROBE_VERSION, "dimensions", names,
+                               "name_dimensions", of_names);
 
     (void)err;
-    for (size_t i = 0; i < DIMENSION_COUNT; i++)
+    for (size_t i = 0; i < DIMENSION_COUNT; i++) {
         json_array_append_new(names, json_string(columns[i].name));
+        if (columns[i].type == COLUMN_NAME)
+            json_array_append_new(of_names, json_string(columns[i].name));
+    }
     answer_put_time(answer, "now", time_now());
     answer_put_span(answer, view_extent(question->view));
     json_object_set_new(answer, "interval_seconds",

@@ -6,6 +6,7 @@ import { timesOf } from "./state.js";
  * @typedef {object} Info
  * @property {string} version
  * @property {string[]} dimensions
+ * @property {string[]} name_dimensions those that take a pattern
  * @property {number} now by the collector's clock
  * @property {number} start of the data; NaN if there is none
  * @property {number} end

@@ -1,5 +1,6 @@
 // What stands around every view: tabs, the time range, conditions, grouping and the theme.
 import { askInfo, hasToken } from "./api.js";
+import { completeWithin, connectCompletion } from "./completion.js";
 import { byId, h, patch } from "./dom.js";
 import * as format from "./format.js";
 import { muted } from "./parts.js";
@@ -11,9 +12,6 @@ import {
 
 /** @type {?import("./api.js").Info} */
 let latestInfo = null;
-
-/** @type {Record<string, unknown>[]} */
-let shownRows = [];
 
 /** @param {HTMLSelectElement} select @param {string[][]} options values and texts @param {string} chosen */
 function fill(select, options, chosen) {
@@ -27,13 +25,13 @@ function fill(select, options, chosen) {
 function crumbs(where) {
   const upTo = (count) => href({ where: where.slice(0, count), by: nextGrouping(where.slice(0, count)) });
   const crumb = (condition, index) => {
-    const { dimension, negated, value } = parseCondition(condition);
+    const { dimension, negated, isGlob, value } = parseCondition(condition);
     const without = href({ where: where.filter((_, other) => other !== index) });
 
     return [
       muted("›"),
       h("span.crumb", {},
-        h("a", { href: upTo(index + 1) }, muted(`${dimension} ${negated ? "≠ " : ""}`), value ? format.value(dimension, value) : "none"),
+        h("a", { href: upTo(index + 1) }, muted(`${dimension} ${isGlob ? `${negated ? "!" : ""}~ ` : negated ? "≠ " : ""}`), value ? format.value(dimension, value) : "none"),
         h("a.muted", { href: without, "aria-label": `Remove ${condition}` }, "×")),
     ];
   };
@@ -108,6 +106,7 @@ export function showContext({ state, range, info }) {
   const { dimension } = byId("filter").elements;
 
   latestInfo = info;
+  completeWithin({ state, range, info });
   showRange(state);
   fill(byId("by"), dimensions, state.by[0]);
   fill(byId("then"), [["", "and…"], ...dimensions.filter(([name]) => name !== state.by[0])], state.by[1] ?? "");
@@ -115,15 +114,6 @@ export function showContext({ state, range, info }) {
   patch(byId("footer"),
     h("span", {}, format.period(range.since, range.until)),
     h("span", {}, `Click to drill down, drag to zoom · keys: 1–5 views, / filter, [ ] − + time · wanprobe ${info.version}`));
-}
-
-/** Offers the values on the screen for a condition. @param {Record<string, unknown>[]} [rows] */
-export function suggestValues(rows = shownRows) {
-  const dimension = byId("filter").elements.dimension.value;
-  const values = new Set(rows.map((row) => row[dimension]).filter((value) => value != null));
-
-  shownRows = rows;
-  patch(byId("values"), [...values].map((value) => h("option", { value })));
 }
 
 function connectRange() {
@@ -164,7 +154,7 @@ function connectConditions() {
   const form = byId("filter");
   const { dimension, relation, value } = form.elements;
 
-  dimension.addEventListener("change", () => suggestValues());
+  connectCompletion();
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     go(href({ where: [...new Set([...currentState().where, dimension.value + relation.value + value.value.trim()])] }));

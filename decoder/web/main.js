@@ -1,7 +1,7 @@
 // The console's loop: read the URL, ask the collector, show the answer, and ask again while it is live.
 import { ask, askInfo, forgetToken } from "./api.js";
 import { chargeback } from "./chargeback.js";
-import { connectControls, showContext, showFreshness, showState, suggestValues } from "./controls.js";
+import { connectControls, showContext, showFreshness, showState } from "./controls.js";
 import { byId, h, patch } from "./dom.js";
 import { fleet } from "./fleet.js";
 import { SECOND } from "./format.js";
@@ -48,7 +48,6 @@ function paint() {
   patch(byId("view"), shown?.view.render(shown.answer, shown.context));
   drawPlots(byId("view"));
   showWarnings(shown?.answer);
-  suggestValues(shown?.answer.rows ?? []);
   if (hadFocus && document.activeElement === document.body) byId("view").querySelector("tbody a, a")?.focus({ preventScroll: true });
 }
 

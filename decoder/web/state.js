@@ -79,16 +79,16 @@ export function go(address, replaces = false) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
-/** @param {string} condition @returns {{dimension: string, negated: boolean, value: string}} */
+/** @param {string} condition @returns {{dimension: string, negated: boolean, isGlob: boolean, value: string}} */
 export function parseCondition(condition) {
-  const [, dimension, mark, value] = /^([^!=]*)(!?)=?(.*)$/s.exec(condition);
+  const [, dimension, mark, relation, value] = /^([^!=~]*)(!?)([=~]?)(.*)$/s.exec(condition);
 
-  return { dimension: dimension.trim().toLowerCase(), negated: mark === "!", value: value.trim() };
+  return { dimension: dimension.trim().toLowerCase(), negated: mark === "!", isGlob: relation === "~", value: value.trim() };
 }
 
 /** What to group by next: the step after the latest condition that is not yet pinned. @param {string[]} where */
 export function nextGrouping(where) {
-  const pinned = where.map(parseCondition).filter((it) => !it.negated);
+  const pinned = where.map(parseCondition).filter((it) => !it.negated && !it.isGlob);
   const has = (dimension) => pinned.some((it) => it.dimension === dimension);
   const ownerless = where.includes("basis=none") || pinned.some((it) => it.dimension === "reason" && it.value);
   const order = ownerless ? ["reason", "src", "dst", "port"] : DRILL_ORDER;

@@ -87,6 +87,24 @@ def test_a_click_replaces_the_filter_on_its_dimension(page, site):
     assert total(page) == 60 * 300
 
 
+def test_the_filter_completes_values_and_takes_patterns(page, site):
+    def offered():
+        return page.driver.execute_script("return [...document.querySelectorAll('#values option')].map(it => it.value)")
+
+    page.open(site.url, by="port", **FIRST_TEN_MINUTES)
+    type_keys(page, "/")
+    programs.wait_until(lambda: offered() == ["alice", "bob", "carol"], "the busiest users")
+    type_keys(page, "RO")
+    programs.wait_until(lambda: offered() == ["carol"], "the users with that text")
+    page.press(Keys.BACKSPACE, Keys.BACKSPACE, "Carol", Keys.ENTER)
+    assert "did you mean carol?" in page.text("#warnings")
+
+    page.open(site.url, **FIRST_TEN_MINUTES)
+    page.choose("[name=relation]", "~")
+    page.press("/", "*o*", Keys.ENTER)
+    assert list(shown_bytes(page)) == ["bob", "carol"] and "user ~ *o*" in page.text("#crumbs")
+
+
 @pytest.mark.parametrize("by", ["team", "job"])
 def test_a_row_without_a_value_leaves_out_what_has_no_owner(page, site, by):
     page.open(site.url, by=by, **FIRST_TEN_MINUTES)

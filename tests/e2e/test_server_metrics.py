@@ -1,11 +1,16 @@
 """The collector's /metrics, and the example alert rules, as Prometheus's own tool reads them."""
+import contextlib
 import json
 import re
 import subprocess
 import time
+import urllib.parse
+import urllib.request
 
 import pytest
+from lab.process import Process
 from support import programs
+from support.clickhouse import hold_port
 from support.packets import EPOCH
 from support.scene import NY_LINK, SITES, Scene, socket, stream
 from support.server import UPLOAD, batch, serving, tls_options
@@ -104,6 +109,47 @@ def test_the_manual_and_the_rules_name_real_metrics(server):
     real = set(re.findall(r"# TYPE (\w+)", server.ask("/metrics").text))
     assert set(re.findall(r"\bwanprobe_\w+", RULES.read_text())) <= real
     assert set(re.findall(r"\| `(wanprobe_\w+)`", RULES.with_name("api.md").read_text())) == real
+
+
+@contextlib.contextmanager
+def prometheus(server, folder):
+    """Scrapes the server, and gives a function that runs a query."""
+    job = {"job_name": "wanprobe", "scheme": "https", "tls_config": {"ca_file": str(server.trusted)},
+           "static_configs": [{"targets": [f"127.0.0.1:{server.port}"]}]}
+    (folder / "prometheus.yml").write_text(json.dumps({"global": {"scrape_interval": "2s"}, "scrape_configs": [job]}))
+    with contextlib.ExitStack() as held:
+        address = f"127.0.0.1:{hold_port(held)}"
+        process = Process("prometheus", [
+            "prometheus", f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb",
+            f"--web.listen-address={address}",
+        ], folder / "log")
+        held.callback(process.stop)
+        process.wait_for("ready to receive")
+
+        def query(text):
+            with urllib.request.urlopen(f"http://{address}/api/v1/query?query={urllib.parse.quote(text)}") as answer:
+                return json.load(answer)["data"]["result"]
+
+        process.wait_while_running(lambda: query("count_over_time(wanprobe_collector_failing[5m]) > 1"), "scrape")
+        yield query
+
+
+def test_every_query_of_the_dashboard_has_an_answer(server, tmp_path):
+    dashboard, shown = json.loads(RULES.with_name("grafana.json").read_text()), {}
+    with prometheus(server, tmp_path) as query:
+        metric, label = re.findall(r"\w+", dashboard["templating"]["list"][1]["query"])[1:]
+        assert [row["metric"][label] for row in query(metric)] == ["ny-wan"]
+        for panel in dashboard["panels"]:
+            for target in panel["targets"]:
+                rows = query(target["expr"].replace("$link", "ny-wan").replace("$__rate_interval", "1m"))
+                assert rows or (panel["title"], target["refId"]) == ("Largest users, in", "A"), target  # no owners
+                for row in rows:
+                    legend = re.sub(r"{{(\w+)}}", lambda name: row["metric"][name[1]], target["legendFormat"])
+                    shown[panel["title"], legend] = float(row["value"][1])
+    assert shown["Fullest link", "ny-wan out"] == pytest.approx(780 / 1e6)
+    assert shown["Probe and switch", "ny-wan out, switch"] == 8 * 800
+    assert shown["Largest users, out", "user11"] == 8 * 110
+    assert [shown[f"Largest users, {way}", "others and unattributed"] for way in ("out", "in")] == [8 * 30, 8 * 300]
 
 
 # Each series is healthy for an hour and then is not.

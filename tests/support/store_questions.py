@@ -21,6 +21,7 @@ QUESTIONS = [
         {"by": "src,dst,sport,dport"},
         {"by": "program,host", "where": ["user=research7", "user=svc-replica", "proto!=udp"]},
         {"by": "user", "where": ["link=chi-wan", "basis!=none"]},
+        {"by": "user,program", "where": ["user~res*[0-9]", "user=svc-replica", "program!~?sync"]},
         {"by": "dst", "where": ["src=10.1.0.0/16", "dst!=10.2.0.7"]},
         {"by": "user", "since": EPOCH + 50, "until": EPOCH + 250, "top": 3},
     )

@@ -60,18 +60,21 @@ static void add_filter(struct buffer *sql, const struct row_request *request)
     for (size_t i = 0; filter && i < filter->where_count;) {
         const struct column *dimension = filter->where[i].dimension;
         struct buffer choices = {0};
+        bool has_pattern = false; /* any row may fit it, as far as SQL knows */
 
         for (; i < filter->where_count && filter->where[i].dimension == dimension; i++) {
             const bool negated = filter->where[i].negated;
 
-            if (dimension->type == COLUMN_TIME || !(kept & column_bit_at(dimension->offset)) ||
+            has_pattern |= filter->where[i].is_glob && !negated;
+            if (filter->where[i].is_glob || dimension->type == COLUMN_TIME ||
+                !(kept & column_bit_at(dimension->offset)) ||
                 (dimension->type == COLUMN_ADDRESS && negated))
                 continue;
             buffer_printf(negated ? sql : &choices, "%s",
                           negated ? " AND " : (choices.size ? " OR " : ""));
             add_condition(negated ? sql : &choices, &filter->where[i], request->names);
         }
-        if (choices.size)
+        if (choices.size && !has_pattern)
             buffer_printf(sql, " AND (%s)", choices.data);
         buffer_release(&choices);
     }
