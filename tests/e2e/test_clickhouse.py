@@ -364,15 +364,3 @@ def test_wrong_usage_is_explained(shards, scene):
         (1, "outside the data folder", [*serve, "--forward", scene.folder / "data" / "out"]),
     ]:
         assert message in scene.run(*words, status=status).stderr
-
-
-def test_a_database_that_exists_is_not_created_again(shards, scene):
-    """Creating needs its right even with IF NOT EXISTS. Version 18 has no such rights, so its log is read."""
-    store, netrc = Store(shards[:1]), scene.folder / "netrc"
-    shards[0].sql(f"CREATE DATABASE {store.database}")
-    netrc.write_text(f"machine 127.0.0.1 login logged password {clickhouse.PASSWORD}\n")
-    use_store(scene, store.url, f"store_netrc = {netrc}\n")
-    scene.run("export", *two_minutes(scene), "--clickhouse", store.url)
-    shards[0].sql("SYSTEM FLUSH LOGS")
-    created = shards[0].sql("SELECT query FROM query_log WHERE user = 'logged' AND query LIKE 'CREATE%'")
-    assert {query.split()[1] for query, in created} == {"TABLE", "VIEW"}

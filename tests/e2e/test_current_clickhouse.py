@@ -1,4 +1,6 @@
 """The store's own SQL, and the manual's, on a current ClickHouse: the engine that npm's chdb embeds."""
+import re
+
 import pytest
 
 from support import clickhouse, programs
@@ -40,3 +42,19 @@ def test_a_collector_sums_hours_and_lets_minutes_expire(server, incident, tmp_pa
     with collector(tmp_path / "data", *config) as running:
         running.wait(lambda: not store.count("flow_rows"))
         assert essence(running.get("report", **QUESTIONS[0])) == incident.expected(QUESTIONS[0])
+
+
+def test_the_manuals_grants_are_enough_for_a_database_that_exists(incident, tmp_path):
+    manual = "".join(page.read_text() for page in (programs.ROOT / "docs").glob("*.md"))
+    with clickhouse.current_server(tmp_path) as server:
+        server.sql("CREATE DATABASE wanprobe")
+        server.restrict(re.findall(r"(?m)^(GRANT .*) TO collector", manual))
+        export = "probe-decode", "export", *incident.all, *incident.config, "--clickhouse"
+        url = f"http://{server.address}/wanprobe"
+        for _ in range(2):
+            programs.run(*export, url)
+        answer = programs.decode(url, *incident.config, *as_options(QUESTIONS[0]))
+        assert essence(answer) == incident.expected(QUESTIONS[0])
+        assert "sees no database other, and cannot create it" in programs.run(
+            *export, f"http://{server.address}/other", status=1
+        ).stderr

@@ -18,8 +18,9 @@ POINTER, TEXT, SIZE = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t
 class Engine:
     def __init__(self, library, folder):
         self.folder, self.library = folder, ctypes.CDLL(library)
-        words = (TEXT * 2)(b"clickhouse", f"--path={folder}/data".encode())
-        self.connection = POINTER.from_address(self.call("connect", POINTER, 2, words))
+        options = [f"--path={folder}/data", *(f"--config-file={it}" for it in folder.glob("config.xml"))]
+        words = (TEXT * (1 + len(options)))(b"clickhouse", *map(str.encode, options))
+        self.connection = POINTER.from_address(self.call("connect", POINTER, len(words), words))
 
     def call(self, name, result_type, *arguments):
         function = getattr(self.library, f"chdb_{name}")
@@ -41,7 +42,8 @@ class Engine:
 
     def answer(self, options, content_type, body):
         """As a server would. The engine has no HTTP, so a request's rows go through a file."""
-        self.run(f"USE {options['database']}")
+        if "database" in options:
+            self.run(f"USE {options['database']}")
         self.run("SET output_format_json_quote_64bit_integers = 0")
         query = options.get("query") or body.decode()
         if insert := re.fullmatch(r"(?s)INSERT INTO (.*) FORMAT (\w+)", options.get("query", "")):

@@ -21,21 +21,19 @@ CONFIG = """<yandex>
   <tcp_port>{tcp_port}</tcp_port>
   <path>{folder}/</path>
   <users_config>{folder}/users.xml</users_config>
-  <query_log><database>system</database><table>query_log</table></query_log>
   <mark_cache_size>268435456</mark_cache_size>
   <remote_servers><{cluster}>{shards}</{cluster}></remote_servers>
 </yandex>"""
 SHARD = "<shard><replica><host>127.0.0.1</host><port>{}</port></replica></shard>"
 ACCOUNT = """<{0}><password>{1}</password><networks><ip>127.0.0.1</ip></networks>
-  <profile>{2}</profile><quota>default</quota></{0}>"""
+  <profile>default</profile><quota>default</quota></{0}>"""
 # The profile asks for silent partial sums, which the store must overrule.
 USERS = f"""<yandex>
   <profiles><default>
     <skip_unavailable_shards>1</skip_unavailable_shards>
     <connect_timeout_with_failover_ms>5000</connect_timeout_with_failover_ms>
-  </default><logged><log_queries>1</log_queries></logged></profiles>
-  <users>{ACCOUNT.format("default", "", "default")}{ACCOUNT.format(USER, PASSWORD, "default")}
-    {ACCOUNT.format("logged", PASSWORD, "logged")}</users>
+  </default></profiles>
+  <users>{ACCOUNT.format("default", "")}{ACCOUNT.format(USER, PASSWORD)}</users>
   <quotas><default/></quotas>
 </yandex>"""
 
@@ -73,7 +71,7 @@ class Server:
         def answers():
             assert self.process.poll() is None, (self.folder / "log").read_text()
             with contextlib.suppress(OSError, http.client.HTTPException):
-                return self.sql("SELECT 1")
+                return self.sql("SELECT 1", None)
 
         wait_until(answers, f"ClickHouse, which logs to {self.folder}/log", 90)
 
@@ -88,7 +86,8 @@ class Server:
             self.wait()
 
     def ask(self, request, database, **more):
-        options = {"database": database, "default_format": "JSONCompact", "output_format_json_quote_64bit_integers": 0}
+        options = {"default_format": "JSONCompact", "output_format_json_quote_64bit_integers": 0}
+        options |= {"database": database} if database else {}
         try:
             url = f"http://{self.address}/?{urllib.parse.urlencode(options | more)}"
             with urllib.request.urlopen(url, request, timeout=3600) as answer:
@@ -108,6 +107,18 @@ class CurrentServer(Server):
     def command(self):
         library = subprocess.check_output(ROOT / "scripts/install-chdb", text=True).strip()
         return [sys.executable, ROOT / "tests/support/chdb_server.py", library, self.folder, str(self.http_port)]
+
+    def restrict(self, grants):
+        """Starts again with an account that has only these."""
+        queries = "".join(f"<query>{grant}</query>" for grant in grants)
+        account = ACCOUNT.format("default", "").replace("</quota>", f"</quota><grants>{queries}</grants>")
+        (self.folder / "users.xml").write_text(
+            f"<yandex><profiles><default/></profiles><quotas><default/></quotas><users>{account}</users></yandex>"
+        )
+        config = f"<yandex><users_config>{self.folder}/users.xml</users_config></yandex>"
+        (self.folder / "config.xml").write_text(config)
+        self.kill()
+        self.revive()
 
 
 def hold_port(held):

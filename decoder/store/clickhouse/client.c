@@ -142,8 +142,9 @@ static void set_url(struct client *client, struct request request, const char *s
 {
     char *escaped = memory_checked(curl_easy_escape(client->curl, sql, 0));
     char *url = memory_printf(
-        "%s/?" SETTINGS "&database=%s%s&query=%s", client->url->servers[request.server],
-        request.outside_database ? "system" : client->url->database,
+        "%s/?" SETTINGS "%s%s%s&query=%s", client->url->servers[request.server],
+        request.outside_database ? "" : "&database=",
+        request.outside_database ? "" : client->url->database,
         request.versions ? "&wanted_format=RowBinary&wanted_structure=period+Int64,version+Int64"
                          : "",
         escaped);
