@@ -7,13 +7,15 @@
 #include "common/memory.h"
 #include "dpdk/eal.h"
 #include "dpdk/lcores.h"
+#include "dpdk/spread.h"
 #include "dpdk/state.h"
 
 static int identify_ports(struct dpdk *dpdk, struct error *err)
 {
     /* The main lcore is kept for export unless the user asks for more queues. */
     const unsigned count = rte_eth_dev_count_avail();
-    const unsigned lcores_each = MAX_OF((rte_lcore_count() - 1) / count, 1u);
+    const unsigned lcores_each =
+        dpdk->settings.spread ? 1 : MAX_OF((rte_lcore_count() - 1) / count, 1u);
 
     dpdk->ports = memory_alloc(count, sizeof *dpdk->ports);
     for (uint16_t id = 0; dpdk->port_count < count; id++) {
@@ -36,13 +38,23 @@ static int identify_ports(struct dpdk *dpdk, struct error *err)
     return 0;
 }
 
+static int make_spreads(struct dpdk *dpdk, struct error *err)
+{
+    for (struct port *port = dpdk->ports; port < dpdk->ports + dpdk->port_count; port++)
+        for (struct queue *queue = port->queues; queue < port->queues + port->queue_count; queue++)
+            if (!(queue->spread = spread_new(queue, dpdk->settings.spread, err)))
+                return -1;
+    return 0;
+}
+
 static int start(struct dpdk *dpdk, struct error *err)
 {
     if (sched_getaffinity(0, sizeof dpdk->allowed_cpus, &dpdk->allowed_cpus) < 0)
         return error_set(err, "cannot read this process's CPUs: %m");
     if (eal_start(dpdk->settings.eal_arguments, err) < 0 || identify_ports(dpdk, err) < 0)
         return -1;
-    lcores_assign(dpdk);
+    if (lcores_assign(dpdk, err) < 0 || (dpdk->settings.spread && make_spreads(dpdk, err) < 0))
+        return -1;
     for (size_t i = 0; i < dpdk->port_count; i++)
         if (port_start(&dpdk->ports[i], dpdk->settings.mbuf_bytes, err) < 0)
             return -1;

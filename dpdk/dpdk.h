@@ -15,6 +15,7 @@
 struct dpdk_settings {
     const char *eal_arguments; /* one string, quoted as for a shell */
     unsigned queues;           /* of each port; 0: by the driver and the lcores */
+    unsigned spread;           /* lcores that share each queue's frames; 0: only its own */
     unsigned mbuf_bytes;       /* 0: by the driver */
     bool busy_poll;            /* never sleep when idle */
 };
@@ -32,6 +33,8 @@ struct dpdk_consumer {
     void *(*open)(void *context, unsigned loop, struct error *err);
     void (*tick)(void *reader, int64_t now_ns, unsigned backlog_percent);
     void (*count)(void *reader, const struct burst *burst);
+    /* With `spread`: frames that get equal hashes are counted by the same loop. */
+    void (*hash)(void *reader, const struct burst *burst, uint32_t hashes[BURST_MAX]);
 
     /*
      * Live ports, on a thread that does not poll: `ready` once every loop is open, then `watch`

@@ -49,7 +49,7 @@ static int refill(struct cursor *cursor, int stamp_offset, struct error *err)
     rte_pktmbuf_free_bulk(frames->mbufs, frames->burst.count);
     const unsigned count = rte_eth_rx_burst(queue->port_id, queue->id, frames->mbufs, wanted);
 
-    frames_describe(frames, count, queue->cut_bytes, 0);
+    frames_describe(frames, count, queue, 0);
     for (unsigned i = 0; i < count; i++, cursor->received++) {
         struct packet *packet = &frames->burst.packets[i];
         const rte_mbuf_timestamp_t stamp =

@@ -54,48 +54,82 @@ static void gather(const struct rte_mbuf *mbuf, uint8_t *headers, struct packet 
     packet->captured_bytes = size;
 }
 
-void frames_describe(struct frames *frames, unsigned count, uint32_t cut_bytes, int64_t time_ns)
+static struct packet describe(const struct rte_mbuf *mbuf, int64_t time_ns)
 {
-    frames->burst.count = count;
-    frames->burst.link_type = LINK_TYPE_ETHERNET;
+    return (struct packet){
+        .data = rte_pktmbuf_mtod(mbuf, const uint8_t *),
+        .time_ns = time_ns,
+        .captured_bytes = mbuf->data_len,
+        .wire_bytes = mbuf->pkt_len,
+    };
+}
 
-    for (unsigned i = 0; i < count; i++) {
+/* Zero for one whole mbuf of `pool`, which can go back there as it is. */
+static uint64_t oddities(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
+{
+    const uint64_t flags = RTE_MBUF_F_RX_VLAN_STRIPPED | RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL;
+
+    return (mbuf->ol_flags & flags) | ((uintptr_t)mbuf->pool ^ (uintptr_t)pool) |
+           (uint16_t)((mbuf->nb_segs ^ 1) | (rte_mbuf_refcnt_read(mbuf) ^ 1));
+}
+
+static void mend_unusual(struct frames *frames, int64_t time_ns)
+{
+    for (unsigned i = 0; i < frames->burst.count; i++) {
+        struct rte_mbuf **mbuf = &frames->mbufs[i];
+
         /* Some virtual functions strip the tag whatever they are told. */
-        if (unlikely(frames->mbufs[i]->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED))
-            rte_vlan_insert(&frames->mbufs[i]);
-
-        const struct rte_mbuf *mbuf = frames->mbufs[i];
-        struct packet *packet = &frames->burst.packets[i];
-
-        *packet = (struct packet){
-            .data = rte_pktmbuf_mtod(mbuf, const uint8_t *),
-            .time_ns = time_ns,
-            .captured_bytes = mbuf->data_len,
-            .wire_bytes = mbuf->pkt_len,
-        };
-        rte_prefetch0(packet->data);
-        if (unlikely(mbuf->nb_segs > 1 && mbuf->data_len < FRAME_HEADERS_BYTES))
-            gather(mbuf, frames->headers[i], packet);
-        if (unlikely(packet->wire_bytes >= cut_bytes))
-            packet->wire_bytes =
-                frame_recover_length(packet->data, packet->captured_bytes, packet->wire_bytes);
+        if ((*mbuf)->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED && rte_vlan_insert(mbuf) == 0)
+            frames->burst.packets[i] = describe(*mbuf, time_ns);
+        if ((*mbuf)->nb_segs > 1 && (*mbuf)->data_len < FRAME_HEADERS_BYTES)
+            gather(*mbuf, frames->headers[i], &frames->burst.packets[i]);
     }
 }
 
-/* Drivers may hand over mbufs that are chained, shared, or from elsewhere. Few do. */
-void frames_free(struct frames *frames, struct rte_mempool *pool)
+/* The cut frames are listed first, because a branch on a frame's length is a coin toss. */
+static void mend_cut(struct burst *burst, uint32_t cut_bytes)
 {
-    const unsigned count = frames->burst.count;
-    bool plain = true;
+    struct packet *cut[BURST_MAX];
+    unsigned count = 0;
+
+    for (struct packet *packet = burst->packets; packet < burst->packets + burst->count; packet++) {
+        cut[count] = packet;
+        count += packet->wire_bytes >= cut_bytes;
+    }
+    for (unsigned i = 0; i < count; i++)
+        cut[i]->wire_bytes =
+            frame_recover_length(cut[i]->data, cut[i]->captured_bytes, cut[i]->wire_bytes);
+}
+
+void frames_describe(struct frames *frames, unsigned count, const struct queue *queue,
+                     int64_t time_ns)
+{
+    const struct rte_mempool *pool = queue->pool;
+    uint64_t odd = 0;
 
     for (unsigned i = 0; i < count; i++) {
         const struct rte_mbuf *mbuf = frames->mbufs[i];
+        const struct packet packet = describe(mbuf, time_ns);
 
-        plain &= (mbuf->pool == pool) & (mbuf->nb_segs == 1) & RTE_MBUF_DIRECT(mbuf) &
-                 (rte_mbuf_refcnt_read(mbuf) == 1);
+        odd |= oddities(mbuf, pool);
+        frames->burst.packets[i] = packet;
+        rte_prefetch0(packet.data);
     }
-    if (plain)
-        rte_mempool_put_bulk(pool, (void **)frames->mbufs, count);
+    frames->burst.count = count;
+    frames->burst.link_type = LINK_TYPE_ETHERNET;
+    frames->unusual = odd;
+    if (odd)
+        mend_unusual(frames, time_ns);
+    if (queue->cut_bytes != UINT32_MAX)
+        mend_cut(&frames->burst, queue->cut_bytes);
+}
+
+void frames_free(struct frames *frames, struct rte_mempool *pool)
+{
+    if (frames->unusual)
+        rte_pktmbuf_free_bulk(frames->mbufs, frames->burst.count);
     else
-        rte_pktmbuf_free_bulk(frames->mbufs, count);
+        rte_mempool_put_bulk(pool, (void **)frames->mbufs, frames->burst.count);
+    frames->burst.count = 0;
+    frames->unusual = false;
 }

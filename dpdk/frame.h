@@ -1,24 +1,42 @@
 /* From mbufs to the packets of a burst. */
 #pragma once
 
+#include <string.h>
+
 #include "common/burst.h"
+#include "dpdk/queue.h"
 
 enum { FRAME_HEADERS_BYTES = 512 }; /* more than the headers of any tunnelled packet */
-
-struct rte_mbuf;
-struct rte_mempool;
 
 /* One receive call's mbufs, and room for the headers of those that are in pieces. */
 struct frames {
     struct rte_mbuf *mbufs[BURST_MAX];
+    bool unusual; /* some mbuf is chained, shared or not the queue's own */
     struct burst burst;
     uint8_t headers[BURST_MAX][FRAME_HEADERS_BYTES];
 };
 
-/* Fills the burst. A frame of `cut_bytes` or more may have been cut by the driver. */
-void frames_describe(struct frames *frames, unsigned count, uint32_t cut_bytes, int64_t time_ns);
+/* Fills the burst from the mbufs that `queue` gave. */
+void frames_describe(struct frames *frames, unsigned count, const struct queue *queue,
+                     int64_t time_ns);
 
-/* Gives back the burst's mbufs, which most likely came from `pool`. */
+/* Appends a frame to `to`, which then owns its mbuf. Returns how many `to` has. */
+static inline unsigned frames_move(struct frames *to, const struct frames *from, unsigned index)
+{
+    const unsigned end = to->burst.count;
+    struct packet *packet = &to->burst.packets[end];
+
+    to->mbufs[end] = from->mbufs[index];
+    *packet = from->burst.packets[index];
+    if (unlikely(from->unusual)) {
+        to->unusual = true;
+        if (packet->data == from->headers[index])
+            packet->data = memcpy(to->headers[end], packet->data, packet->captured_bytes);
+    }
+    return to->burst.count = end + 1;
+}
+
+/* Gives the mbufs back, and leaves the burst empty. */
 void frames_free(struct frames *frames, struct rte_mempool *pool);
 
 /*

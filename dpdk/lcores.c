@@ -37,6 +37,34 @@ static void add_queue(struct dpdk *dpdk, unsigned lcore, struct queue *queue)
     queue->socket = (int)rte_lcore_to_socket_id(lcore);
 }
 
+/* The queue's own loop is the latest, and takes channel 0. */
+static void add_channels(struct dpdk *dpdk, size_t loads[RTE_MAX_LCORE], const struct queue *queue)
+{
+    dpdk->loops[dpdk->loop_count - 1].feeder = queue;
+    for (unsigned channel = 1; channel < dpdk->settings.spread; channel++) {
+        const unsigned lcore = choose_lcore(loads, queue->socket);
+
+        loads[lcore]++;
+        dpdk->loops[dpdk->loop_count++] =
+            (struct loop){.lcore = lcore, .feeder = queue, .channel = channel};
+    }
+}
+
+static int check_spread(const struct dpdk *dpdk, unsigned queue_count, struct error *err)
+{
+    const unsigned spread = dpdk->settings.spread;
+
+    if (spread && dpdk_reads_files(dpdk))
+        return error_set(err, "--spread is for live ports; a file is read on one lcore");
+    if (spread * queue_count > rte_lcore_count())
+        return error_set(err,
+                         "--spread %u needs %u lcores for %u queue%s, and has %u; list more "
+                         "with -l",
+                         spread, spread * queue_count, queue_count, queue_count == 1 ? "" : "s",
+                         rte_lcore_count());
+    return 0;
+}
+
 static void find_spare_cpus(struct dpdk *dpdk)
 {
     dpdk->spare_cpus = dpdk->allowed_cpus;
@@ -51,20 +79,27 @@ static void find_spare_cpus(struct dpdk *dpdk)
         dpdk->spare_cpus = dpdk->allowed_cpus;
 }
 
-void lcores_assign(struct dpdk *dpdk)
+int lcores_assign(struct dpdk *dpdk, struct error *err)
 {
     const bool files = dpdk_reads_files(dpdk);
-    size_t queues[RTE_MAX_LCORE] = {0}, total = 0;
+    size_t queues[RTE_MAX_LCORE] = {0};
+    unsigned total = 0;
 
+    for (size_t i = 0; i < dpdk->port_count; i++)
+        total += dpdk->ports[i].queue_count;
+    if (check_spread(dpdk, total, err) < 0)
+        return -1;
     dpdk->loops = memory_alloc(rte_lcore_count(), sizeof *dpdk->loops);
     for (struct port *port = dpdk->ports; port < dpdk->ports + dpdk->port_count; port++) {
         const int socket = port->kind == PORT_NIC ? rte_eth_dev_socket_id(port->id) : -1;
 
-        for (unsigned i = 0; i < port->queue_count; i++, total++) {
+        for (unsigned i = 0; i < port->queue_count; i++) {
             const unsigned lcore = files ? rte_get_main_lcore() : choose_lcore(queues, socket);
 
             queues[lcore]++;
             add_queue(dpdk, lcore, &port->queues[i]);
+            if (dpdk->settings.spread)
+                add_channels(dpdk, queues, &port->queues[i]);
             if (socket >= 0 && port->queues[i].socket != socket)
                 log_warning("%s is on NUMA node %d but lcore %u is not, which is slower; list "
                             "more cores of that node with -l",
@@ -72,9 +107,10 @@ void lcores_assign(struct dpdk *dpdk)
         }
     }
     if (!files && total > dpdk->loop_count)
-        log_warning("%zu queues share %u lcore%s; for full speed list one for each with -l", total,
+        log_warning("%u queues share %u lcore%s; for full speed list one for each with -l", total,
                     dpdk->loop_count, dpdk->loop_count == 1 ? "" : "s");
     find_spare_cpus(dpdk);
+    return 0;
 }
 
 void lcores_enter(unsigned lcore)

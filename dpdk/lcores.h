@@ -4,7 +4,7 @@
 #include "dpdk/state.h"
 
 /* Fills in the loops, each queue's NUMA node and the spare CPUs. */
-void lcores_assign(struct dpdk *dpdk);
+int lcores_assign(struct dpdk *dpdk, struct error *err);
 
 /* Move the calling thread. */
 void lcores_enter(unsigned lcore);

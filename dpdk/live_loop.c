@@ -1,6 +1,6 @@
 /*
  * The poll loops of live ports, one for each lcore, and the thread that watches over them. A loop
- * writes only to its own queues and reader, and makes no system call unless it is idle.
+ * writes only to its own queues, channels and reader, and makes no system call unless it is idle.
  */
 #include <pthread.h>
 #include <stdlib.h>
@@ -17,6 +17,7 @@
 #include "dpdk/frame.h"
 #include "dpdk/lcores.h"
 #include "dpdk/monitor.h"
+#include "dpdk/spread.h"
 
 #define WATCH_PERIOD_NS (50 * NS_PER_MS)
 
@@ -34,28 +35,54 @@ struct run {
     const struct dpdk_consumer *consumer;
     struct monitor *monitor;
     pthread_barrier_t opened; /* the loops and the watcher start together */
+    atomic_bool failed;       /* some loop did not open, so none polls */
 };
 
 struct poller {
     struct run *run;
     const struct loop *loop;
-    void *reader; /* NULL if it failed to open */
+    struct channel *channel; /* NULL without `spread` */
+    void *reader;            /* NULL if it failed to open */
     atomic_bool
         succeeded; /* the EAL orders a loop's end too, but ThreadSanitizer cannot see that */
     struct error err;
     struct frames frames;
 };
 
+static unsigned poll_channel(struct poller *poller, int64_t now_ns)
+{
+    struct burst burst;
+
+    if (!channel_take(poller->channel, now_ns, &burst))
+        return 0;
+    poller->run->consumer->count(poller->reader, &burst);
+    channel_give_back(poller->channel);
+    return burst.count;
+}
+
+/* The loop empties its own channel at once, or it would wait for itself when that is full. */
+static void pass_on(struct poller *poller, struct spread *spread, int64_t now_ns)
+{
+    uint32_t hashes[BURST_MAX];
+
+    poller->run->consumer->hash(poller->reader, &poller->frames.burst, hashes);
+    spread_frames(spread, &poller->frames, hashes, now_ns);
+    while (poll_channel(poller, now_ns))
+        continue;
+}
+
 static unsigned poll_queue(struct poller *poller, struct queue *queue, int64_t now_ns)
 {
     struct frames *frames = &poller->frames;
     const unsigned count = queue_receive(queue, frames->mbufs);
 
-    if (count == 0)
-        return 0;
-    frames_describe(frames, count, queue->cut_bytes, now_ns);
-    poller->run->consumer->count(poller->reader, &frames->burst);
-    frames_free(frames, queue->pool);
+    frames_describe(frames, count, queue, now_ns);
+    if (queue->spread) {
+        pass_on(poller, queue->spread, now_ns);
+    } else if (count) {
+        poller->run->consumer->count(poller->reader, &frames->burst);
+        frames_free(frames, queue->pool);
+    }
     return count;
 }
 
@@ -85,6 +112,10 @@ static void poll_until_stopped(struct poller *poller)
             received += poll_queue(poller, loop->queues[i], now_ns);
             backlog_percent = MAX_OF(backlog_percent, loop->queues[i]->backlog_percent);
         }
+        if (poller->channel && !loop->queue_count) {
+            received = poll_channel(poller, now_ns);
+            backlog_percent = channel_backlog_percent(poller->channel);
+        }
         if (received || now_ns < busy_ns)
             busy_ns = now_ns;
         else if (!dpdk->settings.busy_poll && now_ns - busy_ns > rest->after_ns)
@@ -110,7 +141,11 @@ static void drain(struct poller *poller)
         /* Bounded, as frames keep coming. A burst that is not empty takes at least one. */
         for (uint32_t bursts = queue->ring_frames; bursts && poll_queue(poller, queue, now_ns);)
             bursts--;
+        if (queue->spread)
+            spread_close(queue->spread);
     }
+    while (poller->channel && !channel_ended(poller->channel))
+        poll_channel(poller, now_ns);
 }
 
 static int run_loop(void *argument)
@@ -121,10 +156,12 @@ static int run_loop(void *argument)
 
     prctl(PR_SET_TIMERSLACK, 1000); /* the default adds 50 us to each nap */
     poller->reader = run->consumer->open(run->consumer->context, index, &poller->err);
-    if (!poller->reader)
+    if (!poller->reader) {
+        run->failed = true;
         daemon_stop();
+    }
     pthread_barrier_wait(&run->opened);
-    if (poller->reader) {
+    if (!run->failed) {
         poll_until_stopped(poller);
         drain(poller);
     }
@@ -202,8 +239,12 @@ int dpdk_run_live(struct dpdk *dpdk, const struct dpdk_consumer *consumer, struc
     int result = 0;
 
     for (unsigned i = 0; i < dpdk->loop_count; i++) {
+        const struct loop *loop = &dpdk->loops[i];
+
         pollers[i].run = &run;
-        pollers[i].loop = &dpdk->loops[i];
+        pollers[i].loop = loop;
+        if (loop->feeder)
+            pollers[i].channel = spread_channel(loop->feeder->spread, loop->channel);
     }
     pthread_barrier_init(&run.opened, NULL, dpdk->loop_count + 1);
 

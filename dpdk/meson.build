@@ -17,6 +17,7 @@ if libdpdk_dep.found()
       'preflight.c',
       'queue.c',
       'rss.c',
+      'spread.c',
     ),
     c_args: ['-DALLOW_EXPERIMENTAL_API'],
     dependencies: [common_dep, libdpdk_dep.as_system(), dependency('libpcap')],

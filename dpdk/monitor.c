@@ -6,14 +6,15 @@
 
 #include "common/log.h"
 #include "common/memory.h"
+#include "dpdk/spread.h"
 
-enum { BALANCE_FRAMES = 100000, LOPSIDED_PERCENT = 90 };
+enum { BALANCE_FRAMES = 100000 };
 
 struct port_history {
     uint64_t missed, no_mbuf;
     uint64_t xstat_ids[DRIVER_XSTATS_MAX], xstats[DRIVER_XSTATS_MAX];
     unsigned xstat_count;
-    uint64_t *queue_frames; /* when the balance was last judged */
+    uint64_t *part_frames; /* when the balance was last judged */
     bool lopsided;
     int link_status; /* -1 at first */
 };
@@ -103,13 +104,34 @@ static void check_link(const struct port *port, struct port_history *history)
         log_warning("%s: link is down", port->name);
 }
 
-static void check_balance(const struct port *port, struct port_history *history)
+/* Under `spread` a part is one channel of a queue, else one queue. */
+static unsigned parts_each(const struct dpdk *dpdk)
 {
+    return MAX_OF(dpdk->settings.spread, 1u);
+}
+
+static uint64_t frames_of_part(const struct port *port, unsigned part, unsigned each)
+{
+    const struct queue *queue = &port->queues[part / each];
+
+    return queue->spread ? channel_frames(spread_channel(queue->spread, part % each))
+                         : queue->frames;
+}
+
+/* Three times a fair share. The lower bound catches a tunnel for each direction. */
+static bool is_lopsided(unsigned percent, unsigned parts)
+{
+    return percent >= MIN_OF(MAX_OF(300 / parts, 45u), 90u);
+}
+
+static void check_balance(const struct port *port, struct port_history *history, unsigned each)
+{
+    const unsigned parts = port->queue_count * each;
     uint64_t total = 0, most = 0;
     unsigned busiest = 0;
 
-    for (unsigned i = 0; i < port->queue_count; i++) {
-        const uint64_t frames = port->queues[i].frames - history->queue_frames[i];
+    for (unsigned i = 0; i < parts; i++) {
+        const uint64_t frames = frames_of_part(port, i, each) - history->part_frames[i];
 
         total += frames;
         if (frames > most) {
@@ -117,18 +139,25 @@ static void check_balance(const struct port *port, struct port_history *history)
             busiest = i;
         }
     }
-    if (port->queue_count == 1 || total < BALANCE_FRAMES)
+    if (parts == 1 || total < BALANCE_FRAMES)
         return;
-    for (unsigned i = 0; i < port->queue_count; i++)
-        history->queue_frames[i] = port->queues[i].frames;
+    for (unsigned i = 0; i < parts; i++)
+        history->part_frames[i] = frames_of_part(port, i, each);
 
     const unsigned percent = (unsigned)(100 * most / total);
+    const bool was_lopsided = history->lopsided;
 
-    if (percent >= LOPSIDED_PERCENT && !history->lopsided)
-        log_warning("%s: queue %u takes %u%% of the frames, so one core sets the limit; the "
-                    "traffic is one flow, or in a tunnel that the port cannot see into",
+    history->lopsided = is_lopsided(percent, parts);
+    if (!history->lopsided || was_lopsided)
+        return;
+    if (each == 1)
+        log_warning("%s: queue %u takes %u%% of the frames, so one core sets the limit; if they "
+                    "are in a tunnel that the port cannot see into, use --spread",
                     port->name, busiest, percent);
-    history->lopsided = percent >= LOPSIDED_PERCENT;
+    else
+        log_warning("%s: one lcore meters %u%% of the frames in spite of --spread; they are "
+                    "between few hosts, or in an encrypted tunnel",
+                    port->name, percent);
 }
 
 struct monitor *monitor_new(const struct dpdk *dpdk)
@@ -140,7 +169,8 @@ struct monitor *monitor_new(const struct dpdk *dpdk)
     for (size_t i = 0; i < dpdk->port_count; i++) {
         const struct port *port = &dpdk->ports[i];
 
-        monitor->ports[i].queue_frames = memory_alloc(port->queue_count, sizeof(uint64_t));
+        monitor->ports[i].part_frames =
+            memory_alloc((size_t)port->queue_count * parts_each(dpdk), sizeof(uint64_t));
         monitor->ports[i].link_status = -1;
         find_xstats(port, &monitor->ports[i]);
         if (hides_drops(port))
@@ -157,7 +187,7 @@ void monitor_free(struct monitor *monitor)
     if (!monitor)
         return;
     for (size_t i = 0; i < monitor->dpdk->port_count; i++)
-        free(monitor->ports[i].queue_frames);
+        free(monitor->ports[i].part_frames);
     free(monitor->ports);
     free(monitor);
 }
@@ -171,7 +201,7 @@ struct dpdk_drops monitor_check(struct monitor *monitor)
 
         add_drops(port, &monitor->ports[i], &drops);
         check_link(port, &monitor->ports[i]);
-        check_balance(port, &monitor->ports[i]);
+        check_balance(port, &monitor->ports[i], parts_each(monitor->dpdk));
     }
     return drops;
 }

@@ -10,6 +10,7 @@
 #include "common/memory.h"
 #include "common/units.h"
 #include "dpdk/rss.h"
+#include "dpdk/spread.h"
 
 enum {
     RX_DESCRIPTORS = 4096,
@@ -68,8 +69,10 @@ static int make_pool(const struct port *port, struct queue *queue, uint32_t mbuf
     const uint64_t held = port->kind == PORT_NIC      ? rings * queue->ring_frames
                           : port->kind == PORT_LOOPED ? queue->survey.frames
                                                       : 0;
-    const uint32_t segments = port->whole_bytes ? 1 : longest / mbuf_bytes + 2;
-    const uint64_t count = held + (uint64_t)BURST_MAX * segments + UINT64_C(3) * POOL_CACHE_MBUFS;
+    const bool whole = port->whole_bytes || port->driver->whole_frames;
+    const uint32_t segments = whole ? 1 : longest / mbuf_bytes + 2;
+    const uint64_t in_flight = BURST_MAX + (queue->spread ? spread_capacity(queue->spread) : 0);
+    const uint64_t count = held + in_flight * segments + UINT64_C(3) * POOL_CACHE_MBUFS;
     const int device_socket = rte_eth_dev_socket_id(port->id);
     const bool by_device = port->kind == PORT_NIC && device_socket >= 0;
     char name[RTE_MEMPOOL_NAMESIZE], size[UNIT_TEXT_SIZE];
@@ -214,6 +217,7 @@ void port_close(struct port *port)
         /* The driver of a port that did not start may still hold mbufs. */
         if (port->started)
             rte_mempool_free(port->queues[i].pool);
+        spread_free(port->queues[i].spread);
         file_survey_clear(&port->queues[i].survey);
     }
     rte_free(port->queues);

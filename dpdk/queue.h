@@ -19,6 +19,7 @@ struct queue {
 
     int socket; /* the NUMA node of its loop */
     struct rte_mempool *pool;
+    struct spread *spread; /* NULL if its loop meters all of its frames */
     struct file_survey survey;
 } __rte_cache_aligned;
 

@@ -6,11 +6,14 @@
 #include "dpdk/dpdk.h"
 #include "dpdk/port.h"
 
-/* One lcore and the queues that it polls. */
+/* One lcore and the queues that it polls. Under `spread` it has a channel, and one queue or none.
+ */
 struct loop {
     unsigned lcore;
     struct queue **queues;
     size_t queue_count;
+    const struct queue *feeder; /* whose frames fill its channel; else NULL */
+    unsigned channel;
 };
 
 struct dpdk {

@@ -28,6 +28,11 @@ static int parse_queues(const char *text, void *field, struct error *err)
     return parse_count(text, 1, 1024, field, err);
 }
 
+static int parse_spread(const char *text, void *field, struct error *err)
+{
+    return parse_count(text, 2, 16, field, err);
+}
+
 static int parse_mbuf_size(const char *text, void *field, struct error *err)
 {
     return parse_count(text, 32, 32768, field, err);
@@ -116,6 +121,8 @@ static const struct option_spec specs[] = {
      "frames that this machine sends; default: auto: ignored on a mirror port"},
     {"queues", "N", parse_queues, AT(queues),
      "DPDK: receive queues of each port; default: one a spare lcore"},
+    {"spread", "N", parse_spread, AT(spread),
+     "DPDK: share each queue's frames among N lcores, where RSS cannot"},
     {"mbuf-size", "BYTES", parse_mbuf_size, AT(mbuf_bytes),
      "DPDK: data in one mbuf; longer frames are chained; default: 2048"},
     {"busy-poll", NULL, option_flag, AT(busy_poll), "DPDK: never sleep when idle"},
@@ -169,8 +176,9 @@ static int check(const struct command_line *line, struct error *err)
                               "--out, --filter and --check");
     if (!line->survey && (!line->out || !*line->out))
         return error_set(err, "give --out DIR, the folder for the batches");
-    if (!line->eal_arguments && (line->queues || line->mbuf_bytes || line->busy_poll))
-        return error_set(err, "--queues, --mbuf-size and --busy-poll need --dpdk");
+    if (!line->eal_arguments &&
+        (line->queues || line->spread || line->mbuf_bytes || line->busy_poll))
+        return error_set(err, "--queues, --spread, --mbuf-size and --busy-poll need --dpdk");
     if (line->files.count && line->spool_bytes && line->spool_bytes != SPOOL_UNLIMITED)
         return error_set(err, "--spool-limit needs --interface or --dpdk: a replay keeps all");
     if (line->files.count && line->outgoing != OUTGOING_AUTO)

@@ -16,7 +16,7 @@ struct command_line {
     int64_t duration_ns;         /* 0: no limit */
     uint64_t spool_bytes;        /* 0: the default */
     enum outgoing outgoing;
-    unsigned queues, mbuf_bytes;
+    unsigned queues, spread, mbuf_bytes;
     struct listen_address metrics;
     bool busy_poll, survey, check;
 };

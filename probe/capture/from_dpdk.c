@@ -29,6 +29,11 @@ static void count(void *lane, const struct burst *burst)
     lane_count(lane, burst);
 }
 
+static void hash(void *lane, const struct burst *burst, uint32_t hashes[BURST_MAX])
+{
+    meter_hash_hosts(((struct lane *)lane)->meter, burst, hashes);
+}
+
 static void ready(void *context, const char *ports)
 {
     metering_ready(&((struct source *)context)->metering, ports);
@@ -90,7 +95,8 @@ static int adopt_sockets(struct source *source, const struct dpdk *dpdk, enum ou
 
 static int run(struct source *source, struct dpdk *dpdk, struct capture *capture, struct error *err)
 {
-    const struct dpdk_consumer consumer = {source, open_lane, tick, count, ready, watch, damaged};
+    const struct dpdk_consumer consumer = {source, open_lane, tick,  count,
+                                           hash,   ready,     watch, damaged};
     const bool files = dpdk_reads_files(dpdk);
 
     if (adopt_sockets(source, dpdk, capture->line->outgoing, err) < 0 ||
@@ -111,6 +117,7 @@ int capture_from_dpdk(struct capture *capture, struct error *err)
     const struct dpdk_settings settings = {
         .eal_arguments = capture->line->eal_arguments,
         .queues = capture->line->queues,
+        .spread = capture->line->spread,
         .mbuf_bytes = capture->line->mbuf_bytes,
         .busy_poll = capture->line->busy_poll,
     };

@@ -281,6 +281,11 @@ void meter_add_loss(struct meter *meter, int64_t time_ns, const struct loss *los
     meter->current->totals.kernel_drops += loss->kernel_frames;
 }
 
+void meter_hash_hosts(struct meter *meter, const struct burst *burst, uint32_t hashes[BURST_MAX])
+{
+    mirror_hash_hosts(&meter->mirror, burst, hashes);
+}
+
 void meter_close(struct meter *meter)
 {
     struct sheet *sheet = meter->current;

@@ -67,6 +67,9 @@ int recorder_finish(struct recorder *recorder, struct error *err);
 
 void meter_count(struct meter *meter, const struct burst *burst);
 
+/* For a loop that passes Ethernet frames on: those with equal hashes must reach the same meter. */
+void meter_hash_hosts(struct meter *meter, const struct burst *burst, uint32_t hashes[BURST_MAX]);
+
 /*
  * Live only, on every pass of the loop, before meter_count and also when there are no packets:
  * the time, and how full the receive queue is, from 0 to 100.

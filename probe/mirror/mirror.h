@@ -48,3 +48,9 @@ uint32_t mirror_drop_copies(struct mirror *mirror, uint32_t link_type, const str
 /* Where copies are kept: looks for them in a run of frames now and then. */
 void mirror_spot_check(struct mirror *mirror, uint32_t link_type, const struct packet *packets,
                        uint32_t count, struct mirror_signs *signs);
+
+/*
+ * For each Ethernet frame, as it arrives, a hash of its innermost pair of hosts. Both directions,
+ * a frame's copies and a packet's fragments get the same one.
+ */
+void mirror_hash_hosts(struct mirror *mirror, const struct burst *burst, uint32_t *hashes);

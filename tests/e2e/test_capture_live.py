@@ -6,11 +6,10 @@ import subprocess
 import pytest
 
 from lab.network import connect
-from lab.node import Node, write_accounts
-from lab.sandbox import Sandbox
 from support import packets, programs
 from support.packets import frame, tcp, udp
 from support.spool_totals import spool_totals
+from support.wire import Wire, wait_until_up
 
 pytestmark = pytest.mark.root("makes network namespaces, and captures in them")
 
@@ -22,45 +21,13 @@ SOURCES = {
     "net_pcap": ["--dpdk", f"{EAL} --vdev net_pcap0,rx_iface=mirror"],
 }
 every_source = pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
-SEND = """
-import socket, sys
-out = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-out.bind((sys.argv[1], 0))
-for data in [bytes.fromhex(line) for line in sys.stdin] * int(sys.argv[2]):
-    out.send(data)
-"""
 SMALL = frame("10.1.0.1", "10.2.0.1", udp(5, 6), 300)
-
-
-def wait_until_up(node, interface):
-    programs.wait_until(lambda: "state UP" in node.run("ip", "link", "show", interface), f"{interface} to come up")
-
-
-class Wire:
-    """What `switch` sends on its `port` arrives on the `mirror` of `box`."""
-
-    def __init__(self, sandbox, spool):
-        write_accounts(sandbox.folder)
-        self.switch, self.box, self.spool = Node(sandbox, "switch"), Node(sandbox, "box"), spool
-        connect(self.switch, "port", self.box, "mirror", 9000)
-        wait_until_up(self.switch, "port")
-        wait_until_up(self.box, "mirror")
-
-    def probe(self, *args, **options):
-        return programs.daemon("probe-capture", *args, "--out", self.spool, prefix=self.box.prefix(), **options)
-
-    def send(self, frames, times=1, node=None, interface="port"):
-        lines = "\n".join(data.hex() for data in frames)
-        (node or self.switch).run("/usr/bin/python3", "-c", SEND, interface, times, input=lines)
 
 
 @pytest.fixture
 def wire(tmp_path):
-    sandbox = Sandbox()
-    try:
-        yield Wire(sandbox, tmp_path / "spool")
-    finally:
-        sandbox.close()
+    with Wire.laid(tmp_path / "spool") as laid:
+        yield laid
 
 
 @every_source
