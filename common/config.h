@@ -78,6 +78,9 @@ struct config {
 /* A NULL path gives the defaults. */
 struct config *config_load(const char *path, struct error *err);
 
+/* From a program's own text. Messages call it `name`. */
+struct config *config_from_text(const char *name, const char *text, struct error *err);
+
 /* Whether reading the file again can give anything: a pipe would be empty, or never answer. */
 bool config_can_reload(const char *path);
 

@@ -236,6 +236,11 @@ struct config *config_load(const char *path, struct error *err)
     return NULL;
 }
 
+struct config *config_from_text(const char *name, const char *text, struct error *err)
+{
+    return parse(name, memory_strdup(text), strlen(text), err);
+}
+
 bool config_can_reload(const char *path)
 {
     struct stat status;

@@ -128,6 +128,8 @@ static const struct option_spec specs[] = {
     {"busy-poll", NULL, option_flag, AT(busy_poll), "DPDK: never sleep when idle"},
     {"survey", NULL, option_flag, AT(survey),
      "look for 10s or --duration, then describe the mirror and print its [link] section"},
+    {"bench", NULL, option_flag, AT(bench),
+     "measure what a core of this machine can meter; --duration is for each load"},
     METRICS_OPTION(AT(metrics)),
     PREFLIGHT_OPTION(AT(check)),
     {0},
@@ -137,7 +139,8 @@ static const struct usage usage = {
     .synopsis = "probe-capture --dpdk 'EAL ARGS' --out DIR [OPTION]...\n"
                 "probe-capture --interface NAME --out DIR [OPTION]...\n"
                 "probe-capture --read FILE... --out DIR [OPTION]...\n"
-                "probe-capture --survey --dpdk|--interface|--read ... [OPTION]...",
+                "probe-capture --survey --dpdk|--interface|--read ... [OPTION]...\n"
+                "probe-capture --bench [--duration T]",
     .summary = "Meters a link's traffic into batches of flows, which probe-decode reads.",
     .examples = "probe-capture --dpdk '-l 2-6 -a 0000:3b:00.0' --config wanprobe.conf --out spool\n"
                 "probe-capture --interface eth1 --duration 5m --out spool\n"
@@ -188,6 +191,22 @@ static int check(const struct command_line *line, struct error *err)
     return 0;
 }
 
+/* Reads the words again, knowing only what --bench takes. */
+static int check_bench(int argc, char **argv, struct error *err)
+{
+    static const struct option_spec bench_specs[] = {
+        {"bench", NULL, option_flag, AT(bench), ""},
+        {"duration", "T", option_duration, AT(duration_ns), ""},
+        {0},
+    };
+    struct command_line line = {0};
+    const struct option_group group = {bench_specs, &line};
+
+    if (options_parse(argc, argv, &group, 1, NULL, err) != OPTIONS_PARSED)
+        return error_set(err, "--bench makes its own traffic, and takes only --duration");
+    return 0;
+}
+
 enum options_result command_line_parse(int argc, char **argv, struct command_line *line,
                                        struct error *err)
 {
@@ -199,7 +218,8 @@ enum options_result command_line_parse(int argc, char **argv, struct command_lin
     enum options_result result = options_parse(argc, argv, &group, 1, &operands, err);
 
     if (result == OPTIONS_PARSED &&
-        (take_operands(line, &operands, err) < 0 || check(line, err) < 0))
+        (line->bench ? check_bench(argc, argv, err)
+                     : take_operands(line, &operands, err) || check(line, err)))
         result = OPTIONS_WRONG;
     if (line->survey && !line->duration_ns && !line->files.count)
         line->duration_ns = SURVEY_DURATION_NS;

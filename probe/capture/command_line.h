@@ -18,10 +18,10 @@ struct command_line {
     enum outgoing outgoing;
     unsigned queues, spread, mbuf_bytes;
     struct listen_address metrics;
-    bool busy_poll, survey, check;
+    bool busy_poll, survey, check, bench;
 };
 
-/* With OPTIONS_PARSED there is exactly one source. Free the result either way. */
+/* With OPTIONS_PARSED there is exactly one source, or `bench`. Free the result either way. */
 enum options_result command_line_parse(int argc, char **argv, struct command_line *line,
                                        struct error *err);
 void command_line_free(struct command_line *line);

@@ -84,6 +84,10 @@ static enum exit_status run_with_config(const struct command_line *line,
 static enum exit_status run(const struct command_line *line)
 {
     struct error err;
+
+    if (line->bench)
+        return capture_bench(line, stdout, &err) < 0 ? fail(&err, EXIT_FAILED) : EXIT_DONE;
+
     struct config *config = config_load(line->config_path, &err);
 
     if (!config)

@@ -1,4 +1,6 @@
 capture_sources = files(
+  'bench.c',
+  'bench_load.c',
   'command_line.c',
   'from_files.c',
   'from_interfaces.c',
@@ -7,7 +9,7 @@ capture_sources = files(
   'netdev.c',
   'preflight.c',
 )
-capture_deps = [meter_dep, metrics_server_dep, dependency('libpcap')]
+capture_deps = [meter_dep, metrics_server_dep, math_dep, dependency('libpcap')]
 if libdpdk_dep.found()
   capture_sources += files('from_dpdk.c')
   capture_deps += dpdk_dep

@@ -27,6 +27,8 @@ int capture_from_dpdk(struct capture *capture, struct error *err);
 
 int check_dpdk_arguments(const char *eal_arguments, struct error *err);
 
+int capture_bench(const struct command_line *line, FILE *out, struct error *err);
+
 /* --check */
 enum exit_status capture_check(const struct command_line *line, const struct config *config,
                                FILE *out);

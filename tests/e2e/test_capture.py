@@ -55,6 +55,7 @@ def mixed_traffic(seed, count=600):
     (["--read", "a", "--out", "o", "--sample", "0"], "neither auto nor a number"),
     (["--read", "a", "--out", "o", "--filter", "tcp prot 80"], "pcap-filter"),
     (["--read", "a", "--out", "o", "--queues", "2"], "need --dpdk"),
+    (["--bench", "--sample", "8"], "takes only --duration"),
     (["--interface", "a", "--out", "o", "--outgoing", "yes"], "auto, count or ignore"),
     (["--dpdk", "--vdev 'net_null0", "--out", "o"], "quote is not closed"),
 ])
@@ -66,6 +67,15 @@ def test_wrong_usage(args, message, tmp_path):
 def test_help_and_version():
     assert "examples:" in capture("--help").stdout
     assert re.fullmatch(r"probe-capture \d\S+\n", capture("--version").stdout)
+
+
+def test_bench_gives_a_rate_for_each_load(tmp_path):
+    """It fails by itself unless every frame is in a flow."""
+    table = capture("--bench", "--duration", "20ms", cwd=tmp_path).stdout
+    rows = re.findall(r"^(\S.*?)  +([\d.]+) +([\d.]+) +(\d+) +(\d+)$", table, re.M)
+    assert len(rows) == 6 and {"Ethernet", "MPLS", "mirror = erspan"} < {row[0] for row in rows}
+    assert all(int(cores) >= 33 / (float(mpps) + 0.05) for _, _, mpps, _, cores in rows)
+    assert not list(tmp_path.iterdir())
 
 
 def test_read_takes_several_files(tmp_path):
@@ -168,4 +178,4 @@ def test_lopsided_queues_are_reported(tmp_path):
     """An empty file makes a queue that gets nothing."""
     files = write_pcap(tmp_path / "a.pcap", mixed_traffic(4, 10), 96), write_pcap(tmp_path / "b.pcap", [])
     with programs.daemon("probe-capture", *file_port(*files, extra=",infinite_rx=1"), "--out", tmp_path / "o") as probe:
-        probe.wait_for("queue 0 takes 100% of the frames")
+        probe.wait_for("queue 0 takes 100% of the frames.*use --spread")
