@@ -1,4 +1,7 @@
 subdir('fuzz')
+if get_option('tests').allowed()
+  subdir('bench')
+endif
 
 cmocka_dep = dependency('cmocka', required: get_option('tests'))
 if not cmocka_dep.found()
@@ -8,5 +11,4 @@ endif
 shared_module('killed_at_step', 'support/killed_at_step.c')
 shared_module('stepped_clock', 'support/stepped_clock.c')
 
-subdir('bench')
 subdir('unit')
