@@ -8,7 +8,7 @@ struct track {
     char *path;
     int64_t first_ns;
     int64_t last_ns; /* once played */
-    bool played, is_pipe;
+    bool played, is_pipe, has_unknown_link_type;
 
     /* A pipe cannot be opened twice, so it stays open with its first burst. Else both are NULL. */
     struct capture *capture;

@@ -12,6 +12,7 @@
 #include "probe/file/copies.h"
 #include "probe/file/playlist.h"
 #include "probe/file/progress.h"
+#include "probe/parse/parse.h"
 
 struct run {
     const struct replay *replay;
@@ -39,6 +40,20 @@ static bool is_ending(const struct run *run)
     return daemon_stopping() || recorder_failed(run->recorder);
 }
 
+/* Its frames still count in the totals, and a pcapng's other interfaces are read. */
+static void refuse_link_type(const struct run *run, struct track *track, uint32_t link_type)
+{
+    char text[REASON_TEXT_SIZE];
+    struct error refusal;
+
+    if (track->has_unknown_link_type)
+        return;
+    track->has_unknown_link_type = true;
+    error_format(&refusal, "cannot read %s; capture Ethernet, raw IP or Linux's cooked frames",
+                 reason_label(REASON_LINK_TYPE + link_type, text));
+    replay_report_damage(run->replay, track->path, &refusal);
+}
+
 /* Returns whether to go on with the file. */
 static bool play_burst(struct run *run, struct track *track, struct burst *burst)
 {
@@ -47,6 +62,8 @@ static bool play_burst(struct run *run, struct track *track, struct burst *burst
     for (uint32_t i = 0; run->replay->duration_ns && i < burst->count; i++)
         if (burst->packets[i].time_ns >= run->stop_ns)
             burst->count = i;
+    if (!link_type_is_known(burst->link_type))
+        refuse_link_type(run, track, burst->link_type);
     meter_count(run->meter, burst);
     track->last_ns = burst->packets[whole_count - 1].time_ns;
     return burst->count == whole_count && !is_ending(run);

@@ -1,7 +1,7 @@
 """A link whose frames the probe cannot read is never taken for an idle one."""
 import pytest
 from support.collector import collector
-from support.packets import EPOCH, arp, ethernet
+from support.packets import EPOCH, arp, ethernet, write_pcap
 from support.scene import NY_LINK, SITES, Scene, codes, socket, stream
 
 NY, CHI = "10.1.0.5:40000", "10.2.0.9:873"
@@ -51,3 +51,10 @@ def test_the_store_keeps_the_load_and_the_warning(scene):
         answer = running.get("why")
     assert [episode["cause"]["reason"] for episode in answer["episodes"]] == ["unreadable"]
     assert codes(answer) == ["unreadable-frames"]
+
+
+def test_an_unknown_link_type_is_refused_by_name(scene):
+    capture = write_pcap(scene.new_path(".pcap"), [(EPOCH, bytes(99))], linktype=239)
+    done = scene.run(capture, status=1)
+    assert "cannot read link type 239 (NFLOG)" in done.stdout + done.stderr
+    assert "link type 239 (NFLOG)" in scene.run("check", capture, status=1).stderr
