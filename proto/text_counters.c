@@ -384,6 +384,15 @@ static int read_context(const struct counter_row *row, struct row_context *conte
     return 0;
 }
 
+bool counter_row_has_both_totals(const struct counter_row *row)
+{
+    unsigned roles = 0;
+
+    for (size_t i = 0; i < row->count; i++)
+        roles |= 1U << row->headings[i].role;
+    return roles & 1U << HOLDS_IN_OCTETS && roles & 1U << HOLDS_OUT_OCTETS;
+}
+
 void counter_table_add(struct counter_table *table, const struct counter_row *row)
 {
     struct row_context context = {0};
@@ -441,7 +450,6 @@ void counter_table_add_line_protocol(struct counter_table *table, char *line, si
     struct heading headings[CELLS_MAX] = {{.role = HOLDS_LABELS}, {.role = HOLDS_TIME}};
     char *cells[CELLS_MAX], *rest = text_trim(line);
     struct counter_row row = {number, 2, headings, cells, ',', true};
-    unsigned roles = 0;
 
     cells[0] = text_cut_piece(&rest, " ");
     for (char *fields = rest ? text_cut_piece(&rest, " ") : NULL;
@@ -456,11 +464,10 @@ void counter_table_add_line_protocol(struct counter_table *table, char *line, si
 
         if (strchr("iu\"", *last))
             *last = '\0';
-        roles |= 1U << headings[row.count].role;
         cells[row.count++] = value + (*value == '"');
     }
     cells[1] = rest;
-    row.has_one_value = !(roles & 1U << HOLDS_IN_OCTETS && roles & 1U << HOLDS_OUT_OCTETS);
+    row.has_one_value = !counter_row_has_both_totals(&row);
     if (row.count > 2)
         counter_table_add(table, &row);
 }

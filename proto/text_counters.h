@@ -15,6 +15,8 @@ struct counter_row {
     bool has_one_value; /* so a reading is whole only at the end of the file */
 };
 
+bool counter_row_has_both_totals(const struct counter_row *row);
+
 struct counter_table;
 
 struct counter_table *counter_table_new(struct names *names, const struct text_visitor *visitor);

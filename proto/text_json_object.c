@@ -7,7 +7,7 @@
 #include "common/memory.h"
 #include "common/text.h"
 
-enum { NUMBER_TEXT_SIZE = 32, HUGE_NUMBERS_MAX = 16 };
+enum { HUGE_NUMBERS_MAX = 16 };
 
 /*
  * jansson stops at a whole number past 63 bits, as a switch's counter may be, and says where.
@@ -31,7 +31,7 @@ static char *with_number_quoted(const char *text, size_t *size, size_t end)
     return quoted;
 }
 
-static json_t *load_object(const char *text, size_t size, struct error *err)
+json_t *text_json_load(const char *text, size_t size, struct error *err)
 {
     json_error_t cause;
     json_t *object;
@@ -67,22 +67,22 @@ static struct text_value trimmed_string(json_t *value)
     return (struct text_value){json_string_value(value), json_string_length(value)};
 }
 
-static struct text_value value_as_text(json_t *value, char number[NUMBER_TEXT_SIZE])
+struct text_value text_json_value(json_t *value, char number[JSON_NUMBER_TEXT_SIZE])
 {
     if (json_is_string(value))
         return trimmed_string(value);
 
     if (json_is_boolean(value)) {
-        snprintf(number, NUMBER_TEXT_SIZE, "%s", json_is_true(value) ? "true" : "false");
+        snprintf(number, JSON_NUMBER_TEXT_SIZE, "%s", json_is_true(value) ? "true" : "false");
     } else if (json_is_integer(value)) {
-        snprintf(number, NUMBER_TEXT_SIZE, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+        snprintf(number, JSON_NUMBER_TEXT_SIZE, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
     } else if (!json_is_real(value)) {
         *number = '\0';
     } else if (fabs(json_real_value(value)) > 0x1p53) {
         /* Digits are lost, so it stays in a form that is refused as a whole number. */
-        snprintf(number, NUMBER_TEXT_SIZE, "%.16e", json_real_value(value));
+        snprintf(number, JSON_NUMBER_TEXT_SIZE, "%.16e", json_real_value(value));
     } else {
-        snprintf(number, NUMBER_TEXT_SIZE, "%.*f", JSON_DECIMALS_KEPT, json_real_value(value));
+        snprintf(number, JSON_NUMBER_TEXT_SIZE, "%.*f", JSON_DECIMALS_KEPT, json_real_value(value));
         number[size_without_last_zeros(number, strlen(number))] = '\0';
     }
     return (struct text_value){number, strlen(number)};
@@ -91,7 +91,7 @@ static struct text_value value_as_text(json_t *value, char number[NUMBER_TEXT_SI
 static enum text_status parse_loaded(json_t *object, struct names *names,
                                      struct text_record *record, struct error *err)
 {
-    char numbers[KEY_COUNT][NUMBER_TEXT_SIZE];
+    char numbers[KEY_COUNT][JSON_NUMBER_TEXT_SIZE];
     struct text_fields fields = {0};
     const char *name;
     json_t *value;
@@ -106,7 +106,7 @@ static enum text_status parse_loaded(json_t *object, struct names *names,
             continue;
         if (fields.values[key].text)
             return error_set(err, "\"%s\" is given twice", text_keys[key].text);
-        fields.values[key] = value_as_text(value, numbers[key]);
+        fields.values[key] = text_json_value(value, numbers[key]);
         fields.nested |= (uint64_t)(json_is_object(value) || json_is_array(value)) << key;
     }
     return text_fields_parse(&fields, names, record, err);
@@ -115,7 +115,7 @@ static enum text_status parse_loaded(json_t *object, struct names *names,
 enum text_status text_json_parse_general(const char *text, size_t size, struct names *names,
                                          struct text_record *record, struct error *err)
 {
-    json_t *object = load_object(text, size, err);
+    json_t *object = text_json_load(text, size, err);
     const enum text_status status = object ? parse_loaded(object, names, record, err) : TEXT_WRONG;
 
     json_decref(object);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
+#include "proto/text_json_counters.h"
 #include "proto/text_json_object.h"
 
 enum { OBJECT_BYTES_MAX = 16 << 20 };
@@ -14,6 +15,7 @@ struct json_stream {
     struct names *names;
     const struct text_visitor *visitor;
     struct json_scanner scanner;
+    struct counter_table *counters; /* of other programs' objects */
     bool told_not_input;
     bool skips_line;   /* the rest of this line is a comment, or was reported */
     bool skips_debris; /* what remains of a broken object needs no more messages */
@@ -80,6 +82,9 @@ static void close_object(struct json_stream *stream)
             : text_json_parse(&stream->scanner, stream->object, stream->size, stream->names,
                               &record, &err);
 
+    if (status == TEXT_WRONG && stream->size <= OBJECT_BYTES_MAX &&
+        counter_table_add_json(stream->counters, stream->object, stream->size, stream->first_line))
+        return;
     deliver(stream, status, &record, stream->first_line, &err);
 }
 
@@ -166,7 +171,8 @@ static void read_piece(struct json_stream *stream, const struct text_line *line)
 int text_json_read(struct text_file *file, struct text_line *line, struct names *names,
                    const struct text_visitor *visitor, struct error *err)
 {
-    struct json_stream stream = {.names = names, .visitor = visitor};
+    struct json_stream stream = {
+        .names = names, .visitor = visitor, .counters = counter_table_new(names, visitor)};
     int status;
 
     do {
@@ -182,6 +188,7 @@ int text_json_read(struct text_file *file, struct text_line *line, struct names 
         abandon_object(&stream);
     else if (stream.array_line)
         text_report(visitor, stream.array_line, "the array is cut short: it has no closing ]");
+    counter_table_finish(stream.counters);
     free(stream.object);
     return status;
 }

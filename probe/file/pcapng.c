@@ -7,6 +7,7 @@
 #include "common/memory.h"
 #include "common/timestamp.h"
 #include "probe/file/format.h"
+#include "probe/parse/hints.h"
 
 enum {
     BLOCK_SECTION = 0x0a0d0d0a,
@@ -99,7 +100,7 @@ static int set_resolution(struct pcapng_interface *interface, uint8_t resolution
 }
 
 /* Reads the option at *at and moves past it. Returns 1, 0 after the last, or -1 if it overruns. */
-static int next_option(const struct block *block, uint32_t *at, struct option *option)
+ALWAYS_INLINE int next_option(const struct block *block, uint32_t *at, struct option *option)
 {
     if (*at + OPTION_BYTES > block->size)
         return 0;
@@ -214,29 +215,35 @@ static void add_drops(struct capture *capture, struct pcapng_interface *interfac
     interface->kernel_drops += kernel_frames;
 }
 
+/* A burst ends before it could meet more drops, so that its reader knows when each was. */
+static bool must_end(const struct capture *capture, const struct burst *burst)
+{
+    return burst->count && has_drops(capture);
+}
+
 static uint64_t excess(uint64_t total, uint64_t known)
 {
     return total > known ? total - known : 0;
 }
 
 /* Its counts are totals, which include the drops that came with packets or earlier statistics. */
-static void read_statistics(struct capture *capture, const struct block *block)
+NEVER_INLINE void read_statistics(struct capture *capture, struct block block)
 {
     struct pcapng_state *state = &capture->pcapng;
     uint64_t nic_total = 0, kernel_total = 0;
     struct option option;
 
-    if (block->size < STATISTICS_BYTES ||
-        file_load32(block->body, block->swapped) >= state->interface_count)
+    if (block.size < STATISTICS_BYTES ||
+        file_load32(block.body, block.swapped) >= state->interface_count)
         return;
-    for (uint32_t at = STATISTICS_BYTES; next_option(block, &at, &option) > 0;) {
+    for (uint32_t at = STATISTICS_BYTES; next_option(&block, &at, &option) > 0;) {
         if (option.code == OPTION_INTERFACE_DROPS && option.number < DROPS_MAX)
             nic_total = option.number;
         if (option.code == OPTION_SYSTEM_DROPS && option.number < DROPS_MAX)
             kernel_total = option.number;
     }
 
-    struct pcapng_interface *it = &state->interfaces[file_load32(block->body, block->swapped)];
+    struct pcapng_interface *it = &state->interfaces[file_load32(block.body, block.swapped)];
     const uint64_t added = excess(nic_total + kernel_total, it->nic_drops + it->kernel_drops);
     const uint64_t by_nic = MIN_OF(added, excess(nic_total, it->nic_drops));
 
@@ -246,17 +253,17 @@ static void read_statistics(struct capture *capture, const struct block *block)
 }
 
 /* What a packet's block says beyond its bytes. An option that is damaged costs no packet. */
-static void read_packet_notes(struct capture *capture, struct pcapng_interface *interface,
-                              const struct block *block, struct packet *packet)
+NEVER_INLINE void read_packet_notes(struct capture *capture, struct pcapng_interface *interface,
+                                    struct block block, struct packet *packet)
 {
     uint32_t at = PACKET_BYTES + (packet->captured_bytes + 3) / 4 * 4;
     uint32_t fcs_bytes = interface->fcs_bytes;
     uint64_t drops = 0;
     struct option option;
 
-    if (block->type == BLOCK_OLD_PACKET && load16(block->body + 2) != UINT16_MAX)
-        drops = file_load16(block->body + 2, block->swapped);
-    while (block->type != BLOCK_SIMPLE_PACKET && next_option(block, &at, &option) > 0) {
+    if (block.type == BLOCK_OLD_PACKET && load16(block.body + 2) != UINT16_MAX)
+        drops = file_load16(block.body + 2, block.swapped);
+    while (block.type != BLOCK_SIMPLE_PACKET && next_option(&block, &at, &option) > 0) {
         if (option.code == OPTION_PACKET_FLAGS)
             fcs_bytes = (uint32_t)(option.number >> FLAGS_FCS_SHIFT & FLAGS_FCS_MASK) ?: fcs_bytes;
         if (option.code == OPTION_PACKET_DROPS && option.number < DROPS_MAX)
@@ -288,8 +295,7 @@ static enum outcome read_packet(struct capture *capture, const struct block *blo
     struct pcapng_interface *interface = &state->interfaces[number];
     struct packet *packet = &burst->packets[burst->count];
 
-    /* A burst ends at a drop, so that its reader knows when that was. */
-    if (burst->count && (burst->link_type != interface->link_type || has_drops(capture)))
+    if (burst->count && burst->link_type != interface->link_type)
         return BLOCK_LEFT;
     if (simple) {
         /* It has no time of its own. */
@@ -310,8 +316,15 @@ static enum outcome read_packet(struct capture *capture, const struct block *blo
                          packet->captured_bytes, packet->wire_bytes);
 
     packet->wire_bytes = MAX_OF(packet->wire_bytes, packet->captured_bytes);
+    if (UNLIKELY(block->size - header_bytes - packet->captured_bytes >= OPTION_BYTES ||
+                 block->type == BLOCK_OLD_PACKET || interface->fcs_bytes ||
+                 interface->uncounted_since_ns < 0)) {
+        if (must_end(capture, burst))
+            return BLOCK_LEFT;
+        state->time_ns = packet->time_ns;
+        read_packet_notes(capture, interface, *block, packet);
+    }
     state->time_ns = packet->time_ns;
-    read_packet_notes(capture, interface, block, packet);
     burst->link_type = interface->link_type;
     burst->count++;
     return BLOCK_TAKEN;
@@ -330,7 +343,9 @@ static enum outcome read_block(struct capture *capture, const struct block *bloc
     case BLOCK_SIMPLE_PACKET:
         return read_packet(capture, block, burst, err);
     case BLOCK_STATISTICS:
-        read_statistics(capture, block);
+        if (must_end(capture, burst))
+            return BLOCK_LEFT;
+        read_statistics(capture, *block);
         return BLOCK_TAKEN;
     default:
         return BLOCK_TAKEN;

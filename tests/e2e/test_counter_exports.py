@@ -38,6 +38,16 @@ MANY_PORTS = {
         r'interface,ifName=Et\ 1,source=edge1 ifDescr="a, b",ifHCInOctets={i}i,ifHCOutOctets={o}u {t}000000000',
         "interface,ifName=Et2,source=edge1 ifHCInOctets=1i,ifHCOutOctets=2i {t}000000000",
     ),
+    "Telegraf JSON": rows(
+        '{"fields":{"usage_idle":99.5},"name":"cpu","tags":{"host":"poller"},"timestamp":1772460000}',
+        '{{"fields":{{"ifHCInOctets":{i},"ifHCOutOctets":{o}}},"tags":{{"ifName":"Et 1"}},"timestamp":{t}}}',
+        '{{"metrics":[{{"fields":{{"ifHCInOctets":1,"ifHCOutOctets":2}},"tags":{{"ifName":"Et2"}},"timestamp":{t}}}]}}',
+    ),
+    "Prometheus": json.dumps({"status": "success", "data": {"resultType": "matrix", "result": [
+        {"metric": {"__name__": name, "ifName": "Et 1", "instance": "edge1"},
+         "values": [[reading[0], str(reading[column])] for reading in READINGS]}
+        for column, name in enumerate(["ifHCInOctets", "ifHCOutOctets"], 1)
+    ]}}),
     "InfluxQL by tag": rows("name,tags,time,ifHCInOctets,ifHCOutOctets", 'if,"ifName=Et 1,source=edge1",{t},{i},{o}'),
     "Flux": rows("#group,false,false\n" + FLUX, ",,0,0,{t},{i},ifHCInOctets,if,edge1,Et 1",
                  ",,1,0,{t},5,ifHCInOctets,if,edge1,Et2")

@@ -113,6 +113,8 @@ def records():
     yield b'Time,"ifHCInOctets{ifName=""Et1""}",a.ifHCOutOctets {ifName: Et1}\n1772460000000,1.2e+13,NaN\n'
     yield b",result,_time,_value,_field,ifName\n,,1772460000,1,ifHCInOctets,Et1\n,,1772460000,2,ifOutOctets,Et1\n"
     yield b'if,ifName=Et1,source=a\\ b ifAlias="x y",ifHCInOctets=1i,ifHCOutOctets=2u 1772460000000000000\n'
+    yield b'{"fields":{"ifHCInOctets":1,"ifHCOutOctets":2},"tags":{"ifName":"Et1"},"timestamp":1772460000}'
+    yield b'{"data":{"result":[{"metric":{"__name__":"ifHCInOctets"},"values":[[1772460000,"1"]]}]}}'
     yield b'sep=;\r\nTitle\r\nTime;Link;In_Octets;Out_Octets\r\n1772460000;"a""b";"1 234 567";1.234.567\r\n'
 
 
