@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "proto/export_loss.h"
 #include "proto/mirror_signs.h"
 #include "proto/records.h"
 
@@ -20,6 +21,19 @@ enum source_kind {
     SOURCE_RECORDS, /* made from text: no heartbeat, and its times only hold its rows */
 };
 
+/* What the flows of a SOURCE_PROBE batch are made from; the best comes first. Values are stored. */
+enum measured_by { MEASURED_BY_PROBE, MEASURED_BY_EXPORT, MEASURED_BY_HOST };
+
+/* The point of an export's batches is this, or starts with it and a colon. */
+#define EXPORT_POINT "router-export"
+
+static inline bool point_is_of_exports(const char *point)
+{
+    const size_t size = strlen(EXPORT_POINT);
+
+    return point && !strncmp(point, EXPORT_POINT, size) && (!point[size] || point[size] == ':');
+}
+
 /* What the source knows that it missed. */
 struct loss {
     uint64_t nic_frames;    /* the NIC's or driver's queue was full */
@@ -27,6 +41,7 @@ struct loss {
     uint64_t kernel_frames; /* the kernel's capture ring was full */
     uint64_t agent_events;  /* an eBPF map was full */
     uint64_t batches;       /* earlier batches that could not be written */
+    struct export_loss exports;
 };
 
 static inline uint64_t loss_frames(const struct loss *loss)
@@ -57,10 +72,15 @@ struct batch_header {
 
     /* Probes */
     name_id link, point, site;
-    int64_t first_frame_ns, last_frame_ns; /* 0 with no frames */
-    uint64_t frames, bytes;                /* exact, even under sampling */
+    uint8_t measured_by;                   /* enum measured_by */
+    int64_t first_frame_ns, last_frame_ns; /* 0 with no frames; of exports, their arrival */
+    uint64_t frames, bytes;                /* exact even under sampling, except of exports */
     uint32_t sample_max;                   /* the largest N of "1 in N"; 1 if exact */
     struct mirror_signs mirror;            /* in part 0 alone */
+
+    /* Routers' exports */
+    int64_t late_ns;           /* how long before its arrival a recent record may have begun */
+    int64_t previous_start_ns; /* of the run's interval before this one, as they have no order */
 
     /* Agents: the heartbeat. The host's addresses, and every `local` of this interval's records. */
     const struct addr *addresses;

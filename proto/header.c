@@ -15,10 +15,13 @@ int header_check(const struct batch_header *header, struct error *err)
         return error_set(err, "its kind of source is unknown");
     if (header->kind == SOURCE_RECORDS && (header->parts != 1 || header->source))
         return error_set(err, "it is made from text records, yet has parts or a source");
+    if (header->measured_by > MEASURED_BY_EXPORT)
+        return error_set(err, "it is measured by something unknown");
     if (header->part >= header->parts || header->parts > BATCH_PARTS_MAX)
         return error_set(err, "it is part %u of %u", header->part, header->parts);
     if (!is_time(header->start_ns) || !is_time(header->end_ns) ||
-        !is_time(header->first_frame_ns) || !is_time(header->last_frame_ns))
+        !is_time(header->first_frame_ns) || !is_time(header->last_frame_ns) ||
+        !is_time(header->late_ns) || !is_time(header->previous_start_ns))
         return error_set(err, "its times are not between the years 1970 and 2200");
     if (header->end_ns < header->start_ns)
         return error_set(err, "it ends before it starts");
@@ -44,6 +47,14 @@ static pb_loss *encode_loss(const struct loss *loss, struct arena *arena)
     message->kernel_frames = loss->kernel_frames;
     message->agent_events = loss->agent_events;
     message->batches = loss->batches;
+    message->missed_datagrams = loss->exports.counts[EXPORT_MISSED_DATAGRAMS];
+    message->missed_records = loss->exports.counts[EXPORT_MISSED_RECORDS];
+    message->dropped_samples = loss->exports.counts[EXPORT_DROPPED_SAMPLES];
+    message->socket_drops = loss->exports.counts[EXPORT_SOCKET_DROPS];
+    message->unknown_sets = loss->exports.counts[EXPORT_UNKNOWN_SETS];
+    message->bad_datagrams = loss->exports.counts[EXPORT_BAD_DATAGRAMS];
+    message->unscaled_packets = loss->exports.counts[EXPORT_UNSCALED_PACKETS];
+    message->short_intervals = loss->exports.counts[EXPORT_SHORT_INTERVALS];
     return protobuf_c_message_get_packed_size(&message->base) > 0 ? message : NULL;
 }
 
@@ -57,6 +68,17 @@ static struct loss decode_loss(const pb_loss *message)
         .kernel_frames = message->kernel_frames,
         .agent_events = message->agent_events,
         .batches = message->batches,
+        .exports.counts =
+            {
+                [EXPORT_MISSED_DATAGRAMS] = message->missed_datagrams,
+                [EXPORT_MISSED_RECORDS] = message->missed_records,
+                [EXPORT_DROPPED_SAMPLES] = message->dropped_samples,
+                [EXPORT_SOCKET_DROPS] = message->socket_drops,
+                [EXPORT_UNKNOWN_SETS] = message->unknown_sets,
+                [EXPORT_BAD_DATAGRAMS] = message->bad_datagrams,
+                [EXPORT_UNSCALED_PACKETS] = message->unscaled_packets,
+                [EXPORT_SHORT_INTERVALS] = message->short_intervals,
+            },
     };
 }
 
@@ -66,7 +88,7 @@ pb_header *header_encode(const struct batch_header *header, const struct names *
     pb_header *message = arena_message(arena, PB_DESCRIPTOR(header));
     struct address_set addresses = address_set_new(arena, header->address_count, header->run);
 
-    message->version = header->kind == SOURCE_RECORDS ? 2 : 1;
+    message->version = header->kind == SOURCE_RECORDS || header->measured_by ? 2 : 1;
     message->kind = header->kind;
     message->source = text_of(names, header->source);
     message->run = header->run;
@@ -82,6 +104,9 @@ pb_header *header_encode(const struct batch_header *header, const struct names *
     message->link = text_of(names, header->link);
     message->point = text_of(names, header->point);
     message->site = text_of(names, header->site);
+    message->measured_by = header->measured_by;
+    message->late_ns = header->late_ns;
+    message->previous_start_ns = header->previous_start_ns;
     message->first_frame_ns = header->first_frame_ns;
     message->last_frame_ns = header->last_frame_ns;
     message->sample_max = header->sample_max;
@@ -139,6 +164,9 @@ int header_decode(pb_header *message, struct names *names, struct arena *arena,
         .link = names_add(names, message->link),
         .point = names_add(names, message->point),
         .site = names_add(names, message->site),
+        .measured_by = (uint8_t)MIN_OF((uint32_t)message->measured_by, (uint32_t)UINT8_MAX),
+        .late_ns = message->late_ns,
+        .previous_start_ns = message->previous_start_ns,
         .first_frame_ns = message->first_frame_ns,
         .last_frame_ns = message->last_frame_ns,
         .frames = message->frames,

@@ -243,6 +243,7 @@ static int write_notice(struct spool_cap *cap, struct error *err)
     header.link = cap->source.link;
     header.point = cap->source.point;
     header.site = cap->source.site;
+    header.measured_by = cap->source.measured_by;
     header.interval_ns = cap->source.interval_ns;
     header.addresses = cap->addresses;
 

@@ -251,9 +251,12 @@ int64_t archive_margin_ns(struct archive *archive)
     const int64_t interval_ns =
         database_number(archive->index, 0, "SELECT max(interval_ns) FROM feeds WHERE kind = ?", "i",
                         (int64_t)SOURCE_PROBE);
+    const int64_t spread_ns = database_number(
+        archive->index, 0, "SELECT ? FROM feeds WHERE point GLOB '" EXPORT_POINT "*' LIMIT 1", "i",
+        SPREAD_MAX_NS);
 
-    /* The interval's own length, and then its neighbour or the skew. */
-    return interval_ns + MAX_OF(interval_ns, archive->config->clock_skew_ns);
+    /* The interval's own length, and then its neighbour, the skew or a router's spread. */
+    return interval_ns + MAX_OF(MAX_OF(interval_ns, spread_ns), archive->config->clock_skew_ns);
 }
 
 /* An index that was made again knows of the sources of expired time only that there were some. */

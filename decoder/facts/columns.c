@@ -29,6 +29,12 @@ static const char *const reason_meanings[] = {
     [REASON_UNREADABLE] = "the probe cannot read the frames",
 };
 
+static const char *const witnesses[] = {
+    [MEASURED_BY_PROBE] = "probe",
+    [MEASURED_BY_EXPORT] = "export",
+    [MEASURED_BY_HOST] = "host",
+};
+
 static const char *const parts[] = {
     [PART_ATTRIBUTED] = "attributed",
     [PART_UNATTRIBUTED] = "unattributed",
@@ -107,6 +113,8 @@ const struct column columns[] = {
     {"vlan", COLUMN_NUMBER, SHARE(vlan), DETAILS, WIRE},
     {"basis", COLUMN_WORD, SHARE(basis), USERS | TALLIES | SUSPECTS, WORDS(bases)},
     {"reason", COLUMN_WORD, SHARE(reason), USERS | READINGS, WORDS(reasons)},
+    {"measured_by", COLUMN_WORD, SHARE(measured_by), LOADS | TALLIES | SUSPECTS, WIRE,
+     WORDS(witnesses)},
     {"time", COLUMN_TIME, SHARE(time_ns), LOADS | READINGS | HANDSHAKES, WIRE, INTERVAL},
 
     {"counted", COLUMN_FLAG, SHARE(counted), USERS | SUSPECTS, KEY},

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "decoder/input/spans.h"
-#include "proto/records.h"
+#include "proto/batch.h"
 
 /* Why the user pays. Stores keep these by name, not by value. */
 enum basis { BASIS_NONE, BASIS_CLIENT, BASIS_SERVER, BASIS_NFS, BASIS_SERVICE, BASIS_COUNT };
@@ -41,7 +41,8 @@ struct share {
     struct addr src, dst;
     uint32_t proto, sport, dport, port, vlan;
     name_id link, src_site, dst_site;
-    uint32_t direction; /* enum direction */
+    uint32_t direction;   /* enum direction */
+    uint32_t measured_by; /* enum measured_by */
 
     uint32_t basis;  /* enum basis */
     uint32_t reason; /* enum reason */

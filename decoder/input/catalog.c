@@ -44,6 +44,7 @@ void catalog_free(struct catalog *catalog)
         span_set_release(&feed->lossy);
         span_set_release(&feed->doubled);
         span_set_release(&feed->discarded);
+        span_set_release(&feed->passed_over);
     }
     for (size_t i = 0; i < catalog->file_count; i++)
         free(catalog->files[i].path);
@@ -75,7 +76,10 @@ struct feed *catalog_obtain_feed(struct catalog *catalog, const struct feed_key 
     if (key->kind == SOURCE_PROBE) {
         struct catalog_link *link = map_obtain(&catalog->links, &key->name);
 
+        if (point_is_of_exports(names_text(catalog->names, key->point)))
+            feed->measured_by = MEASURED_BY_EXPORT;
         link->has_batches = true;
+        link->witnesses |= (uint8_t)(1 << feed->measured_by);
         if (!link->site)
             link->site = site;
         feed->link = (uint32_t)map_index(&catalog->links, link);

@@ -26,6 +26,7 @@ struct stored_batch {
     uint32_t file, feed;   /* indexes into the catalog's; SOURCE_RECORDS has no feed */
     bool damaged;          /* found so by a load */
     bool superseded;       /* by a copy, or by another run over the same time */
+    bool passed_over;      /* its link is counted by its other witness: see precedence.h */
 };
 
 struct feed_key {
@@ -44,14 +45,17 @@ static inline struct feed_key feed_key_of(const struct batch_header *header)
 struct feed {
     struct feed_key key;
     uint32_t link;       /* probes: an index into the catalog's */
+    uint8_t measured_by; /* likewise: enum measured_by */
     int64_t interval_ns; /* of its latest batch */
+    int64_t late_ns;     /* likewise */
     struct span known;   /* from its first batch to its last, even those that the catalog lacks */
     struct span_set covered;
-    struct span_set gaps;      /* batches that should be there are missing or damaged */
-    struct span_set lossy;     /* the source says that it lost frames or events */
-    struct span_set doubled;   /* its mirror may show packets more than once */
-    struct span_set discarded; /* the gaps that its spool's size limit made */
-    bool stopped;              /* the latest batch ended a run cleanly */
+    struct span_set gaps;        /* batches that should be there are missing or damaged */
+    struct span_set lossy;       /* the source says that it lost frames or events */
+    struct span_set doubled;     /* its mirror may show packets more than once */
+    struct span_set discarded;   /* the gaps that its spool's size limit made */
+    struct span_set passed_over; /* slots in which the link's other witness counts */
+    bool stopped;                /* the latest batch ended a run cleanly */
 };
 
 /* A link that is configured, or that batches are from. */
@@ -59,6 +63,7 @@ struct catalog_link {
     name_id name; /* NAME_NONE where nobody said */
     name_id site;
     bool has_batches;
+    uint8_t witnesses; /* a bit for the measured_by of each of its feeds */
 };
 
 struct catalog {
@@ -78,6 +83,7 @@ struct catalog {
     struct roster roster;
     struct span probed; /* from the first probe batch to the last */
     int64_t slot_ns;    /* the shortest time that every probe's interval divides; 0 with none */
+    int64_t spread_ns;  /* the longest batch_spread_ns of those that count */
     struct span_set hours_only; /* of a store: whole hours whose link readings have expired */
 
     struct catalog_file *files;
@@ -144,6 +150,14 @@ static inline struct span batch_span(const struct stored_batch *batch)
 static inline struct span batch_copies_span(const struct batch_header *header)
 {
     return span_widen((struct span){header->start_ns, header->end_ns}, header->interval_ns);
+}
+
+/* A record is spread evenly over its time, so its bytes may lie this far from the real packets. */
+#define SPREAD_MAX_NS (30 * NS_PER_SECOND)
+
+static inline int64_t batch_spread_ns(const struct batch_header *header)
+{
+    return MIN_OF(header->late_ns, SPREAD_MAX_NS);
 }
 
 /* The order in which they were added. */

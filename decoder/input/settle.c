@@ -3,6 +3,7 @@
 
 #include "decoder/input/catalog.h"
 #include "decoder/input/overlaps.h"
+#include "decoder/input/precedence.h"
 #include "decoder/input/settle_rows.h"
 
 typedef int comparison(const void *left, const void *right);
@@ -80,11 +81,14 @@ static void note_coverage(struct catalog *catalog, const struct stored_batch *ba
 
     if (span.end_ns >= feed->known.end_ns)
         feed->stopped = batch->header.last;
-    if (span.end_ns >= span_set_hull(&feed->covered).end_ns)
+    if (span.end_ns >= span_set_hull(&feed->covered).end_ns) {
         feed->interval_ns = batch->header.interval_ns;
+        feed->late_ns = batch->header.late_ns;
+    }
     feed->known = span_hull(feed->known, span);
     span_set_add(&feed->covered, span);
-    if (loss_frames(&batch->header.loss) || batch->header.loss.agent_events)
+    if (loss_frames(&batch->header.loss) || batch->header.loss.agent_events ||
+        export_loss_any(&batch->header.loss.exports))
         span_set_add(&feed->lossy, span);
     if (mirror_may_show_copies(&batch->header.mirror))
         span_set_add(&feed->doubled, batch_copies_span(&batch->header));
@@ -105,7 +109,13 @@ static void note_gaps(struct catalog *catalog, const struct stored_batch *before
         return;
     if ((header->part > 0 && !follows) || (header->part + 1 < header->parts && !is_followed))
         span_set_add(&feed->gaps, batch_span(batch));
-    if (is_followed || (!after && header->last))
+
+    /* A catalog of some span lacks a receiver's additions to other times, and those are no gap. */
+    if (header->measured_by && before && !follows)
+        span_set_add(&feed->gaps,
+                     (struct span){header->previous_start_ns,
+                                   time_ceil(header->previous_start_ns + 1, header->interval_ns)});
+    if (header->measured_by || is_followed || (!after && header->last))
         return;
 
     /* Batches are missing, or the run was cut short: nothing is known until a run covers again. */
@@ -207,6 +217,7 @@ int catalog_settle(struct catalog *catalog, struct error *err)
     find_gaps(catalog);
     remove_superseded(catalog);
     sort_batches(catalog, compare_start);
+    precedence_settle(catalog);
 
     settle_rows(catalog);
     catalog_order_counters(catalog);

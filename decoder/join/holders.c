@@ -132,7 +132,7 @@ void holders_find(struct holders ends[2], const struct socket_index *index,
         ends[end].count = ends[end].match_count = 0;
         ends[end].role = ROLE_UNKNOWN;
         ends[end].clash = false;
-        ends[end].distance_ns = index->catalog->config->clock_skew_ns;
+        ends[end].distance_ns = match->reach_ns;
     }
 
     const struct indexed_socket *socket;

@@ -27,6 +27,7 @@ struct flow_match {
     uint32_t hash;        /* tuple_hash of the flow */
     struct span active;   /* of both directions */
     struct span interval; /* that the flow record is of */
+    int64_t reach_ns;     /* how far off its times may be */
 
     /* For multicast */
     int group_end; /* else -1 */
@@ -34,7 +35,7 @@ struct flow_match {
     enum direction direction;
 };
 
-/* Fills both ends: from the records that overlap the flow, or else the nearest within the skew. */
+/* Fills both ends: from the records that overlap the flow, or else the nearest within reach. */
 void holders_find(struct holders ends[2], const struct socket_index *index,
                   const struct flow_match *match);
 void holders_release(struct holders *holders);

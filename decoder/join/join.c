@@ -41,6 +41,7 @@ struct join {
     /* The current batch */
     const struct loaded_batch *loaded;
     struct span interval;
+    int64_t reach_ns;
     uint32_t link_index;
     const struct catalog_link *link;
     struct crossing crossings[2];
@@ -50,6 +51,7 @@ struct join {
 static bool place_share(struct join *join, struct share *share, name_id src_site, name_id dst_site,
                         enum direction by_mac)
 {
+    share->measured_by = join->loaded->header.measured_by;
     share->src_site = src_site;
     share->dst_site = dst_site;
     share->direction = direction_at(join->link->site, src_site, dst_site, by_mac);
@@ -151,8 +153,9 @@ static void join_flow(struct join *join, const struct flow *flow, uint32_t hash)
         }
         if (!judged)
             owners_judge(&join->owners,
-                         &(struct flow_match){flow, hash, active, join->interval, place.group_end,
-                                              join->link->site, crossing->share.direction});
+                         &(struct flow_match){flow, hash, active, join->interval, join->reach_ns,
+                                              place.group_end, join->link->site,
+                                              crossing->share.direction});
         judged = true;
 
         struct share *share = share_stream_add(&join->owned, &crossing->share);
@@ -191,6 +194,7 @@ static void join_batch(struct join *join, struct stored_batch *batch)
     if (!(join->loaded = catalog_load(catalog, batch)))
         return;
     join->interval = (struct span){start_ns, start_ns + batch->header.interval_ns};
+    join->reach_ns = MAX_OF(catalog->config->clock_skew_ns, batch_spread_ns(&batch->header));
     join->link_index = catalog_feed(catalog, batch)->link;
     join->link = map_item(&catalog->links, join->link_index);
     join->crossings[0] = join->crossings[1] =
@@ -214,7 +218,8 @@ static void enter_slot(struct join *join, struct span slot)
 {
     if (!join->scan->skips_owners)
         socket_index_advance(&join->owners.index,
-                             span_widen(slot, join->catalog->config->clock_skew_ns));
+                             span_widen(slot, MAX_OF(join->catalog->config->clock_skew_ns,
+                                                     join->catalog->spread_ns)));
     if (join->observers)
         observers_enter_slot(join->observers, slot);
     if (join->passes_on)
@@ -285,7 +290,7 @@ static void join_free(struct join *join)
 
 static bool wants_batch(const struct scan *scan, const struct stored_batch *batch)
 {
-    return batch->header.kind == SOURCE_PROBE &&
+    return batch->header.kind == SOURCE_PROBE && !batch->passed_over &&
            span_holds(scan->range, batch_interval_start_ns(&batch->header)) &&
            scan_wants_link(scan, batch->header.link);
 }

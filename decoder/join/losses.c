@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "decoder/join/export_losses.h"
+
 /* The usual interval, by which sources' latest batches differ when none is late. */
 #define SOURCES_APART_NS (10 * NS_PER_SECOND)
 
@@ -80,6 +82,9 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
                                    100.0 * (double)dropped / (double)(dropped + sum->frames),
                                    loss->nic_frames, loss->mbuf_frames, loss->kernel_frames, lossy),
                       link, extent_within(&feed->lossy, range));
+    if (lossy)
+        export_losses_warn(catalog, feed, &loss->exports, extent_within(&feed->lossy, range),
+                           lossy);
     if (loss->agent_events && lossy)
         warning_place(warnings_add(catalog->warnings, WARNING_AGENT_LOSS,
                                    "%s lost %" PRIu64 " events %s: its maps were full", name,
@@ -114,10 +119,49 @@ static void warn_if_silent(const struct catalog *catalog, const struct feed *fee
 {
     struct span silence = {feed->known.end_ns,
                            MIN_OF(heard_until_ns(catalog), feed->known.end_ns + ROSTER_HORIZON_NS)};
+    struct span_set missed = {0};
 
-    if (!feed->stopped && span_length(silence) > MAX_OF(catalog->slot_ns, SOURCES_APART_NS))
-        losses_warn_of_gaps(catalog, &feed->key, &(struct span_set){&silence, 1, 1}, range,
-                            "; its probe has not been heard from since");
+    if (feed->stopped || span_length(silence) <= MAX_OF(catalog->slot_ns, SOURCES_APART_NS))
+        return;
+    span_set_add(&missed, silence);
+    span_set_remove_all(&missed, &feed->passed_over);
+    losses_warn_of_gaps(catalog, &feed->key, &missed, range,
+                        feed->measured_by ? "; the router or its receiver has fallen silent"
+                                          : "; its probe has not been heard from since");
+    span_set_release(&missed);
+}
+
+/* Without the faults of the time in which the link's other witness counts. Release those sets. */
+static struct feed feed_while_counted(const struct feed *feed)
+{
+    struct feed counted = *feed;
+
+    counted.gaps = counted.lossy = (struct span_set){0};
+    span_set_add_all(&counted.gaps, &feed->gaps);
+    span_set_add_all(&counted.lossy, &feed->lossy);
+    span_set_remove_all(&counted.gaps, &feed->passed_over);
+    span_set_remove_all(&counted.lossy, &feed->passed_over);
+    return counted;
+}
+
+/* Before a probe's first batch and after its clean stop, nothing was expected of it. */
+static void warn_of_stand_in(const struct catalog *catalog, const struct feed *feed,
+                             struct span range)
+{
+    const struct span expected = {feed->known.start_ns,
+                                  feed->known.end_ns + (feed->stopped ? 0 : ROSTER_HORIZON_NS)};
+    const struct span time = span_intersect(range, expected);
+    char *extent = feed->measured_by ? NULL : describe_extent(&feed->passed_over, time);
+    char name[FEED_TEXT_SIZE];
+
+    if (extent)
+        warning_place(
+            warnings_add(catalog->warnings, WARNING_EXPORTS_STOOD_IN,
+                         "%s: the probe was absent, dropped frames or saw none %s, so the "
+                         "router's exports are counted then",
+                         feed_describe(catalog, &feed->key, name), extent),
+            feed->key.name, extent_within(&feed->passed_over, time));
+    free(extent);
 }
 
 void losses_warn_of_no_data(struct warnings *warnings, struct span probed)
@@ -142,6 +186,8 @@ void losses_warn(const struct catalog *catalog, const struct scan *scan)
         const struct batch_header *header = &catalog->batches[i].header;
         struct feed_loss *sum = &sums[catalog->batches[i].feed];
 
+        if (catalog->batches[i].passed_over)
+            continue;
         sum->copies_in_an_interval |= mirror_shows_copies(&header->mirror) &&
                                       span_overlap(scan->range, batch_copies_span(header));
         if (!span_holds(scan->range, batch_interval_start_ns(header)))
@@ -154,6 +200,7 @@ void losses_warn(const struct catalog *catalog, const struct scan *scan)
         sum->loss.mbuf_frames += header->loss.mbuf_frames;
         sum->loss.kernel_frames += header->loss.kernel_frames;
         sum->loss.agent_events += header->loss.agent_events;
+        export_loss_add(&sum->loss.exports, &header->loss.exports);
         sum->loss.batches += header->loss.batches;
     }
     for (size_t i = 0; i < catalog->feeds.count; i++) {
@@ -162,7 +209,12 @@ void losses_warn(const struct catalog *catalog, const struct scan *scan)
         if (feed->key.kind == SOURCE_AGENT ||
             (feed->key.kind == SOURCE_POLLER && span_set_overlap(&feed->discarded, scan->range)) ||
             (feed->key.kind == SOURCE_PROBE && scan_wants_link(scan, feed->key.name))) {
-            warn_of_feed(catalog, feed, &sums[i], scan->range);
+            struct feed counted = feed_while_counted(feed);
+
+            warn_of_feed(catalog, &counted, &sums[i], scan->range);
+            span_set_release(&counted.gaps);
+            span_set_release(&counted.lossy);
+            warn_of_stand_in(catalog, feed, scan->range);
             if (feed->key.kind == SOURCE_PROBE)
                 warn_if_silent(catalog, feed, scan->range);
         }

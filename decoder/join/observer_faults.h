@@ -7,7 +7,8 @@
 /* From best to worst. */
 enum fitness {
     FIT,
-    UNFIT_SHORT, /* its run starts or ends within the slot, and another's covers more */
+    UNFIT_SHORT,   /* its run starts or ends within the slot, and another's covers more */
+    FIT_BY_EXPORT, /* whole, but a router's count, so any site's probe comes first */
     UNFIT_BLIND,
     UNFIT_DOUBLED,
     UNFIT_FLAWED,

@@ -99,6 +99,8 @@ static enum fitness feed_fitness(const struct observers *observers, const struct
         return UNFIT_FLAWED;
     if (observers->rivals && span_set_overlap(&feed->doubled, slot))
         return UNFIT_DOUBLED;
+    if (feed->measured_by)
+        return FIT_BY_EXPORT;
     return covered_ns < best_cover_ns ? UNFIT_SHORT : FIT;
 }
 
@@ -112,7 +114,8 @@ static void assess_links(struct observers *observers)
     for (size_t i = 0; i < feeds->count; i++) {
         const struct feed *feed = map_item(feeds, i);
 
-        if (feed->key.kind == SOURCE_PROBE && !span_set_overlap(&feed->gaps, slot))
+        if (feed->key.kind == SOURCE_PROBE && !feed->measured_by &&
+            !span_set_overlap(&feed->gaps, slot))
             best_cover_ns = MAX_OF(best_cover_ns, span_set_overlap(&feed->covered, slot));
     }
     for (size_t i = 0; i < observers->catalog->links.count; i++)
@@ -122,7 +125,8 @@ static void assess_links(struct observers *observers)
         struct span expected = feed->known;
 
         expected.end_ns += ROSTER_HORIZON_NS;
-        if (feed->key.kind != SOURCE_PROBE || !span_overlap(expected, slot))
+        if (feed->key.kind != SOURCE_PROBE || !span_overlap(expected, slot) ||
+            span_set_overlap(&feed->passed_over, slot))
             continue;
 
         enum fitness *link = &observers->link_fitness[feed->link];
@@ -305,6 +309,11 @@ static struct choice choose(struct observers *observers, struct site_pair pair)
         choice = best_choice(observers, pair, FIT, NAME_NONE);
     if (!choice.made)
         choice = best_choice(observers, pair, UNFIT_SHORT, NAME_NONE);
+    for (int end = 0; end < 2 && !choice.made; end++)
+        if (fitness[end] == FIT_BY_EXPORT)
+            choice = choice_of_site(observers, ends[end], pair);
+    if (!choice.made)
+        choice = best_choice(observers, pair, FIT_BY_EXPORT, NAME_NONE);
     if (!choice.made) {
         choice = best_choice(observers, pair, UNFIT_NO_LINK, NAME_NONE);
         note_fault(observers, pair.src, ANY_LINK, FIT, pair);
@@ -313,7 +322,7 @@ static struct choice choose(struct observers *observers, struct site_pair pair)
         note_fault(observers, choice.observer.site, ANY_LINK, UNFIT_LOSSY_AND_ALONE, pair);
     }
     for (int end = 0; end < 2 && choice.observer.site != ends[end]; end++)
-        if (fitness[end] > UNFIT_SHORT && fitness[end] != UNFIT_NO_LINK)
+        if (fitness[end] > FIT_BY_EXPORT && fitness[end] != UNFIT_NO_LINK)
             note_fault(observers, ends[end], ANY_LINK, fitness[end], pair);
     return choice;
 }
@@ -367,11 +376,13 @@ static bool is_whole_in(const struct observers *observers, const struct comparis
     for (size_t i = 0; i < feeds->count; i++) {
         const struct feed *feed = map_item(feeds, i);
 
-        if (feed->key.kind != SOURCE_PROBE || !span_set_overlap(&feed->covered, observers->slot))
+        if (feed->key.kind != SOURCE_PROBE || feed->measured_by ||
+            !span_set_overlap(&feed->covered, observers->slot))
             continue;
         for (int at = AT_SENDER; at <= AT_WITNESS; at++)
             if (link_at(observers, feed->link)->site == comparison->observers[at].site &&
-                feed_fitness(observers, feed, slot, span_length(slot)) != FIT)
+                (span_set_overlap(&feed->passed_over, slot) ||
+                 feed_fitness(observers, feed, slot, span_length(slot)) != FIT))
                 return false;
     }
     return true;

@@ -34,7 +34,8 @@ __attribute__((always_inline)) static inline void visit_batch(struct catalog *ca
                                                               struct stored_batch *batch,
                                                               traffic_visitor *visit, void *context)
 {
-    if (batch->header.kind != SOURCE_PROBE || !(batch->counts.flows || batch->counts.tallies))
+    if (batch->header.kind != SOURCE_PROBE || batch->passed_over ||
+        !(batch->counts.flows || batch->counts.tallies))
         return;
 
     const struct loaded_batch *loaded = catalog_load(catalog, batch);
@@ -105,7 +106,7 @@ void sightings_scan(struct sightings *sightings, struct catalog *catalog,
     for (size_t i = catalog_seek(catalog, slot_start_ns); i < after; i++) {
         struct stored_batch *batch = &catalog->batches[i];
 
-        if (batch->header.kind != SOURCE_PROBE)
+        if (batch->header.kind != SOURCE_PROBE || batch->passed_over)
             continue;
 
         struct link_sightings *link = &sightings->links[catalog_feed(catalog, batch)->link];

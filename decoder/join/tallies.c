@@ -195,6 +195,7 @@ static void give_row(const struct tallies *tallies, size_t index)
         fact_of_interval(tallies->header->link, batch_interval_start_ns(tallies->header));
     struct volume *piece = &fact.share.volume, left = row->volume;
 
+    fact.share.measured_by = tallies->header->measured_by;
     fact.part = row->key.part;
     fact.label = row->key.label;
     fact.share.direction = row->key.direction;
@@ -226,6 +227,7 @@ static void give_load(const struct tallies *tallies, const struct tally_row *row
         fact_of_interval(tallies->header->link, batch_interval_start_ns(tallies->header));
 
     fact.share.direction = row->key.direction;
+    fact.share.measured_by = tallies->header->measured_by;
     fact.share.volume = row->volume;
     fact_sink_put(scan_sink(tallies->scan), FACT_LOAD, &fact);
 }

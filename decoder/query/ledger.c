@@ -25,7 +25,7 @@ static void read_switch(const struct ledger *ledger, struct link_ledger *link)
 {
     const struct catalog *catalog = ledger->catalog;
     const struct counter_steps steps = counter_steps_find(catalog, link->link, link->covered);
-    struct span_set sound = link_sound_time(catalog, link->link, link->covered);
+    struct span_set sound = link_sound_time(catalog, link->link, link->covered, MEASURED_BY_EXPORT);
 
     link->fcs_bytes = link_counted_fcs_bytes(catalog, link->link);
     for (const struct counter_step *step = steps.items; step < steps.items + steps.count; step++) {

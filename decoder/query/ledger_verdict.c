@@ -90,12 +90,17 @@ static const char *fix_of_warning(enum warning_kind kind)
     case WARNING_PENDING:
     case WARNING_NO_TRAFFIC_DATA:
         return "check that the source runs and that its spool is shipped";
+    case WARNING_LOST_EXPORTS:
+        return "check the path from the router to the receiver, and the receiver's log";
+    case WARNING_UNKNOWN_SAMPLING_RATE:
+        return "have the router export its samplers, or set exporter_sampling_rate for the link";
     case WARNING_AGENT_LOSS:
         return "raise the agent's limits";
     case WARNING_CLOCK_OFFSET:
         return "check NTP on the host and the probe";
     case WARNING_DAMAGED_INPUT:
         return "send the damaged file again";
+    case WARNING_LATE_EXPORTS:
     case WARNING_NOT_JOINED_YET:
         return "ask again in a moment";
     default:

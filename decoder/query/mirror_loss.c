@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "decoder/query/counters.h"
+#include "decoder/query/late_exports.h"
 
 /* How old a reading may be. */
 #define AGE_MAX_NS (20 * NS_PER_SECOND)
@@ -238,8 +239,9 @@ struct mirror_loss mirror_loss_find(struct probe_totals *totals, const struct ca
         catalog->config->clock_skew_ns, totals->step_ns == catalog->slot_ns};
     const struct span covered = link_covered_span(catalog, totals->link, range);
     const struct counter_steps steps = counter_steps_find_quietly(catalog, totals->link, covered);
-    struct span_set sound = link_sound_time(
-        catalog, totals->link, link_covered_span(catalog, totals->link, totals->range));
+    struct span_set sound =
+        link_sound_time(catalog, totals->link,
+                        link_covered_span(catalog, totals->link, totals->range), MEASURED_BY_PROBE);
     struct mirror_loss loss = {0};
     struct seen sums[DIRECTION_OUT + 1] = {0};
     size_t after = 0;
@@ -272,22 +274,41 @@ struct mirror_loss mirror_loss_find(struct probe_totals *totals, const struct ca
     return loss;
 }
 
-struct span_set link_sound_time(const struct catalog *catalog, name_id link, struct span within)
+static struct span_set find_sound_time(const struct catalog *catalog, name_id link,
+                                       struct span within, enum measured_by witness)
 {
+    const struct catalog_link *known = map_find(&catalog->links, &link);
     struct span_set sound = {0};
 
-    span_set_add(&sound, within);
+    if (known && known->witnesses & 1 << witness)
+        span_set_add(&sound, within);
     for (size_t i = 0; i < catalog->feeds.count; i++) {
         const struct feed *feed = map_item(&catalog->feeds, i);
         int64_t since_ns = 0;
 
-        if (feed->key.kind != SOURCE_PROBE || feed->key.name != link)
+        if (feed->key.kind != SOURCE_PROBE || feed->key.name != link ||
+            feed->measured_by != witness)
             continue;
+        span_set_remove(&sound, feed_awaited_span(feed));
         for (size_t k = 0; k < feed->covered.count; since_ns = feed->covered.spans[k++].end_ns)
             span_set_remove(&sound, (struct span){since_ns, feed->covered.spans[k].start_ns});
         span_set_remove(&sound, (struct span){since_ns, TIME_MAX});
         for (size_t k = 0; k < feed->gaps.count; k++)
             span_set_remove(&sound, feed->gaps.spans[k]);
+    }
+    return sound;
+}
+
+struct span_set link_sound_time(const struct catalog *catalog, name_id link, struct span within,
+                                enum measured_by worst)
+{
+    struct span_set sound = {0};
+
+    for (enum measured_by witness = MEASURED_BY_PROBE; witness <= worst; witness++) {
+        struct span_set own = find_sound_time(catalog, link, within, witness);
+
+        span_set_add_all(&sound, &own);
+        span_set_release(&own);
     }
     return sound;
 }

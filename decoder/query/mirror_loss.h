@@ -29,5 +29,9 @@ struct mirror_loss {
 struct mirror_loss mirror_loss_find(struct probe_totals *totals, const struct catalog *catalog,
                                     enum direction direction, struct span range);
 
-/* The part of `within` for which every point of the link that ever runs has all its batches. */
-struct span_set link_sound_time(const struct catalog *catalog, name_id link, struct span within);
+/*
+ * The part of `within` for which a witness of the link, no worse than `worst`, has all the batches
+ * of every point that ever runs.
+ */
+struct span_set link_sound_time(const struct catalog *catalog, name_id link, struct span within,
+                                enum measured_by worst);

@@ -63,8 +63,9 @@ static json_t *tallies_json(const struct loaded_batch *batch, const struct names
     return list;
 }
 
-static json_t *loss_json(const struct loss *loss)
+static json_t *loss_json(const struct batch_header *header)
 {
+    const struct loss *loss = &header->loss;
     json_t *object = json_object();
 
     answer_put_number(object, "nic_frames", loss->nic_frames);
@@ -72,6 +73,9 @@ static json_t *loss_json(const struct loss *loss)
     answer_put_number(object, "kernel_frames", loss->kernel_frames);
     answer_put_number(object, "agent_events", loss->agent_events);
     answer_put_number(object, "batches", loss->batches);
+    for (int kind = 0; header->measured_by == MEASURED_BY_EXPORT && kind < EXPORT_LOSS_KIND_COUNT;
+         kind++)
+        answer_put_number(object, export_loss_name(kind), loss->exports.counts[kind]);
     return object;
 }
 
@@ -100,7 +104,7 @@ json_t *batch_json(const struct loaded_batch *batch, const struct names *names)
     json_object_set_new(object, "last", json_boolean(header->last));
     answer_put_time(object, "start", header->start_ns);
     answer_put_time(object, "end", header->end_ns);
-    json_object_set_new(object, "loss", loss_json(&header->loss));
+    json_object_set_new(object, "loss", loss_json(header));
     if (header->kind == SOURCE_AGENT)
         json_object_set_new(object, "addresses", addresses_json(header));
     if (header->kind != SOURCE_PROBE)

@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "decoder/query/clocks.h"
+#include "decoder/query/late_exports.h"
 #include "decoder/query/near_values.h"
 #include "decoder/query/review_mirrors.h"
 
@@ -287,6 +288,7 @@ void review_answer(const struct traffic *traffic, const struct query *query, str
     if (is_empty)
         suggest_near_values(traffic, query, range);
     review_sites(traffic->catalog, query, range);
+    late_exports_warn(traffic->catalog, query, range);
     review_mirrors(traffic, query, range, scope);
     review_owners(traffic, query, range, by_reason, least_bytes);
 }
