@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "common/error.h"
+#include "common/exporter_config.h"
 #include "common/mirror_config.h"
 #include "common/sites.h"
 #include "common/store_config.h"
@@ -33,6 +34,7 @@ struct link_config {
     unsigned line_overhead_bytes;
     bool switch_counts_fcs;
     struct mirror_config mirror;
+    struct exporter_config exporter;
 
     /* For the poller; NULL where not given. */
     char *switch_address, *switch_interface;

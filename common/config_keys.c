@@ -207,6 +207,7 @@ static void *add_link(struct loader *loader, char *name)
     config->links = memory_resize(config->links, at + 1, sizeof *config->links);
     config->links[at] = (struct link_config){.name = name,
                                              .line_overhead_bytes = LINE_OVERHEAD_BYTES_DEFAULT,
+                                             .exporter = EXPORTER_CONFIG_DEFAULT,
                                              .switch_counts_fcs = true};
     return &config->links[at];
 }
@@ -252,6 +253,13 @@ static const struct key_spec link_keys[] = {
     {"router_mac", .is_list = true, .parse = mac_list_add, .offset = MIRROR(router_macs)},
     {"vxlan_ports", .is_list = true, .parse = port_list_add, .offset = MIRROR(vxlan_ports)},
     {"geneve_ports", .is_list = true, .parse = port_list_add, .offset = MIRROR(geneve_ports)},
+    {"exporter", .parse = exporter_parse_address, .offset = offsetof(struct link_config, exporter)},
+    {"exporter_interface", .is_list = true, .parse = exporter_add_interface,
+     .offset = offsetof(struct link_config, exporter)},
+    {"exporter_sampling_rate", .parse = exporter_parse_sampling_rate,
+     .offset = offsetof(struct link_config, exporter)},
+    {"exporter_header_bytes", .parse = parse_line_overhead,
+     .offset = offsetof(struct link_config, exporter.header_bytes)},
     {"switch", .parse = parse_text, .offset = offsetof(struct link_config, switch_address)},
     {"switch_interface", .parse = parse_text,
      .offset = offsetof(struct link_config, switch_interface)},

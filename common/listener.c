@@ -23,8 +23,17 @@ int option_listen_address(const char *text, void *field, struct error *err)
     return result;
 }
 
-int listener_open(const struct listen_address *wanted, char bound[ENDPOINT_TEXT_SIZE],
-                  struct error *err)
+int option_listen_addresses(const char *text, void *field, struct error *err)
+{
+    struct listen_addresses *list = field;
+
+    list->items = memory_resize(list->items, list->count + 1, sizeof *list->items);
+    return option_listen_address(text, &list->items[list->count++], err);
+}
+
+/* With UDP, SO_REUSEADDR would let a second program take the port's datagrams in silence. */
+static int open_socket(int type, const struct listen_address *wanted,
+                       char bound[ENDPOINT_TEXT_SIZE], struct error *err)
 {
     const bool ipv4 = addr_is_ipv4(&wanted->addr);
     union {
@@ -42,9 +51,10 @@ int listener_open(const struct listen_address *wanted, char bound[ENDPOINT_TEXT_
     }
     endpoint_format(&wanted->addr, wanted->port, bound);
 
-    const int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, &address.any, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
+    const int fd = socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){type == SOCK_STREAM}, sizeof(int)) < 0 ||
+        bind(fd, &address.any, size) < 0 || (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0) ||
         getsockname(fd, &address.any, &size) < 0) {
         error_format(err, "cannot listen on %s: %m", bound);
         if (fd >= 0)
@@ -53,4 +63,16 @@ int listener_open(const struct listen_address *wanted, char bound[ENDPOINT_TEXT_
     }
     endpoint_format(&wanted->addr, ntohs(ipv4 ? address.v4.sin_port : address.v6.sin6_port), bound);
     return fd;
+}
+
+int listener_open(const struct listen_address *wanted, char bound[ENDPOINT_TEXT_SIZE],
+                  struct error *err)
+{
+    return open_socket(SOCK_STREAM, wanted, bound, err);
+}
+
+int listener_open_udp(const struct listen_address *wanted, char bound[ENDPOINT_TEXT_SIZE],
+                      struct error *err)
+{
+    return open_socket(SOCK_DGRAM, wanted, bound, err);
 }

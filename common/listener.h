@@ -1,4 +1,4 @@
-/* A TCP port to serve on. */
+/* A port to serve on. */
 #pragma once
 
 #include "common/addr.h"
@@ -13,6 +13,16 @@ struct listen_address {
 /* struct listen_address: "10.1.0.5:8750", "[::]:8750" or "localhost:8750". */
 option_parser option_listen_address;
 
+/* struct listen_addresses: the same, where the option may repeat. Free `items`. */
+struct listen_addresses {
+    struct listen_address *items;
+    size_t count;
+};
+
+option_parser option_listen_addresses;
+
 /* Gives the socket, which does not block, and in `bound` the address with its real port. */
 int listener_open(const struct listen_address *wanted, char bound[ENDPOINT_TEXT_SIZE],
                   struct error *err);
+int listener_open_udp(const struct listen_address *wanted, char bound[ENDPOINT_TEXT_SIZE],
+                      struct error *err);

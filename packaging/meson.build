@@ -6,6 +6,7 @@ confdir = get_option('prefix') / get_option('sysconfdir') / 'wanprobe'
 # Each program, with its unit and the file of that unit's options.
 services = [
   [probe_capture, 'wanprobe-capture@.service', 'capture.env'],
+  [probe_capture, 'wanprobe-receiver.service', 'receiver.env'],
   [probe_decode, 'wanprobe-collector.service', 'collector.env'],
   [probe_ship, 'wanprobe-ship.service', 'ship.env'],
 ]
@@ -32,6 +33,8 @@ foreach service : services
   )
   settings += files('etc' / service[2])
   pages += {program.name() + '.1': program}
+endforeach
+foreach page, program : pages
   install_data('completion.bash', rename: program.name(), install_dir: datadir / 'bash-completion/completions')
 endforeach
 

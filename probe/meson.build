@@ -60,4 +60,5 @@ meter_lib = static_library('meter',
 )
 meter_dep = declare_dependency(link_with: meter_lib, dependencies: meter_deps)
 
+subdir('exports')
 subdir('capture')

@@ -29,6 +29,8 @@ struct spool_metrics {
     enum source_kind kind;
     struct batch_sink next;
     _Atomic uint64_t readings[READING_COUNT];
+    _Atomic bool has_exports;
+    _Atomic uint64_t export_losses[EXPORT_SHORT_INTERVALS];
 };
 
 #define DROPS                                                                    \
@@ -91,6 +93,9 @@ static int pass_on(void *context, const struct batch_header *header, const void 
     readings[SAMPLE] = MAX_OF(header->sample_max, 1);
     readings[LAST_INTERVAL] = (uint64_t)(header->end_ns / NS_PER_SECOND);
     readings[INTERVALS]++;
+    for (size_t kind = 0; kind < COUNT_OF(metrics->export_losses); kind++)
+        metrics->export_losses[kind] += header->loss.exports.counts[kind];
+    metrics->has_exports = header->measured_by == MEASURED_BY_EXPORT;
     return result;
 }
 
@@ -107,6 +112,20 @@ struct batch_sink spool_metrics_sink(struct spool_metrics *metrics, struct batch
 {
     metrics->next = next;
     return (struct batch_sink){pass_on, metrics};
+}
+
+static void write_export_losses(const struct spool_metrics *metrics, FILE *out)
+{
+    static const struct metric metric = {
+        "wanprobe_probe_lost_exports_total",
+        METRIC_COUNTER,
+        "What was missed of routers' exports, for each link that it may be of.",
+        {"cause"}};
+
+    prometheus_write_heading(out, &metric);
+    for (size_t kind = 0; kind < COUNT_OF(metrics->export_losses); kind++)
+        prometheus_write_sample(out, &metric, LABELS(export_loss_name(kind)),
+                                (double)metrics->export_losses[kind]);
 }
 
 void spool_metrics_write(const void *context, FILE *out)
@@ -128,4 +147,6 @@ void spool_metrics_write(const void *context, FILE *out)
                                 (double)metrics->readings[row - rows]);
         free(name);
     }
+    if (metrics->has_exports)
+        write_export_losses(metrics, out);
 }

@@ -65,7 +65,11 @@ static const char *const upgrades[] = {
     "CREATE TABLE silences (kind INTEGER, name TEXT, start_ns INTEGER, end_ns INTEGER NOT NULL,"
     "  is_gap INTEGER NOT NULL, arrived_ns INTEGER NOT NULL, PRIMARY KEY (kind, name, start_ns))"
     "  WITHOUT ROWID;"
-    "CREATE INDEX silences_by_end ON silences (end_ns);",
+    "CREATE INDEX silences_by_end ON silences (end_ns);"
+
+    /* How late the records of a router's exports have lately come. */
+    "CREATE TABLE lateness (link TEXT, point TEXT, late_ns INTEGER NOT NULL,"
+    "  PRIMARY KEY (link, point)) WITHOUT ROWID;",
 };
 
 static const char *const time_lists[] = {[TIME_PENDING] = "pending",

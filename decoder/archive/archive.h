@@ -105,6 +105,10 @@ struct span archive_usage_span(struct archive *archive, struct span range, int64
 /* Tells the catalog of the sources and addresses that were known in or around that time. */
 void archive_add_sources(struct archive *archive, struct catalog *catalog, struct span range);
 
+/* Tells the catalog's feeds of routers' exports how far they have got, and how late records come.
+ */
+void archive_add_lateness(struct archive *archive, struct catalog *catalog);
+
 /* The gaps of agents and pollers, which are known without a join. */
 typedef void gap_visitor(void *context, const struct feed_key *source, struct span gap);
 void archive_visit_gaps(struct archive *archive, struct span range, struct names *names,

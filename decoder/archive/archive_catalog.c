@@ -35,6 +35,29 @@ static void add_feeds(struct archive *archive, struct catalog *catalog, struct s
     }
 }
 
+void archive_add_lateness(struct archive *archive, struct catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->feeds.count; i++) {
+        struct feed *feed = map_item(&catalog->feeds, i);
+
+        if (!feed->measured_by || !database_has_table(archive->index, "lateness"))
+            continue;
+
+        sqlite3_stmt *row = database_query(
+            archive->index,
+            "SELECT start_ns, end_ns, stopped, late_ns FROM feeds JOIN lateness USING (point) "
+            "WHERE kind = ? AND name = link AND link = ? AND point = ?",
+            "itt", (int64_t)SOURCE_PROBE, names_text(catalog->names, feed->key.name) ?: "",
+            names_text(catalog->names, feed->key.point));
+
+        while (database_next(archive->index, row)) {
+            feed->known = span_hull(feed->known, column_span(row, 0));
+            feed->stopped = sqlite3_column_int(row, 2);
+            feed->late_ns = sqlite3_column_int64(row, 3);
+        }
+    }
+}
+
 static void add_claims(struct archive *archive, struct catalog *catalog, struct span range)
 {
     sqlite3_stmt *row = database_query(archive->index,

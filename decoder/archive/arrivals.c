@@ -252,6 +252,9 @@ static void note_feed(struct arrivals *arrivals, const struct batch_header *head
     if (key.kind == SOURCE_AGENT)
         mark_agent(arrivals, header, known, span);
 
+    if (header->measured_by && header->end_ns >= known.span.end_ns)
+        database_run(db, "INSERT OR REPLACE INTO lateness VALUES (?, ?, ?)", "tti", name, point,
+                     header->late_ns);
     if (header->end_ns >= known.span.end_ns)
         database_run(db, "INSERT OR REPLACE INTO feeds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                      "itttsiii", (int64_t)key.kind, name, point,

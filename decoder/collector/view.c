@@ -393,6 +393,7 @@ static int scan_view(const struct traffic *traffic, const struct scan *asked, st
     if (failed)
         return -1;
     catalog_order_counters(catalog);
+    archive_add_lateness(&view->archive, catalog);
     archive_visit_gaps(&view->archive, scan.range, catalog->names, add_late_gap,
                        &(struct late_gaps){catalog, &scan});
     if (!scan.quiet && !scan.partial && !span_length(scan_covered_span(catalog, &scan)))

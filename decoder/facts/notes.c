@@ -36,7 +36,7 @@ static void collect_feed(struct notes *notes, const struct catalog *catalog,
 
     add_spans(notes,
               (struct note){NOTE_COVERAGE, key->name, key->point, link->site,
-                            .figures = {(uint64_t)feed->interval_ns, (uint64_t)feed->late_ns}},
+                            .figures = {(uint64_t)feed->interval_ns}},
               &feed->covered, span);
 }
 
@@ -87,10 +87,8 @@ static void apply_coverage(struct catalog *catalog, const struct note *note)
     struct feed *feed = catalog_obtain_feed(
         catalog, &(struct feed_key){SOURCE_PROBE, note->link, note->name}, note->text);
 
-    if (note->span.end_ns >= span_set_hull(&feed->covered).end_ns) {
+    if (note->span.end_ns >= span_set_hull(&feed->covered).end_ns)
         feed->interval_ns = interval_ns;
-        feed->late_ns = (int64_t)MIN_OF(note->figures[1], (uint64_t)DURATION_MAX);
-    }
     feed->known = span_hull(feed->known, note->span);
     span_set_add(&feed->covered, note->span);
     catalog->probed = span_hull(catalog->probed, note->span);

@@ -2,7 +2,7 @@ probe-capture(1) "wanprobe"
 
 # NAME
 
-probe-capture - meter a link's traffic from a mirror port or a capture
+probe-capture - meter a link's traffic from a mirror port, a router's exports or a capture
 
 # SYNOPSIS
 
@@ -13,6 +13,9 @@ probe-capture - meter a link's traffic from a mirror port or a capture
 *probe-capture* counts the frames of one link by flow, and writes a batch to the
 spool for each interval. Counts are exact while it keeps up. When it falls
 behind it samples, and answers show their error.
+
+With *--receive* it takes sFlow 5, NetFlow 5 and 9 and IPFIX instead, from the
+routers that the configuration names, for all their links.
 
 It logs *ready* once it counts. SIGTERM and SIGINT write the unfinished
 interval. SIGHUP reads the configuration again.
@@ -43,6 +46,9 @@ _/etc/wanprobe/wanprobe.conf_
 
 _/etc/wanprobe/capture.env_, _/etc/wanprobe/capture-LINK.env_
 	The options of *wanprobe-capture@LINK.service*.
+
+_/etc/wanprobe/receiver.env_
+	The options of *wanprobe-receiver.service*.
 
 _/var/spool/wanprobe_
 	The service's spool.

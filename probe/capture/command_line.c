@@ -101,6 +101,9 @@ static const struct option_spec specs[] = {
     {"dpdk", "'EAL ARGS'", option_text, AT(eal_arguments), "meter every port that DPDK finds"},
     {"interface", "NAME", option_list, AT(interfaces), "meter a kernel interface; may repeat"},
     {"read", "FILE...", option_list, AT(files), "meter captures or folders of them; - is stdin"},
+    {"receive", "ADDRESS:PORT", option_listen_addresses, AT(receive),
+     "take routers' sFlow, NetFlow and IPFIX over UDP; may repeat"},
+    {"exports", NULL, option_flag, AT(exports), "with --read: the captures hold such datagrams"},
     {"out", "DIR", option_text, AT(out), "the spool folder that batches are written to"},
     {"spool-limit", "SIZE|none", spool_parse_limit, AT(spool_bytes),
      "live: discard the oldest batches beyond this size; default: 10G"},
@@ -138,12 +141,14 @@ static const struct option_spec specs[] = {
 static const struct usage usage = {
     .synopsis = "probe-capture --dpdk 'EAL ARGS' --out DIR [OPTION]...\n"
                 "probe-capture --interface NAME --out DIR [OPTION]...\n"
+                "probe-capture --receive ADDRESS:PORT --config FILE --out DIR [OPTION]...\n"
                 "probe-capture --read FILE... --out DIR [OPTION]...\n"
                 "probe-capture --survey --dpdk|--interface|--read ... [OPTION]...\n"
                 "probe-capture --bench [--duration T]",
     .summary = "Meters a link's traffic into batches of flows, which probe-decode reads.",
     .examples = "probe-capture --dpdk '-l 2-6 -a 0000:3b:00.0' --config wanprobe.conf --out spool\n"
                 "probe-capture --interface eth1 --duration 5m --out spool\n"
+                "probe-capture --receive 10.1.0.5:2055 --config wanprobe.conf --out spool\n"
                 "probe-capture --survey --read ny.pcap --config wanprobe.conf --link ny-wan\n"
                 "probe-capture --read monday.pcap tuesday.pcapng --link ny-wan --out spool",
 };
@@ -169,16 +174,26 @@ static int take_operands(struct command_line *line, const struct argument_list *
 
 static int check(const struct command_line *line, struct error *err)
 {
-    const int sources = !!line->eal_arguments + !!line->interfaces.count + !!line->files.count;
+    const int sources = !!line->eal_arguments + !!line->interfaces.count + !!line->files.count +
+                        !!line->receive.count;
 
     if (sources != 1)
-        return error_set(err, "give %s of --dpdk, --interface and --read",
+        return error_set(err, "give %s of --dpdk, --interface, --receive and --read",
                          sources ? "only one" : "one");
     if (line->survey && (line->out || line->meter.filter || line->check))
         return error_set(err, "--survey looks at every frame and writes no batches: leave out "
                               "--out, --filter and --check");
     if (!line->survey && (!line->out || !*line->out))
         return error_set(err, "give --out DIR, the folder for the batches");
+    if (line->exports && !line->files.count && !line->receive.count)
+        return error_set(err, "--exports needs --read; to take exports live, give --receive");
+    if ((line->exports || line->receive.count) &&
+        (line->meter.sample || line->meter.has_seed || line->meter.filter || line->survey ||
+         line->outgoing != OUTGOING_AUTO))
+        return error_set(
+            err,
+            "--sample, --seed, --filter, --outgoing and --survey are for packets, not exports; "
+            "a router's rate is exporter_sampling_rate in the configuration");
     if (!line->eal_arguments &&
         (line->queues || line->spread || line->mbuf_bytes || line->busy_poll))
         return error_set(err, "--queues, --spread, --mbuf-size and --busy-poll need --dpdk");
@@ -231,6 +246,7 @@ void command_line_free(struct command_line *line)
 {
     free(line->interfaces.items);
     free(line->files.items);
+    free(line->receive.items);
 }
 
 void command_line_print_help(FILE *out)

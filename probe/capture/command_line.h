@@ -10,6 +10,8 @@
 struct command_line {
     const char *eal_arguments;
     struct argument_list interfaces, files;
+    struct listen_addresses receive;
+    bool exports; /* the files hold routers' datagrams */
 
     const char *out, *config_path;
     struct meter_settings meter; /* without config and source */

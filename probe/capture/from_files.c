@@ -1,21 +1,25 @@
 /* --read: capture files, by their own clock. */
 #include "probe/capture/sources.h"
-#include "probe/file/replay.h"
 
 static void report_damage(void *capture, const char *message)
 {
     capture_report_damage(capture, message);
 }
 
-int capture_from_files(struct capture *capture, struct error *err)
+struct replay capture_replay(struct capture *capture)
 {
-    const struct replay replay = {
+    return (struct replay){
         .paths = capture->line->files.items,
         .path_count = capture->line->files.count,
         .duration_ns = capture->line->duration_ns,
         .damaged = report_damage,
         .context = capture,
     };
+}
+
+int capture_from_files(struct capture *capture, struct error *err)
+{
+    const struct replay replay = capture_replay(capture);
 
     if (capture->line->survey)
         return sample_files(&capture->sample, &replay, err);

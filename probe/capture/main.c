@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "common/metrics_server.h"
 #include "probe/capture/sources.h"
+#include "probe/exports/receiver.h"
 #include "probe/survey/survey.h"
 
 int capture_open_spool(struct capture *capture, enum spool_mode mode, struct error *err)
@@ -42,7 +43,20 @@ static int run_source(struct capture *capture, struct error *err)
         return capture_from_dpdk(capture, err);
     if (capture->line->interfaces.count)
         return capture_from_interfaces(capture, err);
+    if (capture->line->receive.count)
+        return capture_from_sockets(capture, err);
+    if (capture->line->exports)
+        return capture_from_export_files(capture, err);
     return capture_from_files(capture, err);
+}
+
+static int check_exporters(const struct capture *capture, struct error *err)
+{
+    const char **links = receiver_choose_links(&capture->settings, true, &(size_t){0}, err);
+    const int result = links ? 0 : error_wrap(err, "--receive");
+
+    free(links);
+    return result;
 }
 
 static enum exit_status run_with_config(const struct command_line *line,
@@ -57,7 +71,8 @@ static enum exit_status run_with_config(const struct command_line *line,
     gethostname(host, sizeof host - 1);
     capture.settings.source = host;
     capture.settings.config = config;
-    if (config_choose_link(config, line->meter.link, &capture.settings.link, &err) < 0)
+    if (config_choose_link(config, line->meter.link, &capture.settings.link, &err) < 0 ||
+        (line->receive.count && check_exporters(&capture, &err) < 0))
         return fail(&err, EXIT_USAGE);
     if (line->check)
         return capture_check(line, config, stdout);

@@ -1,8 +1,9 @@
-/* The three sources of packets. Each meters until its end, --duration or a signal. */
+/* The sources of traffic. Each meters until its end, --duration or a signal. */
 #pragma once
 
 #include "common/preflight.h"
 #include "probe/capture/command_line.h"
+#include "probe/file/replay.h"
 #include "probe/survey/sample.h"
 #include "proto/spool.h"
 #include "proto/spool_metrics.h"
@@ -21,6 +22,11 @@ struct capture {
 int capture_open_spool(struct capture *capture, enum spool_mode mode, struct error *err);
 void capture_report_damage(struct capture *capture, const char *message);
 
+/* The files of --read. */
+struct replay capture_replay(struct capture *capture);
+
+int capture_from_export_files(struct capture *capture, struct error *err);
+int capture_from_sockets(struct capture *capture, struct error *err);
 int capture_from_files(struct capture *capture, struct error *err);
 int capture_from_interfaces(struct capture *capture, struct error *err);
 int capture_from_dpdk(struct capture *capture, struct error *err);

@@ -48,7 +48,7 @@ def mixed_traffic(seed, count=600):
 
 
 @pytest.mark.parametrize("args, message", [
-    ([], "give one of --dpdk, --interface and --read"),
+    ([], "give one of --dpdk, --interface, --receive and --read"),
     (["--read", "a", "--interface", "b", "--out", "o"], "only one"),
     (["--read", "a"], "give --out"),
     (["--interface", "a", "b", "--out", "o"], 'unexpected "b"'),

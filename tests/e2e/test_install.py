@@ -15,6 +15,7 @@ from support.installed import Installation, output
 PROGRAMS = ["probe-agent", "probe-capture", "probe-decode", "probe-ship"]
 SCRIPTS = ["wanprobe-bind-nic", "wanprobe-hugepages"]
 UNITS = ["wanprobe-agent.service", "wanprobe-capture@.service", "wanprobe-collector.service", "wanprobe-ship.service"]
+UNITS += ["wanprobe-receiver.service"]
 SOURCES = {
     "interface": ["--interface", "mirror"],
     "dpdk": ["--dpdk", f"{EAL_WITHOUT_HUGEPAGES} --vdev net_af_packet0,iface=mirror"],

@@ -18,7 +18,8 @@ SUBCOMMANDS = ("report", "ledger", "why", "top", "chargeback", "dump", "check", 
 SUBCOMMANDS += ("backup", "restore")
 # These need a NIC, a peer or a terminal, or do not end. tests/install/boot.py runs the deployment's.
 NOT_RUN = re.compile(
-    r"https:|--interface|-a 0000|--ipfix |--clickhouse|probe-(agent|ship)|probe-decode (serve|poll|top)|/backup/"
+    r"https:|--interface|--receive|--exports|"
+    r"-a 0000|--ipfix |--clickhouse|probe-(agent|ship)|probe-decode (serve|poll|top)|/backup/"
 )
 SYNOPSIS = re.compile(r"\b(INPUT|DIR|FILE)\b")
 

@@ -4,6 +4,7 @@ fuzz_targets = {
   'batches': [decoder_dep],
   'captures': [meter_dep],
   'config': [decoder_dep],
+  'exports': [exports_dep],
   'packets': [meter_dep],
   'records': [proto_dep],
   'uploads': [decoder_dep],

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from support import exports as routers
 from support.packets import EPOCH, SYN, Layer, arp, ethernet, icmp, icmpv6, ip, tcp, udp
 from support.upload_log import log_entry
 
@@ -84,6 +85,27 @@ def captures():
         pcapng += block(5, "3I HHQ HHQ", 0, 0, 7, 5, 8, 80, 7, 8, 2)
         yield from (pcap, pcapng, gzip.compress(pcap, mtime=0))
     yield from (pipe(pcapng, packer, "-c") for packer in ("zstd", "xz", "bzip2", "lz4"))
+
+
+def exports():
+    """Runs of datagrams, each after its length and the seconds since the one before; and a saved state."""
+    flow = routers.Flow(f"{NY}:40112", f"{CHI}:873", 30, 45000, -25, -1)
+    wide = flow._replace(src=f"[{NY6}]:1", dst=f"[{CHI6}]:2", egress=True)
+    sflow, v5, v9, ipfix = routers.Sflow(), routers.Netflow5(rate=10), routers.Netflow9(), routers.Ipfix()
+    samples = [routers.sample(frame, expanded=n % 2) for n, (kind, frame) in enumerate(frames()) if kind == 1]
+    unusual = {(315, 0xFFFF): next(frames())[1], 312: 100, 1: 0, (29305, 85, 4): 9, 22: 1, 21: 9, 160: 5, 48: 1}
+    for run in (
+        [sflow.datagram(0, *samples[:2], routers.counters(7, 1, 2)), sflow.datagram(0, *samples[2:6])],
+        [v5.flows(0, flow, flow), v5.flows(1, flow)],
+        [v9.options(0, {48: 1}, {50: 100}), v9.flows(0, flow, wide, extra={48: 1}), v9.flows(0, flow)],
+        [ipfix.flows(0, flow, templates=False), ipfix.options(0, {145: 256}, {305: 1, 306: 9}), ipfix.flows(0, flow)],
+        [ipfix.records(0, unusual), ipfix.records(0, {154: 1 << 63, 155: 1 << 63, 311: 1 << 62, 1: 9, 2: 1})],
+    ):
+        yield b"".join(struct.pack("!HB", len(datagram), 1) + datagram for _, datagram in run)
+    yield json.dumps({"domains": [{
+        "exporter": "10.1.0.254", "format": 10, "id": 0, "heard_ns": EPOCH * 10**9, "boot_ms": 0,
+        "templates": [[2, 256, 1, 1, 4]], "rates": [[0, 0, 10.0]], "senders": [[1, 1, 0, 5, 1, 1, False]],
+    }]}).encode()
 
 
 def batches():

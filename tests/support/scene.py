@@ -6,6 +6,7 @@ import json
 import tempfile
 
 from support import programs
+from support.exports import write_exports
 from support.packets import ACK, EPOCH, SYN, frame, tcp, udp, write_pcap
 
 SITES = """
@@ -88,6 +89,13 @@ class Scene:
         programs.run(
             "probe-capture", "--read", self.capture(packets), "--link", link, "--out", folder, *self.config, *options
         )
+        return folder
+
+    def exports(self, datagrams, *options):
+        """Reads a router's (time, datagram) pairs with probe-capture into a new folder."""
+        folder = self.folder / tempfile.mkdtemp(dir=self.folder)
+        capture = write_exports(self.new_path(".pcap"), datagrams)
+        programs.run("probe-capture", "--read", capture, "--exports", "--out", folder, *self.config, *options)
         return folder
 
     def bytes_by(self, by, *args, **options):

@@ -1,0 +1,230 @@
+#include "probe/exports/data_set.h"
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "probe/exports/flow_time.h"
+
+enum { DIRECTION_EGRESS = 1, FORWARDING_DROPPED = 2, PADDING_BYTES_MAX = 7, VLAN_MASK = 0xfff };
+
+#define BIT(element) (UINT64_C(1) << (element))
+#define RATE_ELEMENTS (BIT(ELEMENT_COUNT) - BIT(ELEMENT_SAMPLING_INTERVAL))
+#define COUNTER_ELEMENTS (BIT(ELEMENT_TCP_FLAGS) - BIT(ELEMENT_BYTES))
+#define REVERSE (ELEMENT_REVERSE_BYTES - ELEMENT_BYTES)
+
+/* Rates */
+
+static double read_probability(struct fields fields)
+{
+    const uint64_t bits = field_number(fields, ELEMENT_PROBABILITY);
+    const uint32_t short_bits = (uint32_t)bits;
+    double probability;
+    float shortened;
+
+    memcpy(&probability, &bits, sizeof probability);
+    memcpy(&shortened, &short_bits, sizeof shortened);
+    return fields.places[ELEMENT_PROBABILITY].size == sizeof shortened ? shortened : probability;
+}
+
+/* 0 if the record states none. Beside a population, the packet interval means something else. */
+static double read_rate(struct fields fields)
+{
+    const double size = (double)field_number(fields, ELEMENT_SAMPLE_SIZE);
+    const double population = (double)field_number(fields, ELEMENT_POPULATION);
+    const double taken = (double)field_number(fields, ELEMENT_PACKET_INTERVAL);
+    const double probability = read_probability(fields);
+    double rate = (double)(field_number(fields, ELEMENT_RANDOM_INTERVAL)
+                               ?: field_number(fields, ELEMENT_SAMPLING_INTERVAL));
+
+    if (size > 0 && population > 0)
+        rate = population / size;
+    else if (rate == 0 && taken > 0 && field_exists(fields, ELEMENT_PACKET_SPACE))
+        rate = (taken + (double)field_number(fields, ELEMENT_PACKET_SPACE)) / taken;
+    else if (rate == 0 && probability > 0)
+        rate = 1 / probability;
+    return rate >= 1 && rate <= UINT32_MAX ? rate : 0;
+}
+
+static void read_option(struct router *router, struct domain *domain, struct fields fields)
+{
+    const double rate = read_rate(fields);
+
+    domain->boot_ms = field_number(fields, ELEMENT_BOOT_MS) ?: domain->boot_ms;
+    if (rate == 0)
+        return;
+    if (field_exists(fields, ELEMENT_SAMPLER))
+        router_keep_stated(router, domain, RATE_OF_SAMPLER, field_number(fields, ELEMENT_SAMPLER),
+                           rate);
+    else if (field_number(fields, ELEMENT_TEMPLATE_ID))
+        router_keep_stated(router, domain, RATE_OF_TEMPLATE,
+                           field_number(fields, ELEMENT_TEMPLATE_ID), rate);
+    else
+        router_keep_stated(router, domain, RATE_OF_DOMAIN, 0, rate);
+}
+
+/* Flows */
+
+/* What is the same for each record of a set. */
+struct flow_set {
+    const struct router *router;
+    struct domain *domain;
+    const struct message *message;
+    uint64_t elements;
+    double rate; /* its template's, else its domain's */
+};
+
+/* A router that does not sample may name sampler 0. */
+static void find_rate(const struct flow_set *set, struct fields fields,
+                      struct export_record *record)
+{
+    record->rate = set->elements & RATE_ELEMENTS ? read_rate(fields) : 0;
+    if (record->rate == 0 && field_exists(fields, ELEMENT_SAMPLER)) {
+        const uint64_t sampler = field_number(fields, ELEMENT_SAMPLER);
+
+        record->sampled = sampler;
+        record->rate = domain_find_stated(set->domain, RATE_OF_SAMPLER, sampler);
+    }
+    if (record->rate == 0)
+        record->rate = set->rate;
+}
+
+static bool has_any_ipv4(struct fields fields)
+{
+    return field_number(fields, ELEMENT_SOURCE_IPV4) ||
+           field_number(fields, ELEMENT_DESTINATION_IPV4);
+}
+
+/* A template may have both families, of which the unused one is zero. */
+static void read_addresses(struct fields fields, struct export_record *record)
+{
+    const bool has_ipv4 =
+        field_exists(fields, ELEMENT_SOURCE_IPV4) && field_exists(fields, ELEMENT_DESTINATION_IPV4);
+    const bool has_ipv6 =
+        field_exists(fields, ELEMENT_SOURCE_IPV6) && field_exists(fields, ELEMENT_DESTINATION_IPV6);
+    struct addr *addr = record->addr;
+
+    record->has_addresses = has_ipv4 || has_ipv6;
+    if (has_ipv6 && !(has_ipv4 && has_any_ipv4(fields))) {
+        memcpy(&addr[0], field_data(fields, ELEMENT_SOURCE_IPV6), sizeof *addr);
+        memcpy(&addr[1], field_data(fields, ELEMENT_DESTINATION_IPV6), sizeof *addr);
+    }
+    if (has_ipv4 && !(addr[0].words[0] | addr[0].words[1] | addr[1].words[0] | addr[1].words[1])) {
+        addr[0] = addr_from_ipv4(field_data(fields, ELEMENT_SOURCE_IPV4));
+        addr[1] = addr_from_ipv4(field_data(fields, ELEMENT_DESTINATION_IPV4));
+    }
+}
+
+static void read_interfaces(struct fields fields, struct export_record *record)
+{
+    record->ifindex[0] = (uint32_t)(field_number(fields, ELEMENT_INPUT)
+                                        ?: field_number(fields, ELEMENT_PHYSICAL_INPUT));
+    record->ifindex[1] = (uint32_t)(field_number(fields, ELEMENT_OUTPUT)
+                                        ?: field_number(fields, ELEMENT_PHYSICAL_OUTPUT));
+    record->at_egress = field_number(fields, ELEMENT_DIRECTION) == DIRECTION_EGRESS;
+    if ((uint8_t)field_number(fields, ELEMENT_FORWARDING) >> 6 == FORWARDING_DROPPED)
+        record->ifindex[1] = IFINDEX_UNKNOWN;
+}
+
+/* Totals only stand in for deltas, which some routers repeat in them. `way` is 0 or REVERSE. */
+__attribute__((always_inline)) static inline void read_counters(struct fields fields, unsigned way,
+                                                                struct export_record *record)
+{
+    record->ip_bytes = field_exists(fields, ELEMENT_BYTES + way)
+                           ? field_number(fields, ELEMENT_BYTES + way)
+                           : field_number(fields, ELEMENT_TOTAL_BYTES + way);
+    record->packets = field_exists(fields, ELEMENT_PACKETS + way)
+                          ? field_number(fields, ELEMENT_PACKETS + way)
+                          : field_number(fields, ELEMENT_TOTAL_PACKETS + way);
+    record->tcp_flags = (uint8_t)field_number(fields, ELEMENT_TCP_FLAGS + way);
+}
+
+/* The way back passed the same port, so it was counted there going the other way. */
+static void give_reverse(const struct export_sink *sink, struct fields fields,
+                         const struct export_record *forward)
+{
+    struct export_record record = *forward;
+
+    for (int end = 0; end < 2; end++) {
+        record.addr[end] = forward->addr[!end];
+        record.port[end] = forward->port[!end];
+        record.vlan[end] = forward->vlan[!end];
+        record.ifindex[end] = forward->ifindex[!end];
+    }
+    record.at_egress = !forward->at_egress;
+    read_counters(fields, REVERSE, &record);
+    sink->record(sink->context, &record);
+}
+
+static void read_flow(const struct flow_set *set, struct fields fields)
+{
+    static const struct export_record blank;
+    const struct export_sink *sink = &set->router->sink;
+    struct export_record record = blank;
+
+    find_rate(set, fields, &record);
+    flow_time_read(set->domain, set->message, fields, &record);
+    read_interfaces(fields, &record);
+    read_addresses(fields, &record);
+    read_counters(fields, 0, &record);
+    record.proto = (uint8_t)field_number(fields, ELEMENT_PROTOCOL);
+    record.port[0] = (uint16_t)field_number(fields, ELEMENT_SOURCE_PORT);
+    record.port[1] = (uint16_t)field_number(fields, ELEMENT_DESTINATION_PORT);
+    record.vlan[0] = field_number(fields, ELEMENT_VLAN) & VLAN_MASK;
+    record.vlan[1] = field_number(fields, ELEMENT_POST_VLAN) & VLAN_MASK;
+    if (field_exists(fields, ELEMENT_FRAME) && !(record.has_addresses && record.ip_bytes)) {
+        record.link_type = LINK_TYPE_ETHERNET;
+        record.frame = (struct packet){field_data(fields, ELEMENT_FRAME), record.arrived_ns,
+                                       fields.places[ELEMENT_FRAME].size,
+                                       (uint16_t)field_number(fields, ELEMENT_FRAME_BYTES)};
+    }
+    sink->record(sink->context, &record);
+    if (set->elements & COUNTER_ELEMENTS << REVERSE)
+        give_reverse(sink, fields, &record);
+}
+
+static void warn_if_uncounted(const struct router *router, const struct flow_template *layout)
+{
+    char text[ADDR_TEXT_SIZE];
+
+    if (!template_is_of_options(layout) &&
+        !(layout->elements & (COUNTER_ELEMENTS | BIT(ELEMENT_FRAME))))
+        log_warning("%s: the records of template %u count nothing, as they have no bytes or "
+                    "packets (elements 1 and 2, or 85 and 86)",
+                    addr_format(&router->addr, text), layout->id);
+}
+
+/* Options are read from a copy of the template, as keeping what they state may cost the original.
+ */
+long data_set_read(struct router *router, struct domain *domain, const struct message *message,
+                   const struct flow_template *layout, const uint8_t *data, size_t size)
+{
+    struct flow_set set = {router, domain, message, layout->elements,
+                           domain_find_stated(domain, RATE_OF_TEMPLATE, layout->id)};
+    struct flow_template *copy = NULL;
+    struct element_place places[ELEMENT_COUNT] = {0};
+    long count = 0;
+
+    if (set.rate == 0)
+        set.rate = domain_find_stated(domain, RATE_OF_DOMAIN, 0);
+    warn_if_uncounted(router, layout);
+    if (template_is_of_options(layout))
+        layout = copy = memcpy(memory_alloc(1, template_memory_bytes(layout)), layout,
+                               template_memory_bytes(layout));
+
+    /* What is too short for a record is padding, which need not be zero. */
+    for (size_t taken; size >= layout->least_bytes; data += taken, size -= taken, count++) {
+        const struct fields fields = {data, layout->is_fixed ? layout->places : places};
+
+        taken =
+            layout->is_fixed ? layout->least_bytes : template_locate(layout, data, size, places);
+        if (!taken) {
+            count = size > PADDING_BYTES_MAX ? -1 : count;
+            break;
+        }
+        if (copy)
+            read_option(router, domain, fields);
+        else
+            read_flow(&set, fields);
+    }
+    free(copy);
+    return count;
+}
