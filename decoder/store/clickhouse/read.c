@@ -51,9 +51,9 @@ static void add_condition(struct buffer *sql, const struct condition *condition,
 }
 
 /* A prefix's range may hold more than the prefix does, so it can only choose, never refuse. */
-static void add_filter(struct buffer *sql, const struct row_request *request)
+static void add_filter(struct buffer *sql, const struct row_request *request, column_set lacking)
 {
-    const column_set kept = tier_columns(request->unit, request->shape);
+    const column_set kept = tier_columns(request->unit, request->shape) & ~lacking;
     const struct query *filter = request->filter;
     const size_t start = sql->size;
 
@@ -84,7 +84,8 @@ static void add_filter(struct buffer *sql, const struct row_request *request)
 
 /* Reading */
 
-static void make_query(struct buffer *sql, const struct row_request *request, struct span periods)
+static void make_query(struct buffer *sql, const struct row_request *request, column_set lacking,
+                       struct span periods)
 {
     const column_set wanted = columns_after_time(request->columns);
     char stem[TIER_NAME_SIZE];
@@ -103,7 +104,7 @@ static void make_query(struct buffer *sql, const struct row_request *request, st
     if (request->columns != wanted)
         buffer_printf(sql, " AND time_ns >= %" PRId64 " AND time_ns < %" PRId64,
                       request->range.start_ns, request->range.end_ns);
-    add_filter(sql, request);
+    add_filter(sql, request, lacking);
     buffer_printf(sql, " GROUP BY intDiv(time_ns, %" PRId64 ")", MAX_OF(request->step_ns, 1));
     FOR_EACH_COLUMN (column, wanted & ~measure_columns())
         buffer_printf(sql, ", %s", column->name);
@@ -148,14 +149,14 @@ int64_t clickhouse_count_rows(struct client *client, enum unit unit, enum shape 
 }
 
 static int read_selection(struct client *client, const struct row_request *request,
-                          const struct selection *selection, struct error *err)
+                          column_set lacking, const struct selection *selection, struct error *err)
 {
     const column_set wanted = columns_after_time(request->columns);
     struct fact fact = row_request_blank(request);
     struct buffer sql = {0};
     uint64_t rows = 0;
 
-    make_query(&sql, request, selection->span);
+    make_query(&sql, request, lacking, selection->span);
 
     const int result =
         client_ask(client, (struct request){.versions = &selection->versions}, err, "%s", sql.data);
@@ -177,20 +178,49 @@ static int read_selection(struct client *client, const struct row_request *reque
     return STORE_REFUSED;
 }
 
-int clickhouse_read_rows(struct store *store, const struct row_request *request, struct error *err)
+/* A reader may be newer than the collector, which adds columns only when it starts. */
+static int find_lacking_columns(struct client *client, const struct row_request *request,
+                                column_set *lacking, struct error *err)
 {
-    struct client *client = &((struct clickhouse_store *)store)->client;
+    const column_set kept = tier_columns(request->unit, request->shape);
+    char stem[TIER_NAME_SIZE];
+
+    *lacking = columns_after_time(kept);
+    if (client_ask(client, (struct request){0}, err,
+                   "SELECT name FROM system.columns WHERE database = '%s' AND table = '%s_rows'",
+                   client->url->database, tier_name(request->unit, request->shape, stem)) < 0)
+        return -1;
+    while (response_has_more(&client->response)) {
+        const char *name =
+            names_text(request->names, response_name(&client->response, request->names));
+
+        FOR_EACH_COLUMN (column, kept)
+            if (name && !strcmp(column->name, name))
+                *lacking &= ~column_bit_at(column->offset);
+    }
+    return client_check_response(client, err);
+}
+
+int clickhouse_read_rows(struct store *base, const struct row_request *asked, struct error *err)
+{
+    struct clickhouse_store *store = (struct clickhouse_store *)base;
+    struct client *client = &store->client;
+    struct row_request narrowed = *asked, *request = &narrowed;
     struct selection selection = {0};
     char stem[TIER_NAME_SIZE];
     uint64_t committed = 0;
+    column_set lacking = 0;
 
+    if (store->schema_version == 1 && find_lacking_columns(client, request, &lacking, err) < 0)
+        return -1;
+    request->columns &= ~lacking;
     for (size_t i = 0; i < request->commit_count; i++) {
         selection_add(&selection, request->commits[i]);
         committed += request->commits[i]->rows[request->shape];
     }
 
     /* Counted afterwards, so that it also catches rows that were swept away meanwhile. */
-    const int result = read_selection(client, request, &selection, err);
+    const int result = read_selection(client, request, lacking, &selection, err);
     const int64_t found =
         result < 0 ? result
                    : clickhouse_count_rows(client, request->unit, request->shape, &selection, err);

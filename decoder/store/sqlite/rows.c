@@ -104,8 +104,25 @@ static void read_selected(struct reading *reading, sqlite3_stmt *row)
     }
 }
 
-int sqlite_read_rows(struct database *db, const struct row_request *request, struct error *err)
+/* A reader may be newer than the collector, which adds columns only when it starts. */
+static struct row_request without_lacking_columns(struct database *db, struct row_request request)
 {
+    char stem[TIER_NAME_SIZE];
+    sqlite3_stmt *row = database_query(db, "SELECT name FROM pragma_table_info(? || 's_rows')", "t",
+                                       tier_name(request.unit, request.shape, stem));
+    column_set present = SHARE_COLUMN(time_ns);
+
+    while (database_next(db, row))
+        FOR_EACH_COLUMN (column, request.columns)
+            if (!strcmp(column_stored_name(column), column_text(row, 0)))
+                present |= column_bit_at(column->offset);
+    request.columns &= present;
+    return request;
+}
+
+int sqlite_read_rows(struct database *db, const struct row_request *asked, struct error *err)
+{
+    const struct row_request narrowed = without_lacking_columns(db, *asked), *request = &narrowed;
     struct reading reading = {db, request, text_reader_make(db, request->names),
                               .fact = row_request_blank(request)};
     const int64_t user = sqlite_only_user(db, request);
