@@ -159,7 +159,8 @@ static struct socket_record *add_silent(struct closing *closing, const struct ba
         *record = renamed(closing->connections[i], closing->names, names);
         record->start_ns = header->start_ns;
         record->end_ns = header->end_ns - 1;
-        record->sent = record->received = 0;
+        record->sent = record->received = record->retransmitted = 0;
+        record->tcp = (struct tcp_times){0};
     }
     return records;
 }

@@ -1,7 +1,9 @@
 #include "agent/journal.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 
+#include "agent/health.h"
 #include "common/memory.h"
 
 _Static_assert((int)SIDE_CLIENT == ROLE_CLIENT && (int)SIDE_SERVER == ROLE_SERVER,
@@ -24,6 +26,7 @@ struct journal {
     size_t rows_max;
     size_t added; /* since duplicates were last merged */
     uint64_t lost;
+    bool has_stalls;
     uint32_t held[QUOTAS]; /* rows, by their quota */
 };
 
@@ -72,6 +75,7 @@ static void activity_merge(struct activity *sum, const struct activity *part)
     sum->last_ns = MAX_OF(sum->last_ns, part->last_ns);
     sum->sent += part->sent;
     sum->received += part->received;
+    health_merge(&sum->health, &part->health);
     sum->evidence = MAX_OF(sum->evidence, part->evidence);
     if (!sum->side)
         sum->side = part->side;
@@ -130,6 +134,7 @@ void journal_add(struct journal *journal, const struct activity_key *key,
     }
     rows_add(memcmp(&row.tuple, &unknown, sizeof unknown) ? &journal->uses : &journal->reads, &row);
     journal->added++;
+    journal->has_stalls |= activity->health.stall != STALL_NONE;
     journal->held[row.activity.quota]++;
 }
 
@@ -218,6 +223,48 @@ static size_t drop_guesses(struct row *rows, size_t count)
     return kept;
 }
 
+static size_t tuple_end(const struct rows *rows, size_t first)
+{
+    size_t next = first + 1;
+
+    while (next < rows->count &&
+           !memcmp(&rows->items[next].tuple, &rows->items[first].tuple, sizeof(struct tuple)))
+        next++;
+    return next;
+}
+
+void journal_extend_stalls(struct journal *journal, int64_t start_ns, int64_t end_ns,
+                           stall_visitor *visit, void *context)
+{
+    struct rows *uses = &journal->uses;
+
+    if (!journal->has_stalls)
+        return;
+    rows_merge(uses);
+    for (size_t first = 0, next; first < uses->count; first = next) {
+        struct row *latest = &uses->items[first];
+
+        next = tuple_end(uses, first);
+        for (struct row *row = latest; row < uses->items + next; row++)
+            if (row->activity.health.looked_ns > latest->activity.health.looked_ns)
+                latest = row;
+        if (!health_extend_stall(&latest->activity, (uint64_t)start_ns, (uint64_t)end_ns))
+            continue;
+
+        /* No call completes on a stalled NFS connection, so it stays its last caller's. */
+        struct activity goes_on = health_stall_from(&latest->activity, (uint64_t)end_ns);
+        const struct row *owner = latest;
+
+        for (const struct row *row = &uses->items[first]; row < uses->items + next; row++)
+            if (row->activity.evidence == EVIDENCE_RPC &&
+                (owner == latest || row->activity.last_ns > owner->activity.last_ns))
+                owner = row;
+        goes_on.evidence = owner->activity.evidence;
+        visit(context, &(struct activity_key){.tuple = owner->tuple, .owner.id = owner->owner},
+              &goes_on);
+    }
+}
+
 static struct socket_record record_of(const struct row *row)
 {
     struct socket_record record = {
@@ -234,6 +281,8 @@ static struct socket_record record_of(const struct row *row)
 
     if (row->activity.evidence == EVIDENCE_RPC)
         record.flags |= SOCKET_NFS;
+    if (record.proto == IPPROTO_TCP)
+        health_describe(&row->activity.health, &record);
     memcpy(&record.local, row->tuple.local, sizeof record.local);
     memcpy(&record.remote, row->tuple.remote, sizeof record.remote);
     return record;
@@ -257,9 +306,7 @@ struct socket_record *journal_take_records(struct journal *journal, const struct
     for (size_t first = 0, next = 0; first < uses->count; first = next) {
         struct row *rows = &uses->items[first];
 
-        while (next < uses->count &&
-               memcmp(&uses->items[next].tuple, &rows->tuple, sizeof rows->tuple) == 0)
-            next++;
+        next = tuple_end(uses, first);
         for (size_t i = 0, kept = drop_guesses(rows, next - first); i < kept; i++) {
             records[*count] = record_of(&rows[i]);
             if (owners_describe(owners, rows[i].owner, &records[*count]))

@@ -122,10 +122,26 @@ static bool must_drain_early(struct monitor *monitor)
     return nat_refresh(monitor->nat);
 }
 
+struct stall_heir {
+    const struct owners *ended;
+    struct journal *journal;
+    struct owners *owners;
+};
+
+static void pass_stall_on(void *context, const struct activity_key *key,
+                          const struct activity *activity)
+{
+    const struct stall_heir *heir = context;
+
+    owners_copy(heir->owners, heir->ended, key->owner.id);
+    journal_add(heir->journal, key, activity);
+}
+
 /* A full disk costs this batch, which readers see as a gap, and not the agent. */
 static void write_batch(struct monitor *monitor, int64_t end_ns, bool last)
 {
     const uint64_t number = (uint64_t)(monitor->covered_ns / monitor->settings.interval_ns);
+    const struct open_interval next = *find_interval(monitor, number + 1);
     struct open_interval *interval = find_interval(monitor, number);
     struct names *names = owners_names(interval->owners);
     struct batch_header header = {
@@ -140,6 +156,8 @@ static void write_batch(struct monitor *monitor, int64_t end_ns, bool last)
     size_t count;
 
     owners_resolve(interval->owners, monitor->users);
+    journal_extend_stalls(interval->journal, header.start_ns, end_ns, pass_stall_on,
+                          &(struct stall_heir){interval->owners, next.journal, next.owners});
 
     struct socket_record *records =
         journal_take_records(interval->journal, interval->owners, &count);

@@ -87,11 +87,30 @@ void owners_resolve(struct owners *owners, struct users *users)
         qsort(owners->items, owners->count, sizeof *owners->items, compare_ids);
 }
 
+static const struct named_owner *find(const struct owners *owners, uint64_t id)
+{
+    return owners->count
+               ? bsearch(&id, owners->items, owners->count, sizeof *owners->items, compare_ids)
+               : NULL;
+}
+
+void owners_copy(struct owners *to, const struct owners *from, uint64_t id)
+{
+    if (!find(from, id))
+        return;
+
+    struct named_owner copy = *find(from, id);
+    name_id *const labels[] = {&copy.user, &copy.program, &copy.script, &copy.job};
+
+    for (size_t i = 0; i < COUNT_OF(labels); i++)
+        *labels[i] = names_add(to->names, names_text(from->names, *labels[i]));
+    to->items = memory_reserve(to->items, &to->capacity, to->count + 1, sizeof copy);
+    to->items[to->count++] = copy;
+}
+
 bool owners_describe(const struct owners *owners, uint64_t id, struct socket_record *record)
 {
-    const struct named_owner *owner =
-        owners->count ? bsearch(&id, owners->items, owners->count, sizeof *owner, compare_ids)
-                      : NULL;
+    const struct named_owner *owner = find(owners, id);
 
     if (!owner)
         return false;

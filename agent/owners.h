@@ -16,6 +16,9 @@ void owners_add(struct owners *owners, const struct owner *owner);
 /* Looks up the users, waiting a bounded time. Call it once, after the last owners_add(). */
 void owners_resolve(struct owners *owners, struct users *users);
 
+/* Adds one of an earlier interval's owners, which have been resolved. */
+void owners_copy(struct owners *to, const struct owners *from, uint64_t id);
+
 /* Fills in who the record is of. False if there is no such owner. */
 bool owners_describe(const struct owners *owners, uint64_t id, struct socket_record *record);
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The analyzer takes it that no library function frees, and so finds a leak in the skeleton. */
@@ -60,6 +61,15 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
     return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
 }
 
+/* The coarse clock moves once in each tick of the kernel's. */
+static uint64_t jiffy_ns(void)
+{
+    struct timespec step = {0};
+
+    clock_getres(CLOCK_MONOTONIC_COARSE, &step);
+    return (uint64_t)step.tv_nsec;
+}
+
 static int open_programs(struct tracer *tracer, const struct tracer_settings *settings,
                          struct error *err)
 {
@@ -70,6 +80,7 @@ static int open_programs(struct tracer *tracer, const struct tracer_settings *se
     if (!bpf)
         return error_set(err, "cannot open the built-in eBPF programs: %m");
     bpf->rodata->interval_ns = (uint64_t)settings->interval_ns;
+    bpf->rodata->jiffy_ns = jiffy_ns();
     bpf->rodata->confining_cgroup_id = settings->cgroup->id;
     bpf->rodata->activities_max = tracer->activities_max;
     bpf->rodata->owners_max = tracer->owners_max;

@@ -97,18 +97,40 @@ enum socket_flag {
     SOCKET_HAS_SENT = 1 << 0,
     SOCKET_HAS_RECEIVED = 1 << 1,
     SOCKET_HAS_UID = 1 << 2,
-    SOCKET_NFS = 1 << 3, /* the owner is the user of RPCs on a kernel NFS connection */
+    SOCKET_NFS = 1 << 3,        /* the owner is the user of RPCs on a kernel NFS connection */
+    SOCKET_HAS_HEALTH = 1 << 4, /* `tcp` and `retransmitted` are known */
 };
+
+/* A TCP sender's round trip, and what it waited for. All 0 if it had nothing to send. */
+struct tcp_times {
+    uint32_t rtt_us, min_rtt_us; /* the mean over the times below, and the least; 0: unknown */
+    uint32_t network_ms;         /* the congestion window, pacing or the repair of a loss */
+    uint32_t window_ms;          /* the peer's window, wide open and still too small */
+    uint32_t reader_ms;          /* the peer's window, narrowed by data that was not read */
+    uint32_t send_buffer_ms;     /* room in its own buffer */
+    uint32_t application_ms;     /* more to send */
+};
+
+static inline uint64_t tcp_times_total_ms(const struct tcp_times *tcp)
+{
+    return (uint64_t)tcp->network_ms + tcp->window_ms + tcp->reader_ms + tcp->send_buffer_ms +
+           tcp->application_ms;
+}
+
+/* The less of two values, of which 0 is unknown. */
+#define LEAST_KNOWN(a, b) ((a) && (!(b) || (a) < (b)) ? (a) : (b))
 
 /* One owner's use of one 5-tuple on one host. `local` is the address that the WAN sees. */
 struct socket_record {
     struct addr local, remote;
     int64_t start_ns, end_ns; /* batches keep whole milliseconds, rounded outwards */
     uint64_t sent, received;  /* payload bytes */
+    uint64_t retransmitted;   /* payload bytes sent again, which `sent` leaves out */
     name_id host, user, program, script, job;
     name_id parent, pod_namespace, pod;
     uint32_t uid;
     uint32_t pid; /* 0: unknown */
+    struct tcp_times tcp;
     uint16_t local_port, remote_port;
     uint8_t proto;
     uint8_t role;  /* enum socket_role */

@@ -45,6 +45,14 @@ const struct text_value text_keys[KEY_COUNT] = {
     [KEY_NFS] = KEY("nfs"),
     [KEY_SENT] = KEY("sent"),
     [KEY_RECEIVED] = KEY("received"),
+    [KEY_RETRANSMITTED] = KEY("retransmitted"),
+    [KEY_RTT_US] = KEY("rtt_us"),
+    [KEY_MIN_RTT_US] = KEY("min_rtt_us"),
+    [KEY_NETWORK_MS] = KEY("network_ms"),
+    [KEY_WINDOW_MS] = KEY("window_ms"),
+    [KEY_READER_MS] = KEY("reader_ms"),
+    [KEY_SEND_BUFFER_MS] = KEY("send_buffer_ms"),
+    [KEY_APPLICATION_MS] = KEY("application_ms"),
     [KEY_SERVICE] = KEY("service"),
     [KEY_DURATION] = KEY("duration"),
     [KEY_SRC_SITE] = KEY("src_site"),
@@ -257,6 +265,28 @@ static name_id read_user(struct reading *reading, uint32_t uid)
     return add_name(reading, number, (size_t)snprintf(number, sizeof number, "%" PRIu32, uid));
 }
 
+#define HEALTH_KEYS (BIT(KEY_APPLICATION_MS + 1) - BIT(KEY_RETRANSMITTED))
+
+/* A record with none of these keys keeps the hash that it had before there were any. */
+static void read_health(struct reading *reading, struct socket_record *socket)
+{
+    bool has_any = false;
+
+    for (enum text_key key = KEY_RETRANSMITTED; key <= KEY_APPLICATION_MS; key++)
+        has_any |= has(reading, key);
+    if (!has_any)
+        return;
+    socket->flags |= SOCKET_HAS_HEALTH;
+    socket->retransmitted = read_number(reading, KEY_RETRANSMITTED, UINT64_MAX);
+    socket->tcp.rtt_us = (uint32_t)read_number(reading, KEY_RTT_US, UINT32_MAX);
+    socket->tcp.min_rtt_us = (uint32_t)read_number(reading, KEY_MIN_RTT_US, UINT32_MAX);
+    socket->tcp.network_ms = (uint32_t)read_number(reading, KEY_NETWORK_MS, UINT32_MAX);
+    socket->tcp.window_ms = (uint32_t)read_number(reading, KEY_WINDOW_MS, UINT32_MAX);
+    socket->tcp.reader_ms = (uint32_t)read_number(reading, KEY_READER_MS, UINT32_MAX);
+    socket->tcp.send_buffer_ms = (uint32_t)read_number(reading, KEY_SEND_BUFFER_MS, UINT32_MAX);
+    socket->tcp.application_ms = (uint32_t)read_number(reading, KEY_APPLICATION_MS, UINT32_MAX);
+}
+
 static void read_socket(struct reading *reading, struct text_record *record)
 {
     struct socket_record *socket = &record->socket;
@@ -282,6 +312,7 @@ static void read_socket(struct reading *reading, struct text_record *record)
                     (has(reading, KEY_RECEIVED) ? SOCKET_HAS_RECEIVED : 0) |
                     (has(reading, KEY_UID) ? SOCKET_HAS_UID : 0) |
                     (read_boolean(reading, KEY_NFS) ? SOCKET_NFS : 0);
+    read_health(reading, socket);
     hashed(reading, socket->flags);
 }
 
@@ -362,7 +393,7 @@ static const struct record_spec {
                        BIT(KEY_ROLE) | BIT(KEY_END) | BIT(KEY_UID) | BIT(KEY_USER) | BIT(KEY_PID) |
                            BIT(KEY_PROGRAM) | BIT(KEY_SCRIPT) | BIT(KEY_JOB) | BIT(KEY_NFS) |
                            BIT(KEY_PARENT) | BIT(KEY_NAMESPACE) | BIT(KEY_POD) | BIT(KEY_SENT) |
-                           BIT(KEY_RECEIVED)},
+                           BIT(KEY_RECEIVED) | HEALTH_KEYS},
     [RECORD_USAGE] = {KEY("usage"), read_usage,
                       BIT(KEY_SERVICE) | BIT(KEY_END) | BIT(KEY_SRC_SITE) | BIT(KEY_DST_SITE) |
                           BIT(KEY_BYTES),

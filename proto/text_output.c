@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/memory.h"
 #include "common/timestamp.h"
 #include "proto/text_records.h"
 
@@ -27,6 +28,28 @@ static void put_time(json_t *object, const char *key, int64_t time_ns)
     char text[TIME_TEXT_SIZE];
 
     put_text(object, key, time_format(time_ns, text));
+}
+
+/* One key says that the health is known, so the others are left out where they are 0. */
+static void put_health(json_t *object, const struct socket_record *socket)
+{
+    const struct {
+        const char *key;
+        uint32_t value;
+    } times[] = {
+        {"rtt_us", socket->tcp.rtt_us},
+        {"min_rtt_us", socket->tcp.min_rtt_us},
+        {"network_ms", socket->tcp.network_ms},
+        {"window_ms", socket->tcp.window_ms},
+        {"reader_ms", socket->tcp.reader_ms},
+        {"send_buffer_ms", socket->tcp.send_buffer_ms},
+        {"application_ms", socket->tcp.application_ms},
+    };
+
+    put_number(object, "retransmitted", socket->retransmitted);
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        if (times[i].value)
+            put_number(object, times[i].key, times[i].value);
 }
 
 json_t *socket_record_json(const struct socket_record *socket, const struct names *names)
@@ -64,6 +87,8 @@ json_t *socket_record_json(const struct socket_record *socket, const struct name
         put_number(object, "sent", socket->sent);
     if (socket->flags & SOCKET_HAS_RECEIVED)
         put_number(object, "received", socket->received);
+    if (socket->flags & SOCKET_HAS_HEALTH)
+        put_health(object, socket);
     return object;
 }
 

@@ -41,7 +41,8 @@ static __always_inline int packet(struct __sk_buff *skb, bool outgoing)
     if (state->sites_edition != sites_edition)
         follow_sites(state, bare_address(sk));
     /* The commonest WAN packet: its connection has its entry, and its payload counts when read. */
-    if (!outgoing && state->booked_jiffy && state->booked_jiffy == (__u32)bpf_jiffies64())
+    if (!outgoing && !state->stall && state->booked_jiffy &&
+        state->booked_jiffy == (__u32)bpf_jiffies64())
         return ALLOW;
     if (state->scope == SCOPE_LOCAL && sk->state == BPF_TCP_ESTABLISHED) {
         same_site_remember(&state->tuple);

@@ -27,6 +27,7 @@ enum {
 };
 enum { ICMP_ECHO_REPLY = 0, ICMP_ECHO = 8, ICMPV6_ECHO = 128, ICMPV6_ECHO_REPLY = 129 };
 enum { SOCK_DONE_FLAG = 1 << 1, SOCK_BINDPORT_LOCK = 8, PF_KTHREAD = 0x00200000, MSG_PEEK = 2 };
+enum { SOCK_NOSPACE_FLAG = 1 << 2 };
 
 /* libbpf puts in the running kernel's values. */
 enum cgroup_subsys_id { cpuset_cgrp_id, freezer_cgrp_id };
@@ -125,6 +126,7 @@ struct sock_cgroup_data {
 };
 
 struct socket {
+    unsigned long flags;
     struct file *file;
     struct sock *sk;
 };
@@ -139,6 +141,7 @@ struct sock {
     __u8 sk_userlocks : 4;
     __u16 sk_protocol, sk_type;
     __u32 sk_max_ack_backlog;
+    int sk_sndbuf, sk_wmem_queued;
     kuid_t sk_uid;
     void *sk_user_data;
     struct sock_cgroup_data sk_cgrp_data;
@@ -153,10 +156,23 @@ struct inet_connection_sock {
     struct inet_sock icsk_inet;
 };
 
+struct minmax_sample {
+    __u32 v;
+};
+
+struct minmax {
+    struct minmax_sample s[3];
+};
+
 struct tcp_sock {
     struct inet_connection_sock inet_conn;
     __u32 rcv_nxt, copied_seq, snd_una, snd_nxt, write_seq;
     __u64 bytes_received, bytes_sent, bytes_retrans;
+    __u32 mss_cache, snd_wnd, max_window, snd_cwnd, app_limited, rcv_wnd;
+    __u32 packets_out, sacked_out, lost_out, retrans_out;
+    __u16 advmss;
+    __u32 srtt_us; /* eight times the value */
+    struct minmax rtt_min;
 };
 
 struct bpf_iter__task_file {

@@ -5,7 +5,7 @@
 #include "agent/bpf/shared.h"
 
 /* Set before loading. */
-const volatile __u64 interval_ns = 1;
+const volatile __u64 interval_ns = 1, jiffy_ns = 1;
 const volatile __u64 confining_cgroup_id; /* 0: the whole host */
 const volatile __u32 activities_max = 1, owners_max = 1;
 
@@ -28,21 +28,29 @@ enum scope { SCOPE_UNKNOWN, SCOPE_LOCAL, SCOPE_WAN };
  * sockets in the agent's cgroup get one, which is what confines the tracing hooks.
  */
 struct socket_state {
-    __u8 scope;     /* enum scope: of a TCP connection; else WAN once a datagram came from there */
-    __u8 side;      /* enum side, of TCP */
-    __u8 evidence;  /* enum evidence, for `owner` */
-    bool sending;   /* `sent_seq` is set */
-    bool has_turns; /* earlier senders' bytes are still to leave */
-    bool old;       /* it was in use before we saw it */
-    bool bound;     /* it is old, and chose its port */
-    __u32 sent_seq; /* how far the sent stream is booked */
-    __u32 first_sent_bytes; /* the socket's count of payload, less repeats, at its last packet */
-    __u32 read_bytes;       /* how much of the received stream is booked, modulo 2^32 */
-    __u32 booked_jiffy;     /* during this tick, a packet without payload is no news */
-    __u32 sites_edition;    /* that `scope` goes by */
-    __u64 last_peer;        /* a hash of the last datagram's tuple and our verdict, in one word */
-    struct tuple tuple;     /* of a TCP connection */
-    struct owner owner;     /* in full, because a socket may outlive its process by any time */
+    __u8 scope;      /* enum scope: of a TCP connection; else WAN once a datagram came from there */
+    __u8 side;       /* enum side, of TCP */
+    __u8 evidence;   /* enum evidence, for `owner` */
+    bool sending;    /* `sent_seq` is set */
+    bool has_turns;  /* earlier senders' bytes are still to leave */
+    bool old;        /* it was in use before we saw it */
+    bool bound;      /* it is old, and chose its port */
+    bool idle;       /* at the last look, it had sent nothing in that interval */
+    bool was_silent; /* for long, until the last look */
+    __u8 stall;      /* enum wait, or STALL_UNREAD; 0 if there is none */
+    __u32 sent_seq;  /* how far the sent stream is booked */
+    __u32 first_sent_bytes;    /* the socket's count of payload, less repeats, at its last packet */
+    __u32 read_bytes;          /* how much of the received stream is booked, modulo 2^32 */
+    __u32 booked_jiffy;        /* during this tick, a packet without payload is no news */
+    __u32 sites_edition;       /* that `scope` goes by */
+    __u32 looked_jiffy;        /* when its health was last looked at */
+    __u32 timed_jiffy;         /* how far its sender's time is booked; 0 before the first look */
+    __u32 starved_jiffy;       /* when it last had nothing to send for lack of room */
+    __u32 sending_interval;    /* the last in which it sent payload or had some queued */
+    __u32 retransmitted_bytes; /* the socket's count, as far as it is booked */
+    __u64 last_peer;    /* a hash of the last datagram's tuple and our verdict, in one word */
+    struct tuple tuple; /* of a TCP connection */
+    struct owner owner; /* in full, because a socket may outlive its process by any time */
 };
 
 struct {
@@ -156,21 +164,20 @@ static __always_inline bool publish_owner(__u32 set, const struct owner_key *key
 /* What a hook saw. With no payload it still says that the tuple was in use, and by whom. */
 struct event {
     __u64 socket;
-    __u32 sent, received;
+    __u32 sent, received, retransmitted;
     __u8 side, evidence;
 };
 
-/* Returns whether the entry will stand for the rest of this tick of the kernel's clock. */
-static __noinline bool book(const struct tuple *tuple, const struct owner *owner,
-                            const struct event *event)
+/* Finds or makes the entry. NULL, and counted as a loss, if there is no room. */
+static __always_inline struct activity *
+activity_of(const struct tuple *tuple, const struct owner *owner, __u64 socket, __u64 now_ns)
 {
-    const __u64 now_ns = wall_time_ns();
-    const struct activity_key key = {*tuple, {now_ns / interval_ns, owner->id}, event->socket};
+    const struct activity_key key = {*tuple, {now_ns / interval_ns, owner->id}, socket};
     __u32 set = generation % GENERATIONS;
     void *table = bpf_map_lookup_elem(&activities, &set);
 
     if (!table)
-        return false;
+        return NULL;
 
     struct activity *activity = bpf_map_lookup_elem(table, &key);
 
@@ -187,18 +194,35 @@ static __noinline bool book(const struct tuple *tuple, const struct owner *owner
         }
         activity = bpf_map_lookup_elem(table, &key);
     }
-    if (!activity) {
+    if (!activity)
         count_loss();
+    return activity;
+}
+
+static __always_inline void note_evidence(struct activity *activity, __u8 side, __u8 evidence)
+{
+    if (side)
+        activity->side = side;
+    if (evidence > activity->evidence)
+        activity->evidence = evidence;
+}
+
+/* Returns whether the entry will stand for the rest of this tick of the kernel's clock. */
+static __noinline bool book(const struct tuple *tuple, const struct owner *owner,
+                            const struct event *event)
+{
+    const __u64 now_ns = wall_time_ns();
+    struct activity *activity = activity_of(tuple, owner, event->socket, now_ns);
+
+    if (!activity)
         return false;
-    }
     activity->last_ns = now_ns;
     if (event->sent)
         __sync_fetch_and_add(&activity->sent, event->sent);
     if (event->received)
         __sync_fetch_and_add(&activity->received, event->received);
-    if (event->side)
-        activity->side = event->side;
-    if (event->evidence > activity->evidence)
-        activity->evidence = event->evidence;
-    return now_ns + JIFFY_MAX_NS < (key.owner.interval + 1) * interval_ns;
+    if (event->retransmitted)
+        __sync_fetch_and_add(&activity->health.retransmitted, event->retransmitted);
+    note_evidence(activity, event->side, event->evidence);
+    return now_ns + JIFFY_MAX_NS < (now_ns / interval_ns + 1) * interval_ns;
 }

@@ -82,6 +82,8 @@ static __always_inline void note_progress(struct socket_state *state, struct soc
                                    BPF_CORE_READ(sk, __sk_common.skc_flags));
     state->sent_seq = BPF_CORE_READ(tcp, snd_nxt);
     state->first_sent_bytes = BPF_CORE_READ(tcp, bytes_sent) - BPF_CORE_READ(tcp, bytes_retrans);
+    state->retransmitted_bytes = BPF_CORE_READ(tcp, bytes_retrans);
+    state->timed_jiffy = 0;
     state->sending = tcp_state == BPF_TCP_ESTABLISHED || tcp_state == BPF_TCP_CLOSE_WAIT;
 }
 

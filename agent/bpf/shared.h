@@ -65,12 +65,31 @@ struct activity_key {
     __u64 socket; /* the cookie of a datagram socket; 0 for TCP */
 };
 
+/* What keeps a TCP sender from sending more. */
+enum wait { WAIT_APPLICATION, WAIT_NETWORK, WAIT_WINDOW, WAIT_READER, WAIT_SEND_BUFFER, WAITS };
+
+/*
+ * A stall is a wait that only a packet can end, which may take minutes. User space books it from
+ * the last look on. The reader who causes one is stalled too, and gets a record that names it.
+ */
+enum { STALL_NONE = WAIT_APPLICATION, STALL_UNREAD = WAITS };
+
+struct health {
+    __u64 wait_us[WAITS];
+    __u64 retransmitted;           /* bytes */
+    __u64 rtt_us_by_wait_us;       /* the sum of each wait times the round trip during it */
+    __u32 last_rtt_us, min_rtt_us; /* 0: unknown */
+    __u64 looked_ns;               /* wall time, up to which the waits are booked */
+    __u64 stall;                   /* since then */
+};
+
 struct activity {
     __u64 first_ns, last_ns; /* wall time */
     __u64 sent, received;    /* payload */
     __u32 side;              /* enum side */
     __u16 evidence;          /* enum evidence */
     __u16 quota;             /* the one that its owner draws on, below QUOTAS */
+    struct health health;
 };
 
 /*

@@ -5,19 +5,10 @@
  */
 #pragma once
 
+#include "agent/bpf/health.h"
 #include "agent/bpf/owner.h"
 #include "agent/bpf/tuple.h"
 #include "agent/bpf/turns.h"
-
-static __always_inline struct sock *sock_of(struct tcp_sock *tcp)
-{
-    return &tcp->inet_conn.icsk_inet.sk;
-}
-
-static __always_inline bool state_is_among(struct tcp_sock *tcp, __u32 states)
-{
-    return states >> sock_of(tcp)->__sk_common.skc_state & 1;
-}
 
 /* Whether the running task is the one using this socket, and a process's own descriptor it is. */
 static __always_inline bool in_process_call(struct tcp_sock *tcp)
@@ -34,13 +25,6 @@ static __always_inline bool in_owners_call(const struct socket_state *state, str
 static __always_inline bool in_kernel_thread(void)
 {
     return bpf_get_current_task_btf()->flags & PF_KTHREAD;
-}
-
-/* The payload queued so far, as a sequence number. A FIN takes one too. */
-static __always_inline __u32 written_seq(struct tcp_sock *tcp)
-{
-    return tcp->write_seq - state_is_among(tcp, 1 << BPF_TCP_FIN_WAIT1 | 1 << BPF_TCP_FIN_WAIT2 |
-                                                    1 << BPF_TCP_CLOSING | 1 << BPF_TCP_LAST_ACK);
 }
 
 /* The payload read since the connection opened, modulo 2^32. */
@@ -101,7 +85,8 @@ static __always_inline void tcp_connecting(struct socket_state *state, struct tc
     state->scope = SCOPE_UNKNOWN;
     state->side = SIDE_CLIENT;
     state->sending = state->has_turns = false;
-    state->read_bytes = state->booked_jiffy = 0;
+    state->stall = STALL_NONE;
+    state->read_bytes = state->booked_jiffy = state->timed_jiffy = 0;
     if (connection_is_wan(state, tcp) && in_process_call(tcp) && !in_kernel_thread())
         hand_over(state, current_owner(state), EVIDENCE_MOVER);
 }
@@ -134,10 +119,15 @@ static __always_inline void tcp_packet(struct socket_state *state, struct tcp_so
     const __u32 jiffy = bpf_jiffies64();
     struct event event = {.side = state->side, .evidence = state->evidence};
 
-    if (outgoing && state->sending)
+    health_look(state, tcp, jiffy, false);
+    if (outgoing && state->sending) {
         event.sent = take_departed(state, tcp);
-    if (event.sent || state->booked_jiffy != jiffy)
+        event.retransmitted = take_retransmitted(state, tcp);
+    }
+    if (event.sent || event.retransmitted || state->booked_jiffy != jiffy)
         state->booked_jiffy = book(&state->tuple, &state->owner, &event) ? jiffy : 0;
+    if (state->was_silent || state->stall)
+        health_follow_stall(state, tcp, skb, outgoing, event.sent);
 }
 
 /* The running task is about to queue payload. */
@@ -150,18 +140,19 @@ static __always_inline void tcp_sending(struct socket_state *state, struct tcp_s
     if (!state->sending) {
         state->sent_seq = written_seq(tcp);
         state->first_sent_bytes = tcp->bytes_sent - tcp->bytes_retrans;
+        state->retransmitted_bytes = tcp->bytes_retrans;
         state->sending = true;
     }
-    if (!in_owners_call(state, tcp)) {
+    if (in_owners_call(state, tcp)) {
+        const struct owner *sender = current_owner(state);
+
+        if (sender->id != state->owner.id && seq_before(state->sent_seq, written_seq(tcp)))
+            turns_add(state, tcp, written_seq(tcp));
+        hand_over(state, sender, EVIDENCE_MOVER);
+    } else {
         note_kernel_call(state, tcp);
-        return;
     }
-
-    const struct owner *sender = current_owner(state);
-
-    if (sender->id != state->owner.id && seq_before(state->sent_seq, written_seq(tcp)))
-        turns_add(state, tcp, written_seq(tcp));
-    hand_over(state, sender, EVIDENCE_MOVER);
+    health_look(state, tcp, bpf_jiffies64(), true);
 }
 
 /* The running task has taken payload. */

@@ -69,7 +69,7 @@ struct command {
     enum exit_status (*run)(struct invocation *invocation, struct error *err);
 };
 
-extern const struct command report_command, ledger_command, why_command, top_command,
+extern const struct command report_command, ledger_command, why_command, slow_command, top_command,
     chargeback_command, dump_command, poll_command, check_command, export_command, serve_command,
     backup_command, restore_command;
 

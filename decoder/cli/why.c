@@ -181,6 +181,19 @@ static void print_no_episodes(const struct why *why, FILE *out)
     }
 }
 
+static void print_burst(const struct why *why, const struct burst *burst, FILE *out)
+{
+    json_t *sentences = burst_sentences(why, burst);
+    char span[SPAN_TEXT_SIZE];
+
+    fputc('\n', out);
+    print_line(out, "%s %s, %s", link_label(why->catalog->names, burst->key.link),
+               direction_name(burst->key.direction), span_format(burst->span, span));
+    for (size_t i = 0; i < json_array_size(sentences); i++)
+        print_paragraph(out, json_string_value(json_array_get(sentences, i)));
+    json_decref(sentences);
+}
+
 static void print_table(const struct why *why, FILE *out)
 {
     for (size_t i = 0; i < why->episode_count; i++) {
@@ -189,6 +202,8 @@ static void print_table(const struct why *why, FILE *out)
     }
     if (!why->episode_count)
         print_no_episodes(why, out);
+    for (size_t i = 0; i < why->burst_count; i++)
+        print_burst(why, &why->bursts[i], out);
     print_completeness(why->catalog->warnings, out);
 }
 

@@ -124,6 +124,19 @@ const struct column columns[] = {
     {"packets", COLUMN_AMOUNT, SHARE(volume.packets), LOADS | TALLIES, SUM},
     {"variance", COLUMN_REAL, SHARE(volume.variance), LOADS | TALLIES | MOVERS, SUM},
 
+    {"tcp_application_us", COLUMN_AMOUNT, SHARE(tcp.wait_us[TCP_APPLICATION]), DETAILS | MOVERS,
+     SUM},
+    {"tcp_network_us", COLUMN_AMOUNT, SHARE(tcp.wait_us[TCP_NETWORK]), DETAILS | MOVERS, SUM},
+    {"tcp_window_us", COLUMN_AMOUNT, SHARE(tcp.wait_us[TCP_WINDOW]), DETAILS | MOVERS, SUM},
+    {"tcp_reader_us", COLUMN_AMOUNT, SHARE(tcp.wait_us[TCP_READER]), DETAILS | MOVERS, SUM},
+    {"tcp_send_buffer_us", COLUMN_AMOUNT, SHARE(tcp.wait_us[TCP_SEND_BUFFER]), DETAILS | MOVERS,
+     SUM},
+    {"tcp_unknown_us", COLUMN_AMOUNT, SHARE(tcp.wait_us[TCP_UNKNOWN]), DETAILS | MOVERS, SUM},
+    {"tcp_sent", COLUMN_AMOUNT, SHARE(tcp.sent), DETAILS | MOVERS, SUM},
+    {"tcp_retransmitted", COLUMN_AMOUNT, SHARE(tcp.retransmitted), DETAILS | MOVERS, SUM},
+    {"tcp_rtt_by_wait", COLUMN_REAL, SHARE(tcp.rtt_by_wait), DETAILS | MOVERS, SUM},
+    {"tcp_min_rtt_us", COLUMN_AMOUNT, SHARE(tcp.min_rtt_us), DETAILS | MOVERS, .merge = MERGE_MIN},
+
     {"part", COLUMN_WORD, FACT(part), TALLIES, WORDS(parts)},
     {"label", COLUMN_NAME, FACT(label), TALLIES, KEY},
     {"start_ns", COLUMN_INTEGER, SHARE(active.start_ns), TALLIES, INTERVAL},
@@ -184,6 +197,15 @@ column_set measure_columns(void)
 
     for (size_t i = 0; i < column_count; i++)
         set |= (column_set)(columns[i].merge != MERGE_KEY) << i;
+    return set;
+}
+
+column_set tcp_columns(void)
+{
+    column_set set = 0;
+
+    for (size_t i = 0; i < column_count; i++)
+        set |= (column_set)(columns[i].offset - SHARE(tcp) < sizeof(struct tcp_sums)) << i;
     return set;
 }
 

@@ -22,8 +22,8 @@ enum column_type {
     COLUMN_REAL,
 };
 
-/* What becomes of a column when rows are merged. */
-enum merge { MERGE_KEY, MERGE_SUM, MERGE_MAX };
+/* What becomes of a column when rows are merged. A minimum passes over 0, which is unknown. */
+enum merge { MERGE_KEY, MERGE_SUM, MERGE_MAX, MERGE_MIN };
 
 /* Which columns a row has. The first four are of shares; each of the rest is of one kind of fact.
  */
@@ -54,13 +54,13 @@ struct column {
 };
 
 /* The dimensions, which users may name, come first. */
-enum { DIMENSION_COUNT = 29, COLUMNS_MAX = 64, VALUE_TEXT_SIZE = 48 };
+enum { DIMENSION_COUNT = 29, COLUMNS_MAX = 128, VALUE_TEXT_SIZE = 48 };
 
 extern const struct column columns[];
 extern const size_t column_count;
 
 /* A bit for each of `columns`. */
-typedef uint64_t column_set;
+typedef __uint128_t column_set;
 
 #define FACT_COLUMN(member) column_bit_at(offsetof(struct fact, member))
 #define SHARE_COLUMN(member) FACT_COLUMN(share.member)
@@ -77,7 +77,9 @@ static inline const struct column *column_after(const struct column *column, col
 {
     if (column)
         set &= ~(column_set)1 << (column - columns);
-    return set ? &columns[__builtin_ctzll(set)] : NULL;
+    if ((uint64_t)set)
+        return &columns[__builtin_ctzll((uint64_t)set)];
+    return set ? &columns[64 + __builtin_ctzll((uint64_t)(set >> 64))] : NULL;
 }
 
 column_set column_bit_at(size_t offset);
@@ -87,8 +89,9 @@ enum fact_kind shape_fact_kind(enum shape shape);
 /* For any kind but shares, which have several. */
 enum shape fact_shape(enum fact_kind kind);
 
-/* Those that are summed or maximised. */
+/* Those that are no keys, and of these the ones that tell of TCP's health. */
 column_set measure_columns(void);
+column_set tcp_columns(void);
 
 /* Those that tell times within a minute apart. */
 column_set interval_columns(void);

@@ -33,12 +33,13 @@ void readings_init(struct readings *readings, const struct scan *scan, struct ca
         kept |= shape_columns(SHAPE_MOVERS) | SHARE_COLUMN(peer_host) | SHARE_COLUMN(src) |
                 SHARE_COLUMN(dst);
     kept |= readings->gives_shares ? details : 0;
+    kept &= scan->wants_tcp ? kept : ~tcp_columns();
     rollup_init(&readings->addressed, kept, 0);
     rollup_init(&readings->named,
                 kept & ~(FACT_COLUMN(address) | SHARE_COLUMN(src) | SHARE_COLUMN(dst)), 0);
     rollup_init(&readings->movers,
                 mover_columns() | SHARE_COLUMN(summed_seconds) | SHARE_COLUMN(volume.bytes) |
-                    SHARE_COLUMN(volume.variance),
+                    SHARE_COLUMN(volume.variance) | (scan->wants_tcp ? tcp_columns() : 0),
                 0);
 }
 
@@ -51,7 +52,7 @@ void readings_release(struct readings *readings)
 
 static bool has_suspect(const struct share *share)
 {
-    return share->reason || share->basis == BASIS_SERVER;
+    return (share->reason || share->basis == BASIS_SERVER) && !volume_is_empty(&share->volume);
 }
 
 /* Nobody can install an agent outside the sites, so there the other end is the one to name. */
@@ -120,6 +121,7 @@ static void give_ends(struct fact_sink sink, struct fact *mover, const struct sh
     struct share *share = &mover->share;
 
     share->volume = row->volume;
+    share->tcp = (struct tcp_sums){0};
     mover->role = MOVER_HOST;
     mover->address = row->src;
     share->host = row->host;

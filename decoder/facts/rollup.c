@@ -47,12 +47,20 @@ void rollup_clear(struct rollup *rollup)
 
 static void merge_value(const struct packed_column *column, void *sum, const void *value)
 {
+    uint64_t bits;
+
+    /* Most measures of most rows are 0, which changes none. */
+    memcpy(&bits, value, sizeof bits);
+    if (!bits)
+        return;
     if (column->is_real)
         *(double *)sum += *(const double *)value;
     else if (column->merge == MERGE_SUM)
-        *(uint64_t *)sum += *(const uint64_t *)value;
+        *(uint64_t *)sum += bits;
+    else if (column->merge == MERGE_MAX)
+        *(uint64_t *)sum = MAX_OF(*(uint64_t *)sum, bits);
     else
-        *(uint64_t *)sum = MAX_OF(*(uint64_t *)sum, *(const uint64_t *)value);
+        *(uint64_t *)sum = LEAST_KNOWN(*(uint64_t *)sum, bits);
 }
 
 /* Column by column, which decides each one's size once, and reads no key right after writing it. */

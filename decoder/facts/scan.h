@@ -45,7 +45,9 @@ struct scan {
     const struct query *filter;
 
     bool takes_hours;    /* where nothing finer is kept, hours are better than nothing */
+    bool takes_minutes;  /* likewise a minute that an edge cuts, if its batches are gone */
     bool wants_counters; /* the switches', around the range */
+    bool wants_tcp;      /* shares and movers have TCP's health, and stalled ones have no bytes */
     bool skips_owners;   /* only the wire's dimensions matter, so a join need not look for any */
     bool partial;        /* one of several ranges, which may well have no data */
     bool quiet;          /* a second pass, over time that has been described and warned of */

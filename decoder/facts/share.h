@@ -1,6 +1,7 @@
 /* What the join makes: one owner's part of one direction of one flow, during one interval. */
 #pragma once
 
+#include "decoder/facts/tcp_sums.h"
 #include "decoder/input/spans.h"
 #include "proto/batch.h"
 
@@ -57,6 +58,8 @@ struct share {
                         way */
     bool src_is_own; /* the source is the end that pays, or that the reason is about */
     bool counted;    /* this link is where the traffic is counted once */
+
+    struct tcp_sums tcp; /* only for a scan that wants it */
 };
 
 /*
@@ -112,6 +115,14 @@ static inline void share_set_flow(struct share *share, const struct flow *flow,
     share->tcp_flags = flow->side[sender].tcp_flags;
 }
 
+enum { BARE_PACKET_BYTES = 128 };
+
+/* Whether its packets are so small that they are likely to be acknowledgements alone. */
+static inline bool volume_is_bare(const struct volume *volume)
+{
+    return volume->ip_bytes <= volume->packets * BARE_PACKET_BYTES;
+}
+
 /* Cuts a volume into parts of whole bytes that keep the sum. */
 struct splitter {
     struct volume whole, given;
@@ -143,6 +154,16 @@ static inline struct volume splitter_next(struct splitter *splitter, double frac
     volume_add(&splitter->given, &part);
     splitter->fraction_given = fraction;
     return part;
+}
+
+/* Makes `part` the next part of `whole`, as splitter_next does. False if that has nothing. */
+static inline bool splitter_next_share(struct splitter *splitter, const struct share *whole,
+                                       double fraction, struct share *part)
+{
+    *part = *whole;
+    part->tcp = tcp_sums_part(&whole->tcp, splitter->fraction_given, fraction);
+    part->volume = splitter_next(splitter, fraction);
+    return !volume_is_empty(&part->volume) || tcp_total_us(&part->tcp);
 }
 
 /* Shares on their way to whoever asked for them, a few at a time. */

@@ -10,6 +10,7 @@
 #include "decoder/join/owners.h"
 #include "decoder/join/services.h"
 #include "decoder/join/tallies.h"
+#include "decoder/join/transfers.h"
 #include "decoder/join/unreadable.h"
 
 /*
@@ -29,6 +30,7 @@ struct join {
     struct observers *observers; /* NULL where every link counts and nothing is warned of */
     struct owners owners;
     struct services services;
+    struct transfers transfers;
     bool passes_on; /* there is usage, so shares go through the services */
     struct share_stream owned, passed_on;
 
@@ -163,6 +165,8 @@ static void join_flow(struct join *join, const struct flow *flow, uint32_t hash)
         share_set_flow(share, flow, path, end);
         share->port = flow->port[place.group_end < 0 ? !join->owners.client : place.group_end];
         share->src_is_own = end == join->owners.own_end;
+        if (join->scan->wants_tcp)
+            transfers_measure(&join->transfers, end, join->interval, share);
         owners_charge(&join->owners, end, share);
     }
 }
@@ -220,6 +224,8 @@ static void enter_slot(struct join *join, struct span slot)
         socket_index_advance(&join->owners.index,
                              span_widen(slot, MAX_OF(join->catalog->config->clock_skew_ns,
                                                      join->catalog->spread_ns)));
+    if (join->scan->wants_tcp)
+        transfers_enter_slot(&join->transfers, slot);
     if (join->observers)
         observers_enter_slot(join->observers, slot);
     if (join->passes_on)
@@ -233,6 +239,8 @@ static bool wants_readings(const struct scan *scan)
 
 static void leave_slot(struct join *join)
 {
+    if (join->scan->wants_tcp)
+        transfers_add_flowless(&join->transfers);
     readings_flush(&join->readings);
     handshakes_match_near(&join->handshakes, &join->owners.index);
     handshakes_flush(&join->handshakes, scan_sink(join->scan));
@@ -245,7 +253,8 @@ static void on_shares(void *context, const struct share *shares, size_t count)
 
     if (scan_wants(scan, FACT_SHARE) && !join->readings.gives_shares)
         scan->shares(scan->context, shares, count);
-    if (wants_tallies(scan))
+    /* Those of connections without a flow come on their own, and are of no batch. */
+    if (wants_tallies(scan) && !join->transfers.giving_flowless)
         tallies_add_shares(&join->tallies, shares, count);
     if (wants_readings(scan))
         readings_add(&join->readings, shares, count);
@@ -268,6 +277,8 @@ static struct join *join_new(struct catalog *catalog, const struct scan *scan,
     owners_init(&join->owners, catalog, &join->owned, unmatched);
     services_init(&join->services, catalog, &join->owners.accounts, &join->placer,
                   &join->passed_on);
+    join->transfers =
+        (struct transfers){.scan = scan, .owners = &join->owners, .placer = &join->placer};
     tallies_init(&join->tallies, catalog, scan);
     readings_init(&join->readings, scan, catalog);
     handshakes_init(&join->handshakes, true);
@@ -281,6 +292,7 @@ static void join_free(struct join *join)
     handshakes_release(&join->handshakes);
     readings_release(&join->readings);
     tallies_release(&join->tallies);
+    transfers_release(&join->transfers);
     services_release(&join->services);
     owners_release(&join->owners);
     observers_free(join->observers);

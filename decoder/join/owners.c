@@ -198,11 +198,11 @@ static const struct holders *peers_of(const struct owners *owners)
 /* By the payer's own counts; without them, by the size of the packets. */
 static bool is_returning(const struct holder *payer, int sender, const struct volume *volume)
 {
-    enum { LOPSIDED = 50, BARE_PACKET_BYTES = 128 };
+    enum { LOPSIDED = 50 };
 
     if (payer->moved[0] + payer->moved[1] > 0)
         return payer->moved[sender] * LOPSIDED < payer->moved[!sender];
-    return volume->ip_bytes <= volume->packets * BARE_PACKET_BYTES;
+    return volume->packets && volume_is_bare(volume);
 }
 
 static inline void set_owners(const struct owners *owners, int sender, struct share *share,
@@ -241,15 +241,15 @@ static bool split(struct owners *owners, int sender, const struct share *whole,
 
     for (size_t i = 0; weight >= 0 && i < holders->count; i++) {
         const struct holder *holder = &holders->items[i];
+        struct share part;
 
         passed += holder->moved[weight];
-        const struct volume part = splitter_next(&splitter, passed / total);
-        if (volume_is_empty(&part))
+        if (!splitter_next_share(&splitter, whole, passed / total, &part))
             continue;
         if (holders == peers)
-            give(owners, sender, whole, payer, holder)->volume = part;
+            give(owners, sender, &part, payer, holder);
         else
-            give(owners, sender, whole, holder, likeliest_peer(peers, holder))->volume = part;
+            give(owners, sender, &part, holder, likeliest_peer(peers, holder));
     }
     return weight >= 0;
 }

@@ -265,19 +265,17 @@ static void split_share(struct services *services, const struct share *share,
 {
     const double whole = fmax(route->usage, route->payload);
     struct splitter splitter = {.whole = share->volume};
-    struct volume part;
+    struct share part;
     double passed = 0;
 
     for (size_t i = route->first; i < route->first + route->count; i++) {
         const struct portion *portion = &services->portions[i];
 
         passed += portion->usage;
-        part = splitter_next(&splitter, passed / whole);
-        if (volume_is_empty(&part))
+        if (!splitter_next_share(&splitter, share, passed / whole, &part))
             continue;
 
-        struct share *given = share_stream_add(services->out, share);
-        given->volume = part;
+        struct share *given = share_stream_add(services->out, &part);
         given->dataset = portion->dataset;
         if (!portion->user) /* an anonymous request's bytes stay the service's */
             continue;
@@ -285,9 +283,8 @@ static void split_share(struct services *services, const struct share *share,
         given->user = portion->user;
         given->team = accounts_find(services->accounts, portion->user).team;
     }
-    part = splitter_next(&splitter, 1);
-    if (!volume_is_empty(&part))
-        share_stream_add(services->out, share)->volume = part;
+    if (splitter_next_share(&splitter, share, 1, &part))
+        share_stream_add(services->out, &part);
 }
 
 void services_pass_on(void *context, const struct share *shares, size_t count)

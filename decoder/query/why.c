@@ -250,7 +250,8 @@ int why_make(struct why *why, const struct traffic *traffic, const struct query 
         return -1;
     review(why, traffic);
     why_list_movers(why);
-    return 0;
+    why_list_victims(why);
+    return why_find_bursts(why, traffic, err);
 }
 
 void why_release(struct why *why)
@@ -258,8 +259,10 @@ void why_release(struct why *why)
     for (size_t i = 0; i < why->episode_count; i++) {
         free(why->episodes[i].grew);
         free(why->episodes[i].shrank);
+        free(why->episodes[i].victims);
     }
     free(why->episodes);
+    free(why->bursts);
     map_release(&why->peaks);
     map_release(&why->movers);
     map_release(&why->ends);

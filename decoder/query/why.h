@@ -48,6 +48,7 @@ struct mover {
         name_id user, program, job, service;
     } key;
     struct volume before, during;
+    struct tcp_sums tcp_before, tcp_during;
     uint64_t just_before_bytes, after_bytes; /* in the step before, and in the episode's `after` */
     struct span last; /* the last step of the episode in which it moved anything */
     uint64_t last_bytes;
@@ -82,6 +83,8 @@ struct episode {
 
     const struct mover **grew, **shrank; /* the largest change first */
     size_t grew_count, shrank_count;
+    const struct mover **victims; /* all that were squeezed, whether they shrank or not */
+    size_t victim_count, victim_capacity;
 
     /* No condition changes these. */
     double growth_bps;                   /* of all users who grew */
@@ -98,6 +101,16 @@ struct why_peak {
     double utilization;
 };
 
+/* A time in which a link's switch discarded packets, though the link was not full. */
+struct burst {
+    struct load_key key;
+    struct span span;
+    uint64_t discards;
+    double utilization; /* of the fullest step between two readings */
+    struct tcp_sums tcp;
+    name_id worst_user; /* who retransmitted most */
+};
+
 struct why {
     struct catalog *catalog;
     const struct query *query;
@@ -109,6 +122,8 @@ struct why {
     size_t episode_count, episode_capacity;
     struct map movers, ends;
     struct map episode_runs;
+    struct burst *bursts; /* the most discards first */
+    size_t burst_count;
 };
 
 /* It must be released even if this fails. */
@@ -124,6 +139,12 @@ static inline double mover_change_bps(const struct mover *mover)
     return mover->during_bps - mover->before_bps;
 }
 
+/* Whether most of its senders gave TCP's own account of the episode. */
+static inline bool mover_has_health(const struct mover *mover)
+{
+    return tcp_known_us(&mover->tcp_during) > mover->tcp_during.wait_us[TCP_UNKNOWN];
+}
+
 static inline const struct mover *cause_mover(const struct why *why, const struct cause *cause)
 {
     return map_item(&why->movers, cause->mover);
@@ -131,6 +152,7 @@ static inline const struct mover *cause_mover(const struct why *why, const struc
 
 /* Plain sentences, as an array of strings. */
 json_t *episode_sentences(const struct why *why, const struct episode *episode);
+json_t *burst_sentences(const struct why *why, const struct burst *burst);
 
 enum { WHY_TIMELINE_POINTS = 60 };
 
@@ -144,4 +166,7 @@ struct timeline_view {
 /* The load from the time before to a little after. */
 struct timeline_view episode_timeline(const struct episode *episode);
 
+/* Its link, time, load and cause, without the movers. */
+json_t *episode_summary_json(const struct why *why, const struct episode *episode);
+json_t *bursts_json(const struct why *why);
 json_t *why_json(const struct why *why);

@@ -3,6 +3,7 @@
 
 #include "decoder/query/answer.h"
 #include "decoder/query/episodes.h"
+#include "decoder/query/tcp_answer.h"
 #include "decoder/query/why.h"
 
 struct timeline_view episode_timeline(const struct episode *episode)
@@ -63,6 +64,20 @@ static json_t *ends_json(const struct names *names, const struct why_ends *ends)
     return list;
 }
 
+static void put_health(json_t *object, const struct mover *mover)
+{
+    const struct tcp_sums *tcp = &mover->tcp_during;
+    const bool is_known = mover_has_health(mover);
+
+    answer_put_text(object, "evidence", !mover->squeezed ? NULL : is_known ? "tcp" : "rate");
+    json_object_set_new(
+        object, "held",
+        rounded_json(is_known ? (double)tcp->wait_us[TCP_NETWORK] / (double)tcp_known_us(tcp) : NAN,
+                     4));
+    json_object_set_new(object, "before_rtt_ms", rounded_json(tcp_rtt_ms(&mover->tcp_before), 3));
+    tcp_put_json(object, tcp);
+}
+
 static json_t *movers_json(const struct why *why, const struct episode *episode,
                            const struct mover **movers, size_t count)
 {
@@ -82,8 +97,9 @@ static json_t *movers_json(const struct why *why, const struct episode *episode,
                             rate_json(span_length(episode->before) ? mover->before_bps : NAN));
         json_object_set_new(object, "during_bps", rate_json(mover->during_bps));
         json_object_set_new(object, "error_bps", rate_json(mover->error_bps));
-        if (mover_change_bps(mover) < 0)
+        if (mover_change_bps(mover) < 0 || mover->squeezed)
             json_object_set_new(object, "squeezed", json_boolean(mover->squeezed));
+        put_health(object, mover);
         answer_put_number(object, "host_count", mover->hosts.count);
         json_object_set_new(object, "more_hosts", json_boolean(mover->hosts.more));
         json_object_set_new(object, "hosts", ends_json(names, &mover->hosts));
@@ -141,7 +157,7 @@ static json_t *timeline_json(const struct episode *episode)
     return object;
 }
 
-static json_t *episode_json(const struct why *why, const struct episode *episode)
+json_t *episode_summary_json(const struct why *why, const struct episode *episode)
 {
     json_t *object = series_json(why, episode->series), *before = json_null();
 
@@ -159,11 +175,20 @@ static json_t *episode_json(const struct why *why, const struct episode *episode
     json_object_set_new(object, "unattributed_bps", rate_json(episode->unattributed_bps));
     json_object_set_new(object, "unseen_bps", rate_json(episode->load.unseen_bps));
     json_object_set_new(object, "cause", cause_json(why, episode));
+    return object;
+}
+
+static json_t *episode_json(const struct why *why, const struct episode *episode)
+{
+    json_t *object = episode_summary_json(why, episode);
+
     json_object_set_new(object, "sentences", episode_sentences(why, episode));
     json_object_set_new(object, "grew",
                         movers_json(why, episode, episode->grew, episode->grew_count));
     json_object_set_new(object, "shrank",
                         movers_json(why, episode, episode->shrank, episode->shrank_count));
+    json_object_set_new(object, "victims",
+                        movers_json(why, episode, episode->victims, episode->victim_count));
     json_object_set_new(object, "timeline", timeline_json(episode));
     return object;
 }
@@ -186,6 +211,7 @@ json_t *why_json(const struct why *why)
 
     json_t *answer =
         json_pack("{so sf so}", "episodes", episodes, "threshold", why->threshold, "peaks", peaks);
+    json_object_set_new(answer, "bursts", bursts_json(why));
     warnings_put_json(why->catalog->warnings, answer);
     return answer;
 }

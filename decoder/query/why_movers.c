@@ -60,14 +60,29 @@ static struct span step_before(const struct episode *episode)
 }
 
 /* A sum over more time than is wanted of it is taken to be spread evenly. Two passes may get it. */
-static struct volume part_within(const struct reading *reading, const struct share *share,
-                                 struct span span)
+static double fraction_within(const struct reading *reading, const struct share *share,
+                              struct span span)
 {
     const struct span period = share_period(share);
 
+    return (double)span_overlap(span_intersect(span, reading->scanned), period) /
+           (double)span_length(period);
+}
+
+static struct volume part_within(const struct reading *reading, const struct share *share,
+                                 struct span span)
+{
     return splitter_next(&(struct splitter){.whole = share->volume},
-                         (double)span_overlap(span_intersect(span, reading->scanned), period) /
-                             (double)span_length(period));
+                         fraction_within(reading, share, span));
+}
+
+static void add_tcp_within(struct tcp_sums *sum, const struct reading *reading,
+                           const struct share *share, struct span span)
+{
+    const struct tcp_sums part =
+        tcp_sums_part(&share->tcp, 0, fraction_within(reading, share, span));
+
+    tcp_sums_add(sum, &part);
 }
 
 static void add_to_mover(const struct reading *reading, struct mover *mover,
@@ -78,6 +93,8 @@ static void add_to_mover(const struct reading *reading, struct mover *mover,
 
     volume_add(&mover->before, &before);
     volume_add(&mover->during, &during);
+    add_tcp_within(&mover->tcp_before, reading, share, episode->before);
+    add_tcp_within(&mover->tcp_during, reading, share, episode->span);
     mover->just_before_bytes += part_within(reading, share, step_before(episode)).bytes;
     mover->after_bytes += part_within(reading, share, episode->after).bytes;
     if (!during.bytes)
@@ -198,6 +215,7 @@ static int scan_movers(struct why *why, const struct traffic *traffic, enum move
         .edges = &edges,
         .filter = set == MOVERS_CHOSEN ? why->query : NULL,
         .takes_hours = true,
+        .wants_tcp = true,
         .quiet = true,
         .shares = on_shares,
         .facts = on_reading,
@@ -374,6 +392,8 @@ void why_list_movers(struct why *why)
 
         if (mover->key.set == rows && mover_has_changed(episode, mover))
             list_mover(episode, mover);
+        if (mover->key.set == rows && mover_has_health(mover))
+            mover->squeezed = mover_was_held(why, episode, mover);
     }
     for (size_t i = 0; i < why->episode_count; i++) {
         struct episode *it = &why->episodes[i];

@@ -14,6 +14,12 @@ int why_find_causes(struct why *why, const struct traffic *traffic, struct error
 
 /* Fills `grew` and `shrank`, which point into the movers: none may be added afterwards. */
 void why_list_movers(struct why *why);
+void why_list_victims(struct why *why);
+int why_find_bursts(struct why *why, const struct traffic *traffic, struct error *err);
+
+/* By TCP's account: the full link held it back, and it is not what filled the link. */
+bool mover_was_held(const struct why *why, const struct episode *episode,
+                    const struct mover *mover);
 
 /* By more than noise and its sampling error. */
 bool mover_has_changed(const struct episode *episode, const struct mover *mover);

@@ -3,6 +3,7 @@
 
 #include "common/units.h"
 #include "decoder/query/counters.h"
+#include "decoder/query/tcp_answer.h"
 #include "decoder/query/why.h"
 
 enum { SQUEEZED_NAMED_MAX = 3, ENDS_NAMED_MAX = 3 };
@@ -218,23 +219,40 @@ static void tell_service(struct teller *teller)
     end(teller);
 }
 
+static void tell_victim(struct teller *teller, const struct mover *mover)
+{
+    const struct tcp_sums *tcp = &mover->tcp_during;
+    char suffering[TCP_TEXT_SIZE];
+
+    fputs("Squeezed: ", begin(teller));
+    tell_mover(teller, &mover->key);
+    if (mover->during_bps < 0.99 * mover->before_bps)
+        tell_rate(teller, " fell from ", mover->before_bps);
+    tell_rate(teller, mover->during_bps < 0.99 * mover->before_bps ? " to " : " moved ",
+              mover->during_bps);
+    if (mover_has_health(mover))
+        fprintf(teller->out,
+                "; it wanted to send, and the network held it for %.0f%% of the time: %s",
+                100 * (double)tcp->wait_us[TCP_NETWORK] / (double)tcp_known_us(tcp),
+                tcp_suffering_format(tcp, tcp_rtt_ms(&mover->tcp_before), suffering));
+    else
+        fputs("; the full link is the probable reason, but no agent gave TCP's own account",
+              teller->out);
+    end(teller);
+}
+
 static void tell_squeezed(struct teller *teller)
 {
     const struct episode *episode = teller->episode;
-    double largest_bps = 0;
 
-    for (size_t i = 0, named = 0; i < episode->shrank_count && named < SQUEEZED_NAMED_MAX; i++) {
-        const struct mover *mover = episode->shrank[i];
+    for (size_t i = 0, named = 0; i < episode->victim_count && named < SQUEEZED_NAMED_MAX; i++) {
+        const struct mover *mover = episode->victims[i];
 
-        if (!mover->squeezed || -mover_change_bps(mover) < WHY_NAMED_PART_MIN * largest_bps)
-            continue;
-        if (!named++)
-            largest_bps = -mover_change_bps(mover);
-        fputs("Squeezed: ", begin(teller));
-        tell_mover(teller, &mover->key);
-        tell_rate(teller, " fell from ", mover->before_bps);
-        tell_rate(teller, " to ", mover->during_bps);
-        end(teller);
+        if (mover_has_health(mover) ||
+            mover_change_bps(mover) <= WHY_NAMED_PART_MIN * mover_change_bps(episode->victims[0])) {
+            tell_victim(teller, mover);
+            named++;
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 #include "decoder/query/chargeback.h"
 #include "decoder/query/ledger.h"
 #include "decoder/query/report.h"
+#include "decoder/query/slow.h"
 #include "decoder/query/why.h"
 #include "decoder/server/console.h"
 #include "decoder/server/metrics.h"
@@ -80,12 +81,33 @@ static int answer_why(struct question *question, struct error *err)
     return result;
 }
 
+static int answer_slow(struct question *question, struct error *err)
+{
+    const struct traffic *traffic = view_traffic(question->view, err);
+    struct slow slow;
+
+    if (!traffic)
+        return -1;
+    slow_default_dimensions(&question->query);
+
+    const int result =
+        slow_make(&slow, traffic, &question->query, question->threshold, QUESTION_GROUPS_MAX, err);
+    if (result == 0)
+        answer_write(slow_json(&slow), question->out);
+    else if (slow.too_many_groups)
+        question->refusal = REFUSAL_TOO_COSTLY;
+    slow_release(&slow);
+    return result;
+}
+
 static const struct route routes[] = {
     {UPLOAD_PATH, ROUTE_UPLOAD, NULL, 0},
     {"/api/v1/report", ROUTE_QUESTION, answer_report,
      TAKES_WINDOW | TAKES_FILTER | TAKES_TOP | TAKES_GROUPING},
     {"/api/v1/ledger", ROUTE_QUESTION, answer_ledger, TAKES_FILTER},
     {"/api/v1/why", ROUTE_QUESTION, answer_why, TAKES_FILTER | TAKES_TOP | TAKES_THRESHOLD},
+    {"/api/v1/slow", ROUTE_QUESTION, answer_slow,
+     TAKES_FILTER | TAKES_TOP | TAKES_GROUPING | TAKES_THRESHOLD},
     {"/api/v1/chargeback", ROUTE_QUESTION, answer_chargeback,
      TAKES_FILTER | TAKES_MONTH | TAKES_BILL},
     {"/api/v1/series", ROUTE_QUESTION, console_answer_series,

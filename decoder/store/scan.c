@@ -138,6 +138,13 @@ static void plan_roughly(struct scanning *scanning, enum fact_kind kind, struct 
     }
     if (is_made_of_shares(kind))
         plan_from_minutes(scanning, kind, left);
+    if (kind == FACT_SHARE && scan->takes_minutes) {
+        struct plan_need uncut = own;
+
+        uncut.edges = NULL;
+        uncut.step_ns = uncut.longest_ns = NS_PER_MINUTE;
+        plan_add(&source->own, &scanning->commits, &uncut, left);
+    }
 }
 
 static void warn_of_lack(const struct scanning *scanning, const struct span_set *left)
@@ -316,6 +323,8 @@ static void on_share(void *context, struct fact *fact)
 {
     struct scanning *scanning = context;
 
+    if (volume_is_empty(&fact->share.volume) && !scanning->scan->wants_tcp)
+        return;
     fact->share.counted |= scanning->scan->scope == SCOPE_EACH_LINK;
     if (scanning->scan->scope == SCOPE_COUNTED_ONCE ||
         scan_wants_link(scanning->scan, fact->share.link))
@@ -345,7 +354,7 @@ static struct row_request request_rows(struct scanning *scanning, enum fact_kind
 {
     const struct scan *scan = scanning->scan;
     const struct plan_need need = plan_need_of_scan(scan, kind);
-    const column_set unread = SHARE_COLUMN(volume.ip_bytes); /* by any answer */
+    const column_set unread = scan->wants_tcp ? 0 : SHARE_COLUMN(volume.ip_bytes) | tcp_columns();
     struct row_request rows = {
         .columns = kind == FACT_LOAD ? shape_columns(SHAPE_LOADS) & ~unread : ~(column_set)0,
         .range = scan->range,

@@ -98,6 +98,31 @@ static struct kept_key key_of(const struct fact *fact, column_set of_movers)
     return key;
 }
 
+static int compare_waits(const void *left, const void *right)
+{
+    struct fact *const *a = *(struct fact *const *const *)left;
+    struct fact *const *b = *(struct fact *const *const *)right;
+    const int order =
+        COMPARE((*b)->share.tcp.wait_us[TCP_NETWORK], (*a)->share.tcp.wait_us[TCP_NETWORK]);
+
+    return order ? order : COMPARE(a, b);
+}
+
+/* A full link's worst victims move next to nothing. `small` is in order, which settles ties. */
+static void keep_longest_held(struct fact *const *small, size_t count, struct facts *kept)
+{
+    struct fact *const **held = memory_alloc(count, sizeof(void *));
+    size_t held_count = 0;
+
+    for (size_t i = 0; i < count; i++)
+        if (tcp_was_held(&small[i]->share.tcp))
+            held[held_count++] = &small[i];
+    qsort(held, held_count, sizeof(void *), compare_waits);
+    for (size_t i = 0; i < MIN_OF(held_count, LARGEST_KEPT); i++)
+        facts_add(kept, *held[i]);
+    free(held);
+}
+
 /* Adds the largest of each time, link and direction to `kept`, and notes them in `movers`. */
 static void keep_largest(const struct facts *all, enum shape shape, const struct names *names,
                          struct facts *kept, struct map *movers)
@@ -118,8 +143,10 @@ static void keep_largest(const struct facts *all, enum shape shape, const struct
             const uint64_t bytes = sorted[i]->share.volume.bytes;
             const struct kept_key key = key_of(sorted[i], of_movers);
 
-            if (i - first >= LARGEST_KEPT && bytes <= total / SMALLEST_PART)
+            if (i - first >= LARGEST_KEPT && bytes <= total / SMALLEST_PART) {
+                keep_longest_held(sorted + i, after - i, kept);
                 break;
+            }
             facts_add(kept, sorted[i]);
             const size_t ends_max =
                 ENDS_EQUALLY / (after - first) +

@@ -188,6 +188,7 @@ static void join_stretch(struct joining *joining, struct catalog *catalog, struc
         .scope = SCOPE_BOTH,
         .needed = shape_columns(joining->store->ops->write_flows ? SHAPE_FLOWS : SHAPE_DETAILS),
         .partial = true,
+        .wants_tcp = true,
         .shares = on_shares,
         .facts = on_fact,
         .wants_ends = wants_ends,

@@ -113,7 +113,7 @@ export function showContext({ state, range, info }) {
   fill(dimension, dimensions, dimension.value || "user");
   patch(byId("footer"),
     h("span", {}, format.period(range.since, range.until)),
-    h("span", {}, `Click to drill down, drag to zoom · keys: 1–5 views, / filter, [ ] − + time · wanprobe ${info.version}`));
+    h("span", {}, `Click to drill down, drag to zoom · keys: 1–6 views, / filter, [ ] − + time · wanprobe ${info.version}`));
 }
 
 function connectRange() {

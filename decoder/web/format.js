@@ -33,6 +33,9 @@ export function brief(value) {
 }
 
 /** @param {?number} value */
+export const milliseconds = (value) => (value == null ? NOTHING : `${value.toFixed(value < 1 ? 2 : 1)} ms`);
+
+/** @param {?number} value */
 export const count = (value) => (value == null ? NOTHING : value.toLocaleString("en-US"));
 
 /** @param {number} number @param {string} noun */

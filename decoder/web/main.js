@@ -8,11 +8,12 @@ import { SECOND } from "./format.js";
 import { ledger } from "./ledger.js";
 import { askForToken, needsToken, showProblem, showWarnings } from "./notices.js";
 import { clearCursors, drawPlots } from "./plot.js";
+import { slow } from "./slow.js";
 import { currentQuestion, currentState, resolveRange } from "./state.js";
 import { traffic } from "./traffic.js";
 import { why } from "./why.js";
 
-const VIEWS = { traffic, why, ledger, chargeback, fleet };
+const VIEWS = { traffic, why, ledger, chargeback, fleet, slow };
 
 const REFRESH = 3 * SECOND;
 

@@ -12,6 +12,8 @@ const ENDS_NAMED = 2;
 const EPISODES_TOLD = 3;
 const EPISODES_LISTED = 100;
 
+const SQUEEZED_HINT = "Yes: TCP says that the network held it. Probably: its rate fell. No: it finished, or had another limit";
+
 const change = (mover) => mover.during_bps - (mover.before_bps ?? 0);
 
 function ends(listed, count) {
@@ -45,10 +47,13 @@ function causeName(cause) {
 }
 
 function moversTable(episode, info) {
-  const movers = [...episode.grew, ...episode.shrank].map((it) => ({ ...it, change_bps: change(it), classes: "opens" }));
+  const listed = [...episode.grew, ...episode.shrank];
+  const identity = (it) => JSON.stringify([it.user, it.program, it.job, it.service, it.reason]);
+  const unlisted = episode.victims.filter((victim) => !listed.some((it) => identity(it) === identity(victim)));
+  const movers = [...listed, ...unlisted].map((it) => ({ ...it, change_bps: change(it), classes: "opens" }));
   const largest = Math.max(...movers.map((it) => Math.abs(it.change_bps)));
   const owner = (it) => h("a", { href: trafficHref(episode, conditionsOf(it, [it.reason ? "reason" : "user"]), info) }, ownerName(it));
-  const squeezed = (it) => "squeezed" in it && (it.squeezed ? "yes" : "no");
+  const squeezed = (it) => "squeezed" in it && (!it.squeezed ? "no" : it.evidence === "tcp" ? "yes" : "probably");
 
   return movers.length > 0 && table(
     [
@@ -60,7 +65,8 @@ function moversTable(episode, info) {
       figures("Before", "before_bps", format.rate),
       figures("During", "during_bps", format.rate),
       figures("Change", "change_bps", (bps) => (bps > 0 ? "+" : "−") + format.rate(Math.abs(bps))),
-      episode.shrank.length > 0 && { title: "Squeezed", cell: squeezed, hint: "No: it finished, or had slowed before the link was full" },
+      movers.some((it) => "squeezed" in it) && { title: "Squeezed", cell: squeezed, hint: SQUEEZED_HINT },
+      movers.some((it) => it.rtt_ms != null) && figures("Round trip", "rtt_ms", format.milliseconds),
       movers.some((it) => it.error_bps) && errors("Error", "error_bps", format.rate),
       { title: "", kind: "bar", cell: (it) => bar(Math.abs(it.change_bps), largest, it.change_bps > 0 ? "bad" : it.squeezed ? "accent" : "rest") },
     ],
@@ -102,7 +108,7 @@ function listCard(episodes, { state, info }) {
   const listed = state.more ? episodes : episodes.slice(0, EPISODES_LISTED);
   const alone = (it) => href({ where: narrowed(linkConditions(it)), fixed: timesAround(it, info) });
   const length = (it) => format.duration(Date.parse(it.end) - Date.parse(it.start)) + (it.ongoing ? ", ongoing" : "");
-  const victims = (it) => [...new Set(it.shrank.filter((mover) => mover.squeezed).map(ownerName))].join(", ");
+  const victims = (it) => [...new Set(it.victims.map(ownerName))].join(", ");
 
   return card(
     h("h2", {}, format.plural(episodes.length, "episode")),
@@ -121,6 +127,11 @@ function listCard(episodes, { state, info }) {
     note(listed.length < episodes.length && [action("Show all", { more: true }), " "], "A click opens an episode."),
   );
 }
+
+const burstCard = (burst) => card(
+  [h("h2", {}, linkAndDirection(burst)), h("span.pill", {}, "drops in bursts"), muted(format.periodOf(burst))],
+  h("div.verdict", {}, burst.sentences.join(" ")),
+);
 
 const peaksCard = (peaks) => card(
   h("h2", {}, "Highest load"),
@@ -143,9 +154,11 @@ export const why = {
   parameters: ({ state, range }) => selection(range, state.where),
   render(answer, context) {
     const latestFirst = [...answer.episodes].sort((a, b) => Date.parse(b.start) - Date.parse(a.start));
+    const bursts = answer.bursts.map(burstCard);
 
-    if (latestFirst.length > EPISODES_TOLD) return [episodeCard(latestFirst[0], context), listCard(latestFirst, context)];
-    if (latestFirst.length) return latestFirst.map((episode) => episodeCard(episode, context));
+    if (latestFirst.length > EPISODES_TOLD) return [episodeCard(latestFirst[0], context), listCard(latestFirst, context), bursts];
+    if (latestFirst.length) return [latestFirst.map((episode) => episodeCard(episode, context)), bursts];
+    if (bursts.length) return [bursts, peaksCard(answer.peaks)];
     if (!answer.peaks.length) return noTraffic(context);
     return [
       empty(

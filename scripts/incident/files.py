@@ -17,6 +17,7 @@ from .wire import ARP_FRAME, DELAY_S, Frame, Segment, segments, write_pcap
 
 FCS_BYTES = 4
 POLL_S = 30
+QUEUE_US = 45_000
 CLOCK_AHEAD_S = {"chi": 0.7}
 MIRROR_LOSS = {"chi": 0.05}
 Owner = tuple[str | None, str | None, str | None, str]
@@ -128,6 +129,17 @@ def sender_and_receiver(transfer: Transfer) -> tuple[End, End]:
     return (transfer.server, transfer.client) if transfer.pull else (transfer.client, transfer.server)
 
 
+def tcp_health(transfer: Transfer, start: float, stop: float, moved: int) -> Record:
+    """A sender's, for part of a minute. During the stall the link's queue holds the replicator and the job."""
+    greedy = transfer.client.user == SERVICE_ACCOUNT or transfer.client.job
+    held = greedy and STALL.start <= start < STALL.end
+    rtt_us = round(2 * DELAY_S * 1e6)
+    return {
+        "network_ms" if held else "application_ms": round(1000 * (stop - start)), "min_rtt_us": rtt_us,
+        "rtt_us": rtt_us + QUEUE_US if held else rtt_us, "retransmitted": moved // 100 if held else 0,
+    }
+
+
 def socket_records(transfer: Transfer, payload: Counter[int]) -> Iterator[Record]:
     """One a minute from each end that has an agent."""
     opened, closed = transfer.phases[0].start, transfer.phases[-1].end + 2 * DELAY_S
@@ -137,12 +149,13 @@ def socket_records(transfer: Transfer, payload: Counter[int]) -> Iterator[Record
             continue
         ahead_s = CLOCK_AHEAD_S.get(end.site, 0)
         for minute, moved in payload.items():
+            start, stop = max(opened, minute * 60), min(closed, minute * 60 + 60)
             yield {
                 "type": "socket", "host": end.host, "proto": "tcp", "local": str(end), "remote": str(peer),
-                "role": role, "start": timestamp(max(opened, minute * 60) + ahead_s),
-                "end": timestamp(min(closed, minute * 60 + 60) + ahead_s),
+                "role": role, "start": timestamp(start + ahead_s), "end": timestamp(stop + ahead_s),
                 "user": end.user, "program": end.program, **({"job": end.job} if end.job else {}),
                 "sent": moved if end is sender else 0, "received": 0 if end is sender else moved,
+                **(tcp_health(transfer, start, stop, moved) if end is sender else {"retransmitted": 0}),
             }
 
 

@@ -32,8 +32,8 @@ def connect(near: Node, near_name: str, far: Node, far_name: str, mtu: int) -> N
         """)
 
 
-def shape(node: Node, interface: str, mbps: float) -> None:
-    node.shell(f"tc qdisc replace dev {interface} root tbf rate {mbps}mbit burst 64kb latency 50ms")
+def shape(node: Node, interface: str, mbps: float, queue_ms: int = 50) -> None:
+    node.shell(f"tc qdisc replace dev {interface} root tbf rate {mbps}mbit burst 64kb latency {queue_ms}ms")
 
 
 class Lab:
@@ -98,6 +98,32 @@ class Lab:
         """Makes a mirror port lose what exceeds this rate, as an oversubscribed one does."""
         shape(self.carrier, f"{site}-mirror", mbps)
 
+    def lengthen(self, delay_ms: int) -> None:
+        """Delays each direction behind the mirrors. Not every kernel has netem, so this is done in user space.
+
+        Each direction has a wirefilter of its own, because one that carries much both ways loses frames.
+        """
+        for site, other in zip(SITES, reversed(SITES)):
+            taps = [f"{site}-near", f"{site}-far"]
+            for tap in taps:
+                self.carrier.shell(f"""
+                    ip tuntap add {tap} mode tap
+                    ip link set {tap} mtu {self.mtu} addrgenmode none txqueuelen 10000
+                    ip link set {tap} up
+                """)
+            near, far = (f"vde_plug tap://{tap}" for tap in taps)
+            script = f"sleep infinity | {near} | wirefilter --delay {delay_ms} | {far}"
+            self.carrier.start("nice", "-n", "-15", "sh", "-c", script).wait_while_running(
+                lambda: all("LOWER_UP" in self.carrier.run("ip", "link", "show", tap) for tap in taps), "open its taps"
+            )
+            self.carrier.shell(f"""
+                tc qdisc add dev {site}-far ingress
+                tc filter add dev {site}-far ingress protocol all u32 match u32 0 0 \
+                    action mirred egress redirect dev {other}
+                tc filter delete dev {site} ingress
+            """)
+            self._carry(site, f"{site}-near")
+
     def settle(self, quiet_s: float = 0.5) -> None:
         """Waits until the WAN link has been silent for a while: the last ACKs have crossed and been read."""
         def silent() -> bool:
@@ -137,15 +163,19 @@ class Lab:
         self.captures[site] = self.add_node(f"{site}-capture")
         connect(self.carrier, f"{site}-mirror", self.captures[site], "mirror", self.mtu)
 
+    def _carry(self, site: str, interface: str) -> None:
+        """Copies what the site sends to the mirrors, and passes it to that interface of the carrier's."""
+        copies = " ".join(f"action mirred egress mirror dev {mirrored}-mirror" for mirrored in self.captures)
+        self.carrier.shell(f"""
+            tc filter add dev {site} ingress protocol all u32 match u32 0 0 \
+                {copies} action mirred egress redirect dev {interface}
+        """)
+
     def _join_sites(self) -> None:
-        copies = " ".join(f"action mirred egress mirror dev {site}-mirror" for site in self.captures)
         for site, other in zip(SITES, reversed(SITES)):
             here, there = SITES[site], SITES[other]
-            self.carrier.shell(f"""
-                tc qdisc add dev {site} ingress
-                tc filter add dev {site} ingress protocol all u32 match u32 0 0 \
-                    {copies} action mirred egress redirect dev {other}
-            """)
+            self.carrier.run("tc", "qdisc", "add", "dev", site, "ingress")
+            self._carry(site, other)
             # Fixed neighbours keep ARP and neighbour discovery off the link.
             self.routers[site].shell(f"""
                 ip link set wan address 02:00:00:00:00:0{here}

@@ -16,6 +16,8 @@ from . import console, live, replay
 
 MARKER = ".wanprobe-demo"
 LISTEN = "127.0.0.1:8750"
+# From the complaint to its cause, and then whether the figures can be trusted.
+STORY = {"report": None, "slow": "service=replicator", "why": "link=ny-wan", "ledger": "link=ny-wan"}
 QUESTIONS = {
     "Which jobs and hosts, and whose servers?": "--by user,job,host,peer_user --top 8",
     "What did one user do, over time?": "--by time,program --where user=research7",
@@ -77,8 +79,8 @@ def show(folder: Path, inputs: list[Path]) -> int:
         print(f"\n  # {question}\n  {report} {options}")
     print(f"\n  # The records themselves:\n  {shlex.join([decoder, 'dump', as_typed(inputs[0])])} | head")
     status = 0
-    for command in ("report", "why", "ledger"):
-        words = [decoder, command, *data, *(["--where", "link=ny-wan"] if command != "report" else [])]
+    for command, condition in STORY.items():
+        words = [decoder, command, *data, *(["--where", condition] if condition else [])]
         print(f"\n$ {shlex.join(words)}")
         status = max(status, abs(subprocess.run(words).returncode))
     return status

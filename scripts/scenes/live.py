@@ -8,7 +8,7 @@ from lab import (
 
 from . import replicator
 
-QUIET_S, LENGTH_S = 12, 32
+QUIET_S, LENGTH_S = 7, 29
 REPLICATOR_MBPS = 50
 JOB = "system.slice/slurmstepd.scope/job_88123/step_0"
 GROUPS = """[service replicator]
@@ -33,7 +33,7 @@ def start_replicator(lab: Lab) -> Process:
 
 def tell_story(lab: Lab) -> None:
     hosts = lab.hosts
-    dataset = serve_web(hosts["ny-1"], "research3", lab.make_file("dataset", 8 * 10**6))
+    dataset = serve_web(hosts["ny-1"], "research3", lab.make_file("dataset", 17 * 10**6))
     serve_iperf3(hosts["chi-3"], "quant4")
     print("The replicator copies datasets from ny to chi for quant1 and quant2...")
     running = [

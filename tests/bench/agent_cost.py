@@ -4,20 +4,25 @@
 A TCP ping-pong is the dearest traffic: every packet comes with a send or a read. Tracing hooks run
 for the whole kernel, and the lab's hosts share one, so one agent watches both ends and the packets
 of both count. Then the same loads run with and without the agent, in pairs.
+
+With --against it compares the hooks' time and the batches' size with another build's agent instead.
 """
+import argparse
 import contextlib
 import ctypes
 import ctypes.util
 import itertools
 import os
 import re
+import shutil
 import statistics
 import sys
 import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts"))
-from lab import Lab, start_agent  # noqa: E402
+from lab import Lab  # noqa: E402
+from lab.process import find_program  # noqa: E402
 
 ROUNDS, CONNECTIONS, IDLE_SOCKETS, PAIRS = 20_000, 100_000, 10_000, 5
 ECHO = """
@@ -58,6 +63,35 @@ for _ in range(4):
         peer.sendto(b"x", (sys.argv[1], 9))
     time.sleep(5)
 """
+FILES = """
+import asyncio
+async def serve(reader, writer):
+    while size := await reader.readline():
+        writer.write(bytes(int(size)))
+    writer.close()
+async def main():
+    await (await asyncio.start_server(serve, port=8, backlog=1000)).serve_forever()
+asyncio.run(main())
+"""
+# So many clients each make so many connections, and ask for files of any size over each.
+FETCH = """
+import asyncio, random, sys
+async def client(seed):
+    draw = random.Random(seed)
+    for _ in range({connections}):
+        reader, writer = await asyncio.open_connection(sys.argv[1], 8)
+        for _ in range({requests}):
+            await asyncio.sleep(draw.random() * {pause_s})
+            size = int(10 ** draw.uniform(2, 4.7))
+            writer.write(b"%d%s\\n" % (size, b" " * draw.randrange(400)))
+            await reader.readexactly(size)
+        writer.close()
+async def main():
+    await asyncio.gather(*map(client, range({clients})))
+asyncio.run(main())
+"""
+SHORT = FETCH.format(clients=50, connections=30, requests=1, pause_s=0.05)
+LASTING = FETCH.format(clients=300, connections=1, requests=12, pause_s=1)
 
 
 def fdinfo_sum(pid, field):
@@ -75,9 +109,13 @@ def memory(pid):
 
 
 @contextlib.contextmanager
-def watched(lab):
+def watched(lab, program=None, interval="10s"):
     host = lab.hosts["chi-1"]
-    agent = start_agent(lab, host, lab.folder / "spool", "--cgroup", host.cgroup.parent)
+    agent = host.start(
+        program or find_program("probe-agent"), "--config", lab.config, "--out", lab.folder / "spool",
+        "--cgroup", host.cgroup.parent, "--interval", interval,
+    )
+    agent.wait_for(r"\bready\b")
     yield agent
     agent.finish()
 
@@ -95,24 +133,55 @@ def run(lab, script, server):
     return time.monotonic() - started
 
 
-def measure_hooks(lab, agent):
+@contextlib.contextmanager
+def statistics_on():
+    descriptor = ctypes.CDLL(ctypes.util.find_library("bpf")).bpf_enable_stats(0)
+    yield
+    os.close(descriptor)
+
+
+def hook_costs(lab, agent, script, server):
+    """Nanoseconds, and runs of a program, for each packet."""
     def readings():
         counters = lab.hosts["chi-1"].counters("eth0")
         packets = 2 * (counters["rx_packets"] + counters["tx_packets"])
         return fdinfo_sum(agent.pid, "run_time_ns"), fdinfo_sum(agent.pid, "run_cnt"), packets
 
-    # The statistics stay on for as long as this descriptor is open.
-    descriptor = ctypes.CDLL(ctypes.util.find_library("bpf")).bpf_enable_stats(0)
+    with statistics_on():
+        before = readings()
+        run(lab, script, server)
+        spent_ns, runs, packets = (new - old for new, old in zip(readings(), before))
+    return spent_ns / packets, runs / packets
+
+
+def measure_hooks(lab, agent):
     for name, script, server in cases(lab):
-        figures = []
-        for _ in range(PAIRS):
-            before = readings()
-            run(lab, script, server)
-            spent_ns, runs, packets = (new - old for new, old in zip(readings(), before))
-            figures.append(spent_ns / packets)
+        figures, runs = zip(*(hook_costs(lab, agent, script, server) for _ in range(PAIRS)))
         print(f"{name}: {statistics.median(figures):.0f} ns a packet (best {min(figures):.0f}),"
-              f" in {runs / packets:.1f} runs of a program")
-    os.close(descriptor)
+              f" in {runs[0]:.1f} runs of a program")
+
+
+def compare_hooks(lab, other):
+    figures = {name: ([], []) for name, _, _ in cases(lab)}
+    for _, (side, program) in itertools.product(range(PAIRS), enumerate([None, other])):
+        with watched(lab, program) as agent:
+            for name, script, server in cases(lab):
+                figures[name][side].append(hook_costs(lab, agent, script, server)[0])
+    for name, sides in figures.items():
+        ours, theirs = map(statistics.median, sides)
+        print(f"{name}: {ours:.0f} ns a packet against {theirs:.0f}, {ours / theirs:.2f} times")
+
+
+def compare_batches(lab, other):
+    lab.lengthen(10)
+    for name, script in [("short connections", SHORT), ("lasting connections", LASTING)]:
+        sizes = []
+        for program in (None, other):
+            shutil.rmtree(lab.folder / "spool")
+            with watched(lab, program, interval="2s"):
+                run(lab, script, lab.hosts["ny-1"])
+            sizes.append(sum(file.stat().st_size for file in (lab.folder / "spool").iterdir()))
+        print(f"{name}: {sizes[0]} bytes of batches against {sizes[1]}, {sizes[0] / sizes[1]:.2f} times")
 
 
 def measure_slowdown(lab):
@@ -136,9 +205,17 @@ def measure_daemon(lab, agent):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", metavar="PROBE_AGENT", type=Path)
+    other = parser.parse_args().against
     with Lab(mbps=10_000) as lab:
         for name in ("chi-2", "ny-1"):
             lab.hosts[name].serve(7, sys.executable, "-c", ECHO)
+        if other:
+            lab.hosts["ny-1"].serve(8, sys.executable, "-c", FILES)
+            compare_hooks(lab, other.resolve())
+            compare_batches(lab, other.resolve())
+            return
         with watched(lab) as agent:
             measure_hooks(lab, agent)
             measure_daemon(lab, agent)

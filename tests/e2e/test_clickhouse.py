@@ -9,7 +9,7 @@ import urllib.request
 
 import pytest
 
-from support import clickhouse, programs
+from support import clickhouse, programs, slow_day
 from support.clickhouse import Store
 from support.collector import collector
 from support.packets import EPOCH
@@ -105,6 +105,16 @@ def test_a_collector_answers_as_its_inputs_do_after_late_records_and_copies(shar
         if not store:
             running.wait(lambda: not running.sql("rollups.sqlite", "SELECT 1 FROM periods WHERE stale"))
             check_documented_sql("SQLite", lambda query: running.sql("rollups.sqlite", query), incident)
+
+
+def test_an_export_has_tcps_health(shards, scene):
+    store = Store(shards)
+    scene.configure(slow_day.CONFIG)
+    inputs = slow_day.play(scene)
+    scene.run("export", *inputs, "--clickhouse", store.url)
+    for question in slow_day.QUESTIONS:
+        options = [f"--{name}={value}" for name, value in question.items()]
+        assert scene.decode("slow", store.url, *options)["rows"] == scene.decode("slow", *inputs, *options)["rows"]
 
 
 def test_two_collectors_in_a_ring_answer_as_one_does(shards, incident, tmp_path):

@@ -32,6 +32,8 @@ def check_cause_and_victim(*inputs):
     episode = max(episodes, key=lambda each: each["grew"][0]["during_bps"])
     assert episode["grew"][0]["user"] == "research7" and episode["grew"][0]["job"].startswith("slurm:")
     assert episode["shrank"][0]["service"] == "replicator"
+    for row in programs.decode("slow", *inputs, "--where", "service=replicator")["rows"][:2]:
+        assert (row["episode"]["link"], row["episode"]["cause"]["job"]) == ("ny-wan", episode["grew"][0]["job"])
 
 
 def test_the_replay_gives_the_known_answers(tmp_path):
@@ -47,6 +49,7 @@ def test_the_replay_gives_the_known_answers(tmp_path):
         output = running.finish()
 
     assert re.search(r"research7 +python3", output) and "no-agent" in output
+    assert re.search(r"held back by ny-wan, which research7's job slurm:\d+ filled", " ".join(output.split()))
     check_suggestions(output)
     inputs = [data / "spool", data / "sockets.jsonl", "--config", data / "wanprobe.conf"]
     assert programs.bytes_by("user,program,job,basis", *inputs) == write_incident(tmp_path / "reference").owners
@@ -61,6 +64,7 @@ def test_the_live_demo_names_its_users_and_replaces_older_data(tmp_path):
 
     assert not (tmp_path / "stale").exists()
     assert re.search(r"research7 +curl", output) and "no-agent" in output
+    assert re.search(r"held back by ny-wan, which research7's job slurm:\d+ filled", " ".join(output.split()))
     check_suggestions(output)
     assert "switch =" not in (tmp_path / "wanprobe.conf").read_text(), "a collector would poll it outside the lab"
     reported = programs.bytes_by("user,program", tmp_path / "spool", "--config", tmp_path / "wanprobe.conf")

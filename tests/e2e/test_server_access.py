@@ -11,7 +11,7 @@ from support.scene import socket as socket_record
 from support.server import READER, RECORD, SENDER, UPLOAD, batch, serving, tls_options, token_options, write_secret
 
 BOUND = "bound-0123456789abcdef"
-READING = ["/metrics", *(f"/api/v1/{name}" for name in "report ledger why chargeback series fleet info".split())]
+READING = ["/metrics", *(f"/api/v1/{name}" for name in "report ledger why slow chargeback series fleet info".split())]
 OWN_NETWORK = "unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"
 
 

@@ -94,6 +94,8 @@ static void make_query(struct buffer *sql, const struct row_request *request, co
     FOR_EACH_COLUMN (column, wanted) {
         if (column->merge == MERGE_KEY)
             buffer_printf(sql, ", %s", column->name);
+        else if (column->merge == MERGE_MIN)
+            buffer_printf(sql, ", minIf(%s, %s > 0)", column->name, column->name);
         else
             buffer_printf(sql, ", %s(%s)", column->merge == MERGE_SUM ? "sum" : "max",
                           column->name);

@@ -1,0 +1,67 @@
+/*
+ * Who a full link hurt. TCP's own account proves it: they wanted to send, and the network held
+ * them. Without that account, a fall in rate makes it probable.
+ */
+#include <math.h>
+#include <stdlib.h>
+
+#include "decoder/query/why_movers.h"
+
+/* Of the episode, up to a second: any new connection waits so long while it gathers speed. */
+#define HELD_PART_MIN 0.1
+
+/* Of its rate before: one that lost less, and was held as much before, has another bottleneck. */
+#define FALL_MIN 0.1
+
+static bool is_a_cause(const struct why *why, const struct episode *episode,
+                       const struct mover *mover)
+{
+    for (size_t i = 0; i < episode->cause_count && mover_change_bps(mover) > 0; i++) {
+        const struct mover_key *user = &cause_mover(why, &episode->causes[i])->key;
+
+        if (user->user == mover->key.user && user->reason == mover->key.reason)
+            return true;
+    }
+    return false;
+}
+
+bool mover_was_held(const struct why *why, const struct episode *episode, const struct mover *mover)
+{
+    const double least_s = fmin(HELD_PART_MIN * episode->load.seconds, 1);
+    const bool as_before =
+        tcp_was_held(&mover->tcp_before) && mover->during_bps > (1 - FALL_MIN) * mover->before_bps;
+
+    return tcp_was_held(&mover->tcp_during) &&
+           (double)mover->tcp_during.wait_us[TCP_NETWORK] >= least_s * 1e6 && !as_before &&
+           !is_a_cause(why, episode, mover);
+}
+
+/* Those who lost the most first, then those who were held longest. */
+static int compare_victims(const void *left, const void *right, void *names)
+{
+    const struct mover *a = *(const struct mover *const *)left;
+    const struct mover *b = *(const struct mover *const *)right;
+    int order = COMPARE(fmin(mover_change_bps(a), 0), fmin(mover_change_bps(b), 0));
+
+    order = order ? order
+                  : COMPARE(b->tcp_during.wait_us[TCP_NETWORK], a->tcp_during.wait_us[TCP_NETWORK]);
+    return order ? order : movers_compare(a, b, names);
+}
+
+void why_list_victims(struct why *why)
+{
+    for (size_t i = 0; i < why->movers.count; i++) {
+        const struct mover *mover = map_item(&why->movers, i);
+        struct episode *episode = &why->episodes[mover->key.episode];
+
+        if (!mover->squeezed)
+            continue;
+        episode->victims = memory_reserve(episode->victims, &episode->victim_capacity,
+                                          episode->victim_count + 1, sizeof(void *));
+        episode->victims[episode->victim_count++] = mover;
+    }
+    for (size_t i = 0; i < why->episode_count; i++)
+        if (why->episodes[i].victims)
+            qsort_r(why->episodes[i].victims, why->episodes[i].victim_count, sizeof(void *),
+                    compare_victims, why->catalog->names);
+}
