@@ -98,7 +98,8 @@ static void poll_until_stopped(struct poller *poller)
 {
     const struct dpdk *dpdk = poller->run->dpdk;
     const struct loop *loop = poller->loop;
-    const struct rest *rest = has_port_of(dpdk, PORT_NIC) ? &nic_rest : &kernel_rest;
+    const bool fed = poller->channel && !loop->queue_count; /* a channel fills as fast as a NIC */
+    const struct rest *rest = fed || has_port_of(dpdk, PORT_NIC) ? &nic_rest : &kernel_rest;
     int64_t busy_ns = 0;
     unsigned backlog_percent = 0;
 
@@ -112,7 +113,7 @@ static void poll_until_stopped(struct poller *poller)
             received += poll_queue(poller, loop->queues[i], now_ns);
             backlog_percent = MAX_OF(backlog_percent, loop->queues[i]->backlog_percent);
         }
-        if (poller->channel && !loop->queue_count) {
+        if (fed) {
             received = poll_channel(poller, now_ns);
             backlog_percent = channel_backlog_percent(poller->channel);
         }
