@@ -1,4 +1,4 @@
-/* Hashing for tables off the packet path. The meter has its own, keyed, hash. */
+/* Hashing for tables. The meter's flow table builds a keyed hash on hash_fold(). */
 #pragma once
 
 #include <endian.h>
@@ -6,11 +6,16 @@
 #include <stdint.h>
 #include <string.h>
 
-static inline uint64_t hash_mix(uint64_t a, uint64_t b)
+static inline uint64_t hash_fold(uint64_t a, uint64_t b)
 {
-    const __uint128_t product = (__uint128_t)(a ^ 0x2d358dccaa6c78a5) * (b ^ 0x8bb84b93962eacc9);
+    const __uint128_t product = (__uint128_t)a * b;
 
     return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static inline uint64_t hash_mix(uint64_t a, uint64_t b)
+{
+    return hash_fold(a ^ 0x2d358dccaa6c78a5, b ^ 0x8bb84b93962eacc9);
 }
 
 /* Up to seven bytes as a little-endian number. Overlapping loads spare a loop of varying length. */

@@ -116,10 +116,7 @@ static void grow(struct flow_table *table)
     for (uint32_t line = 1; line < table->line_count; line = flow_table_next(table, line)) {
         const struct key *key = &table->lines[line].entry.key;
 
-        link_line(
-            table,
-            key_hash(&table->hasher, table->hasher.hardware, key, flow_table_tail(table, line)),
-            line);
+        link_line(table, key_hash(&table->hasher, key, flow_table_tail(table, line)), line);
     }
 }
 

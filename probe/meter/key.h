@@ -2,17 +2,19 @@
  * A flow's identity, the same for both directions: the smaller end comes first.
  *
  * Untunnelled IPv4 fits in the two words of a `key`. Any other flow is wide: its addresses are in
- * a `key_tail`, and the words hold its tunnel instead. The words are built in registers, never
- * field by field in memory, where reading them back would stall. Ports and addresses stay in
- * network order.
+ * a `key_tail`, and the first word holds its tunnel instead. The words are built in registers,
+ * never field by field in memory, where reading them back would stall.
  *
- *              bits 63-48         47-32     31-0, narrow   31-0, wide
- *   word 0     VLAN               port 0    address 0      tunnel id
- *   word 1     flags, protocol    port 1    address 1      tunnel kind
+ *                   bits 63-56  55-48     47-32  31-16   15-0
+ *   word 0, narrow  address 0                    address 1
+ *   word 0, wide    tunnel kind                  tunnel id
+ *   word 1          flags       protocol  VLAN   port 0  port 1
  */
 #pragma once
 
+#include "common/memory.h"
 #include "probe/parse/bytes.h"
+#include "probe/parse/hints.h"
 #include "probe/parse/parse.h"
 
 struct key {
@@ -27,8 +29,9 @@ struct key_tail {
 #define KEY_VALID (UINT64_C(1) << 56) /* so that no key equals zeroed memory */
 #define KEY_WIDE (UINT64_C(1) << 57)
 #define KEY_ENCRYPTED (UINT64_C(1) << 58)
+#define KEY_DIRECTION_MASK (UINT64_C(3) << KEY_DIRECTION_SHIFT)
 
-enum { KEY_PORT_SHIFT = 32, KEY_TOP_SHIFT = 48, KEY_DIRECTION_SHIFT = 59 };
+enum { KEY_VLAN_SHIFT = 32, KEY_PROTO_SHIFT = 48, KEY_DIRECTION_SHIFT = 59 };
 
 /* For DIRECTION_NONE, DIRECTION_IN and DIRECTION_OUT: the way that the other end's packets go. */
 static inline unsigned direction_from_end(unsigned direction, unsigned end)
@@ -63,38 +66,54 @@ static inline bool key_tail_equal(const struct key_tail *a, const struct key_tai
            addr_equal(&a->outer[0], &b->outer[0]) && addr_equal(&a->outer[1], &b->outer[1]);
 }
 
-/* Both makers return the end that sent the packet. They do not branch on it: it is a coin toss. */
-static inline unsigned key_make_narrow(struct key *key, const uint8_t *source,
-                                       const uint8_t *destination, const uint8_t *ports,
-                                       uint8_t proto, uint16_t vlan)
+/* The makers return the end that sent the packet. It is a coin toss, so none branches on it. */
+ALWAYS_INLINE uint64_t key_second_word(const struct parsed *parsed, unsigned sender)
 {
-    const uint64_t from = load32(source) | (uint64_t)load16(ports) << KEY_PORT_SHIFT;
-    const uint64_t to = load32(destination) | (uint64_t)load16(ports + 2) << KEY_PORT_SHIFT;
-    const unsigned sender = from > to;
-    const uint64_t swap = (from ^ to) & -(uint64_t)sender;
+    const uint32_t ports = (uint32_t)parsed->port[0] << 16 | parsed->port[1], turn = 16 * sender;
 
-    key->words[0] = (from ^ swap) | (uint64_t)vlan << KEY_TOP_SHIFT;
-    key->words[1] = (to ^ swap) | (uint64_t)proto << KEY_TOP_SHIFT | KEY_VALID;
+    return (ports << turn | ports >> (-turn & 31)) | (uint64_t)parsed->vlan << KEY_VLAN_SHIFT |
+           (uint64_t)parsed->proto << KEY_PROTO_SHIFT |
+           (parsed->encrypted ? KEY_VALID | KEY_ENCRYPTED : KEY_VALID);
+}
+
+/* `addresses` has the source in its upper half. */
+ALWAYS_INLINE unsigned key_make_narrow(struct key *key, uint64_t addresses,
+                                       const struct parsed *parsed)
+{
+    const uint64_t reversed = addresses << 32 | addresses >> 32;
+    unsigned sender = addresses > reversed;
+
+    if (UNLIKELY(addresses == reversed))
+        sender = parsed->port[0] > parsed->port[1];
+    *key = (struct key){{MIN_OF(addresses, reversed), key_second_word(parsed, sender)}};
     return sender;
 }
 
-/* `addresses` is the source's 16 bytes, then the destination's. */
-static inline unsigned key_make_wide(struct key *key, struct key_tail *tail,
-                                     const uint8_t *addresses, const uint8_t *ports, uint8_t proto,
-                                     uint16_t vlan)
+ALWAYS_INLINE void order_addrs(struct addr ordered[2], const struct addr addr[2], unsigned sender)
 {
-    const uint64_t port[2] = {load16(ports), load16(ports + 2)};
-    const __uint128_t from = (__uint128_t)load64(addresses) << 64 | load64(addresses + 8);
-    const __uint128_t to = (__uint128_t)load64(addresses + 16) << 64 | load64(addresses + 24);
-    const unsigned sender = from == to ? port[0] > port[1] : from > to;
-    const uint64_t swap = (port[0] ^ port[1]) & -(uint64_t)sender;
+#pragma GCC unroll 2
+    for (unsigned i = 0; i < 2; i++) {
+        const uint64_t swap = (addr[0].words[i] ^ addr[1].words[i]) & -(uint64_t)sender;
 
-    memcpy(&tail->addr[sender], addresses, sizeof(struct addr));
-    memcpy(&tail->addr[!sender], addresses + sizeof(struct addr), sizeof(struct addr));
-    memset(tail->outer, 0, sizeof tail->outer);
-    key->words[0] = (port[0] ^ swap) << KEY_PORT_SHIFT | (uint64_t)vlan << KEY_TOP_SHIFT;
-    key->words[1] = (port[1] ^ swap) << KEY_PORT_SHIFT | (uint64_t)proto << KEY_TOP_SHIFT |
-                    KEY_VALID | KEY_WIDE;
+        ordered[0].words[i] = addr[0].words[i] ^ swap;
+        ordered[1].words[i] = addr[1].words[i] ^ swap;
+    }
+}
+
+ALWAYS_INLINE unsigned key_make_wide(struct key *key, struct key_tail *tail,
+                                     const struct parsed *parsed)
+{
+    const struct addr *addr = parsed->addr;
+    const __uint128_t source = (__uint128_t)addr[0].words[0] << 64 | addr[0].words[1];
+    const __uint128_t destination = (__uint128_t)addr[1].words[0] << 64 | addr[1].words[1];
+    unsigned sender = source > destination;
+
+    if (UNLIKELY(addr_equal(&addr[0], &addr[1])))
+        sender = parsed->port[0] > parsed->port[1];
+    order_addrs(tail->addr, addr, sender);
+    order_addrs(tail->outer, parsed->outer, sender);
+    *key = (struct key){{(uint64_t)parsed->tunnel << 32 | parsed->tunnel_id,
+                         key_second_word(parsed, sender) | KEY_WIDE}};
     return sender;
 }
 

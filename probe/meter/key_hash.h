@@ -1,54 +1,41 @@
 /*
- * The flow table's hash: CRC-32C, by the processor where it can.
- *
- * A CRC is linear, so keys that collide under one seed collide under all. Each word is therefore
- * multiplied by a secret odd number first, which makes the collisions differ from run to run.
+ * The flow table's hash: pairs of words, each hidden by a secret, are multiplied to 128 bits and
+ * folded. Nobody who lacks the secrets can choose keys that collide.
  */
 #pragma once
 
+#include <stdlib.h>
+
+#include "common/hash.h"
 #include "probe/meter/key.h"
 #include "probe/parse/hints.h"
 
-enum { KEY_WORDS_MAX = (sizeof(struct key) + sizeof(struct key_tail)) / sizeof(uint64_t) };
-
 struct key_hasher {
-    uint64_t factors[KEY_WORDS_MAX];
-    bool hardware;
+    struct key key;
+    struct key_tail tail;
 };
 
-/* Draws the secrets, and asks the processor what it has. */
-void key_hasher_init(struct key_hasher *hasher);
-
-uint64_t crc32c_portable(uint64_t crc, uint64_t word);
-
-ALWAYS_INLINE uint64_t crc32c(bool hardware, uint64_t crc, uint64_t word)
+static inline void key_hasher_init(struct key_hasher *hasher)
 {
-#ifdef __x86_64__
-    /* The intrinsic would need every caller compiled for SSE 4.2. */
-    if (hardware) {
-        __asm__ volatile("crc32q %1, %0" : "+r"(crc) : "r"(word));
-        return crc;
-    }
-#endif
-    (void)hardware;
-    return crc32c_portable(crc, word);
+    arc4random_buf(hasher, sizeof *hasher);
 }
 
-/* `tail` is NULL for a narrow key. `hardware` is hasher->hardware, as a constant where it matters.
- */
-ALWAYS_INLINE uint32_t key_hash(const struct key_hasher *hasher, bool hardware,
-                                const struct key *key, const struct key_tail *tail)
+ALWAYS_INLINE uint64_t hash_pair(const uint64_t words[2], const uint64_t secrets[2])
 {
-    const uint64_t *factor = hasher->factors;
-    uint64_t crc = crc32c(hardware, 0, key->words[0] * *factor++);
+    return hash_fold(words[0] ^ secrets[0], words[1] ^ secrets[1]);
+}
 
-    crc = crc32c(hardware, crc, key->words[1] * *factor++);
-    if (tail) {
-#pragma GCC unroll 4
-        for (unsigned i = 0; i < 4; i++) {
-            crc = crc32c(hardware, crc, tail->addr[i / 2].words[i % 2] * *factor++);
-            crc = crc32c(hardware, crc, tail->outer[i / 2].words[i % 2] * *factor++);
-        }
-    }
-    return (uint32_t)crc;
+/* `tail` is NULL for a narrow key. The direction is left out, so it may be set afterwards. */
+ALWAYS_INLINE uint32_t key_hash(const struct key_hasher *secrets, const struct key *key,
+                                const struct key_tail *tail)
+{
+    const uint64_t words[2] = {key->words[0], key->words[1] & ~KEY_DIRECTION_MASK};
+    uint64_t hash = hash_pair(words, secrets->key.words);
+
+    if (tail)
+        hash += hash_pair(tail->addr[0].words, secrets->tail.addr[0].words) +
+                hash_pair(tail->addr[1].words, secrets->tail.addr[1].words) +
+                hash_pair(tail->outer[0].words, secrets->tail.outer[0].words) +
+                hash_pair(tail->outer[1].words, secrets->tail.outer[1].words);
+    return (uint32_t)hash;
 }

@@ -166,47 +166,61 @@ static void turn_to(struct meter *meter, int64_t time_ns)
     pthread_mutex_unlock(&doorbell->lock);
 }
 
+/* Returns their bytes. */
+static uint64_t sum_up(const struct packet *packets, uint32_t count, struct time_range *times)
+{
+    struct time_range range = {packets->time_ns, packets->time_ns};
+    uint64_t bytes = 0;
+
+    for (const struct packet *packet = packets; packet < packets + count; packet++) {
+        bytes += packet->wire_bytes;
+        range.first_ns = MIN_OF(range.first_ns, packet->time_ns);
+        range.last_ns = MAX_OF(range.last_ns, packet->time_ns);
+    }
+    *times = range;
+    return bytes;
+}
+
 /* Adds packets to the totals for as long as they belong on the sheet, and returns how many did. */
 static uint32_t add_totals(struct sheet *sheet, const struct packet *packets, uint32_t count,
-                           bool any_time)
+                           bool any_time, struct time_range *times)
 {
-    struct totals totals = sheet->totals;
-    uint32_t taken = 0;
+    struct totals *totals = &sheet->totals;
+    uint64_t bytes = sum_up(packets, count, times);
 
-    for (; taken < count; taken++) {
-        const int64_t time_ns = packets[taken].time_ns;
-
-        if (!sheet_covers(sheet, time_ns) && !any_time)
-            break;
-        totals.bytes += packets[taken].wire_bytes;
-        totals.first_frame_ns = MIN_OF(totals.first_frame_ns, time_ns);
-        totals.last_frame_ns = MAX_OF(totals.last_frame_ns, time_ns);
+    if (!any_time &&
+        !(sheet_covers(sheet, times->first_ns) && sheet_covers(sheet, times->last_ns))) {
+        for (count = 1; sheet_covers(sheet, packets[count].time_ns);)
+            count++;
+        bytes = sum_up(packets, count, times);
     }
-    totals.frames += taken;
-    sheet->totals = totals;
-    return taken;
+    totals->frames += count;
+    totals->bytes += bytes;
+    totals->first_frame_ns = MIN_OF(totals->first_frame_ns, times->first_ns);
+    totals->last_frame_ns = MAX_OF(totals->last_frame_ns, times->last_ns);
+    return count;
 }
 
 static void count_on_sheet(struct meter *meter, uint32_t link_type, const struct packet *packets,
-                           uint32_t count)
+                           uint32_t count, struct time_range times)
 {
     const uint32_t *one_in = meter->sampler.one_in;
     struct picks picks;
 
     if (one_in[FRAME_SHORT] == 1) {
-        sheet_count(meter->current, link_type, packets, count, 1);
+        sheet_count(meter->current, link_type, packets, count, times, 1);
         return;
     }
     note_sampling(meter);
     sampler_pick(&meter->sampler, packets, count, &picks);
     for (unsigned kind = 0; kind < FRAME_CLASSES; kind++)
-        sheet_count(meter->current, link_type, picks.packets[kind], picks.count[kind],
+        sheet_count(meter->current, link_type, picks.packets[kind], picks.count[kind], times,
                     one_in[kind]);
 }
 
 /* Before sampling, which would part a copy from its original. */
 static void count_originals(struct meter *meter, uint32_t link_type, const struct packet *packets,
-                            uint32_t count)
+                            uint32_t count, struct time_range times)
 {
     struct packet originals[BURST_MAX];
     struct volume copies[DIRECTION_COUNT] = {0};
@@ -216,7 +230,7 @@ static void count_originals(struct meter *meter, uint32_t link_type, const struc
         if (copies[direction].packets)
             tally_table_add(&meter->current->tallies, TALLY_DUPLICATE, direction, TALLY_NO_DETAIL,
                             &copies[direction]);
-    count_on_sheet(meter, link_type, originals, count);
+    count_on_sheet(meter, link_type, originals, count, times);
 }
 
 /* Frames that a filter leaves out still show that the link was watched at their time. */
@@ -244,15 +258,16 @@ static void count_burst(struct meter *meter, const struct burst *burst)
     while (count) {
         follow_clock(meter, packets->time_ns);
 
+        struct time_range times;
         const uint32_t taken =
-            add_totals(meter->current, packets, count, meter->plan.clock == CLOCK_OF_WALL);
+            add_totals(meter->current, packets, count, meter->plan.clock == CLOCK_OF_WALL, &times);
 
         if (meter->mirror.config.drops_duplicates) {
-            count_originals(meter, burst->link_type, packets, taken);
+            count_originals(meter, burst->link_type, packets, taken, times);
         } else {
             mirror_spot_check(&meter->mirror, burst->link_type, packets, taken,
                               &meter->current->totals.mirror);
-            count_on_sheet(meter, burst->link_type, packets, taken);
+            count_on_sheet(meter, burst->link_type, packets, taken, times);
         }
         packets += taken;
         count -= taken;

@@ -8,7 +8,7 @@
 #include "probe/meter/flow_table.h"
 #include "probe/meter/pages.h"
 
-enum { WAYS = 8, FLOWS_PER_SET = 2, PREFETCH_ROWS = 32 };
+enum { WAYS = 8, FLOWS_PER_SET = 2, PREFETCH_ROWS = 32, FRONT_ONE_IN = 8 };
 
 struct evidence {
     uint8_t opening; /* enum flow_opening */
@@ -21,12 +21,22 @@ struct memo {
     struct evidence evidence;
 };
 
+/*
+ * A connection has one set in a small front part, and one in the rest for when that is full. So a
+ * link with few connections never touches the pages of the rest.
+ */
 struct openings {
     struct memo (*sets)[WAYS];
-    size_t set_count;
+    size_t front_count, set_count; /* powers of two; `set_count` more follow the front */
+    size_t memo_count;
     uint64_t seed;
     uint16_t generation;
 };
+
+static size_t table_size(const struct openings *openings)
+{
+    return (openings->front_count + openings->set_count) * sizeof *openings->sets;
+}
 
 struct openings *openings_new(size_t flow_limit, struct error *err)
 {
@@ -35,8 +45,9 @@ struct openings *openings_new(size_t flow_limit, struct error *err)
     openings->set_count = 64;
     while (openings->set_count * FLOWS_PER_SET < flow_limit)
         openings->set_count *= 2;
+    openings->front_count = openings->set_count / FRONT_ONE_IN;
     arc4random_buf(&openings->seed, sizeof openings->seed);
-    openings->sets = pages_map(openings->set_count * sizeof *openings->sets, PAGES_SMALL, err);
+    openings->sets = pages_map(table_size(openings), PAGES_SMALL, err);
     if (!openings->sets) {
         free(openings);
         return NULL;
@@ -48,7 +59,7 @@ void openings_free(struct openings *openings)
 {
     if (!openings)
         return;
-    pages_unmap(openings->sets, openings->set_count * sizeof *openings->sets);
+    pages_unmap(openings->sets, table_size(openings));
     free(openings);
 }
 
@@ -94,23 +105,27 @@ static struct evidence weigh(const struct flow *flow, const uint8_t marks[2])
     return (struct evidence){OPENING_UNSEEN, 0};
 }
 
-static struct memo *find_set(const struct openings *openings, uint64_t hash)
+static struct memo *find_set(const struct openings *openings, uint64_t hash, bool behind)
 {
-    return openings->sets[hash & (openings->set_count - 1)];
+    return openings->sets[behind ? openings->front_count + (hash & (openings->set_count - 1))
+                                 : hash & (openings->front_count - 1)];
 }
 
 /* The connection's memo, else a free one, else the stalest. */
-static struct memo *find_memo(const struct openings *openings, struct memo *set,
-                              uint32_t fingerprint)
+static struct memo *find_memo(const struct openings *openings, uint64_t hash, uint32_t fingerprint)
 {
-    struct memo *stalest = set;
+    struct memo *stalest = find_set(openings, hash, false);
 
-    for (struct memo *memo = set; memo < set + WAYS; memo++) {
-        if (memo->fingerprint == fingerprint || !memo->fingerprint)
-            return memo;
-        if ((uint16_t)(openings->generation - memo->seen) >
-            (uint16_t)(openings->generation - stalest->seen))
-            stalest = memo;
+    for (unsigned part = 0; part < 2; part++) {
+        struct memo *set = find_set(openings, hash, part);
+
+        for (struct memo *memo = set; memo < set + WAYS; memo++) {
+            if (memo->fingerprint == fingerprint || !memo->fingerprint)
+                return memo;
+            if ((uint16_t)(openings->generation - memo->seen) >
+                (uint16_t)(openings->generation - stalest->seen))
+                stalest = memo;
+        }
     }
     return stalest;
 }
@@ -122,8 +137,9 @@ static struct memo *find_memo(const struct openings *openings, struct memo *set,
 static struct evidence recall(struct openings *openings, uint64_t hash, struct evidence fresh)
 {
     const uint32_t fingerprint = (uint32_t)(hash >> 32) | 1;
-    struct memo *memo = find_memo(openings, find_set(openings, hash), fingerprint);
+    struct memo *memo = find_memo(openings, hash, fingerprint);
 
+    openings->memo_count += !memo->fingerprint;
     if (memo->fingerprint == fingerprint && fresh.opening != OPENING_HANDSHAKE)
         fresh = memo->evidence;
     *memo = (struct memo){fingerprint, openings->generation, fresh};
@@ -133,11 +149,11 @@ static struct evidence recall(struct openings *openings, uint64_t hash, struct e
 void openings_judge(struct openings *openings, struct flow *flows, const struct flow_marks *marks,
                     size_t count, uint8_t *clients)
 {
-    const size_t table_size = openings->set_count * sizeof *openings->sets;
+    const bool fills_front = openings->memo_count + count > openings->front_count * WAYS / 2;
 
-    /* So many flows will touch most pages anyway. */
-    if (count > table_size / 16384)
-        memory_prefer_huge(openings->sets, table_size);
+    memory_prefer_huge(openings->sets, fills_front
+                                           ? table_size(openings)
+                                           : openings->front_count * sizeof *openings->sets);
     openings->generation++;
 
     for (size_t start = 0; start < count; start += PREFETCH_ROWS) {
@@ -146,7 +162,8 @@ void openings_judge(struct openings *openings, struct flow *flows, const struct 
 
         for (size_t i = start; i < end; i++) {
             hashes[i - start] = flow_tuple_hash(&flows[i], openings->seed);
-            __builtin_prefetch(find_set(openings, hashes[i - start]), 1);
+            for (unsigned part = 0; part <= fills_front; part++)
+                __builtin_prefetch(find_set(openings, hashes[i - start], part), 1);
         }
         for (size_t i = start; i < end; i++) {
             const struct evidence evidence =

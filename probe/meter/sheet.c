@@ -1,13 +1,13 @@
 /*
- * The hot loop, in stages over a burst so that its cache misses overlap: parse and hash every
- * packet and prefetch its bucket; match tags and prefetch the entries; then update them.
- * Narrow and wide keys go to separate lists, so only the first stage branches on the family.
+ * The hot loop, in stages over a burst so that its cache misses overlap: group the packets by their
+ * stacks of headers; read and hash each and prefetch its bucket; match tags and prefetch the
+ * entries; then update them. Each stage takes packets of one kind together, so that its branches
+ * can be predicted, but a flow's packets reach the table in the order in which they came.
  */
 #include "probe/meter/sheet.h"
 
 #include "common/memory.h"
 #include "common/timestamp.h"
-#include "probe/parse/plain.h"
 
 /*
  * The first flows get an entry without a look at their sites, and export sorts out the local ones.
@@ -16,30 +16,27 @@
 enum { UNCLASSIFIED_SHARE = 8 };
 
 struct item {
-    struct key key;
-    uint64_t counts, bits; /* to add to, and to OR into, entry_side.packed */
+    _Alignas(CACHE_LINE) struct key key;
+    uint32_t overhead_bytes; /* outside the IP packet */
     uint32_t hash, line;
     uint32_t wire_bytes;
-    uint32_t time_ms;
     uint32_t sender;
+    uint8_t tcp_flags, greeting;
 };
 
+/* By the packets' places in the burst. */
 struct stage {
-    struct item narrow[BURST_MAX], wide[BURST_MAX];
-    struct key_tail tails[BURST_MAX]; /* of `wide` */
+    struct item items[BURST_MAX];
+    struct key_tail tails[BURST_MAX];
+    uint32_t times_ms[BURST_MAX];
+    uint8_t directions[BURST_MAX];
+    packet_set narrow, wide; /* those that have an item */
 };
 
-/* The millisecond of the packet before, which is nearly always that of the next. */
-struct millisecond {
-    int64_t start_ns;
-    uint32_t number;
-};
-
-NEVER_INLINE struct millisecond find_millisecond(const struct sheet *sheet, int64_t time_ns)
+static uint32_t millisecond_of(const struct sheet *sheet, int64_t time_ns)
 {
-    const int64_t offset_ns = MIN_OF(MAX_OF(time_ns - sheet->start_ns, 0), sheet->interval_ns - 1);
-
-    return (struct millisecond){time_ns - offset_ns % NS_PER_MS, (uint32_t)(offset_ns / NS_PER_MS)};
+    return (uint32_t)(MIN_OF(MAX_OF(time_ns - sheet->start_ns, 0), sheet->interval_ns - 1) /
+                      NS_PER_MS);
 }
 
 static struct volume estimate(uint64_t wire_bytes, uint64_t ip_bytes, uint32_t weight)
@@ -56,41 +53,94 @@ static struct volume estimate(uint64_t wire_bytes, uint64_t ip_bytes, uint32_t w
 
 static struct volume item_volume(const struct item *item, uint32_t weight)
 {
-    return estimate(item->wire_bytes, item->wire_bytes - (uint32_t)item->counts, weight);
+    return estimate(item->wire_bytes, item->wire_bytes - item->overhead_bytes, weight);
 }
 
-/* Completes an item that has its key and time. */
-ALWAYS_INLINE void stage_item(const struct flow_table *table, struct item *item, uint32_t hash,
-                              uint32_t wire_bytes, uint32_t ip_bytes, uint8_t tcp_flags,
-                              uint8_t greeting)
+/* `tail` is NULL for a narrow key. */
+ALWAYS_INLINE void stage_item(const struct flow_table *table, struct item *item, struct key key,
+                              const struct key_tail *tail, unsigned sender,
+                              uint32_t wire_bytes,
+                              const struct parsed *parsed)
 {
+    const uint32_t hash = key_hash(&table->hasher, &key, tail);
+
     __builtin_prefetch(flow_table_bucket(table, hash));
+    item->key = key;
+    item->overhead_bytes = wire_bytes - parsed->ip_bytes;
     item->hash = hash;
     item->wire_bytes = wire_bytes;
-    item->counts = PACKED_ONE_PACKET | (wire_bytes - ip_bytes);
-    item->bits = packed_marks(greeting) | (uint64_t)tcp_flags << PACKED_FLAGS_SHIFT;
+    item->sender = sender;
+    item->tcp_flags = parsed->tcp_flags;
+    item->greeting = parsed->greeting;
 }
 
-ALWAYS_INLINE void stage_plain(const struct flow_table *table, bool hardware, struct item *item,
-                               struct key_tail *tail, uint32_t wire_bytes,
-                               const struct plain *plain, enum direction direction)
+/* Inlined once for each form of key. */
+ALWAYS_INLINE void stage_stack(struct stage *stage, const struct flow_table *table,
+                               const struct packet *packets, const struct stack_group *group,
+                               bool is_ipv6, bool has_outer, uint8_t proto)
 {
-    item->sender = tail ? key_make_wide(&item->key, tail, plain->addresses, plain->ports,
-                                        plain->proto, plain->vlan)
-                        : key_make_narrow(&item->key, plain->addresses, plain->addresses + 4,
-                                          plain->ports, plain->proto, plain->vlan);
-    key_set_direction(&item->key, item->sender, direction);
-    stage_item(table, item, key_hash(&table->hasher, hardware, &item->key, tail), wire_bytes,
-               plain->ip_bytes, plain->tcp_flags, tcp_greeting(plain->tcp_flags));
+    const bool wide = is_ipv6 || has_outer;
+    struct stack stack = *group->stack;
+    packet_set staged = group->packets;
+
+    stack.ip.is_ipv6 = is_ipv6;
+    stack.has_outer = has_outer;
+    stack.proto = proto;
+    FOR_EACH_PACKET (i, group->packets) {
+        const struct packet packet = packets[i];
+        struct key_tail *tail = wide ? &stage->tails[i] : NULL;
+        struct parsed parsed;
+        struct key key;
+
+        /* IPv6 may have mapped addresses, which make a narrow key. */
+        if (UNLIKELY(!stack_lengths_fit(&stack, &packet) ||
+                     (is_ipv6 && !load64(packet.data + stack.ip.at + 8)))) {
+            staged ^= packet_set_of(i);
+            continue;
+        }
+        stack_read(&stack, &packet, &parsed);
+
+        const unsigned sender =
+            wide ? key_make_wide(&key, tail, &parsed)
+                 : key_make_narrow(&key, be64toh(load64(parsed.ip_header + 12)), &parsed);
+
+        stage_item(table, &stage->items[i], key, tail, sender,
+                   packet.wire_bytes, &parsed);
+    }
+    *(wide ? &stage->wide : &stage->narrow) |= staged;
 }
 
-/* Any packet. It is tallied, and the result is false, if it is in no flow. */
-NEVER_INLINE bool stage_general(struct sheet *sheet, struct item *item, struct key_tail *tail,
-                                uint32_t link_type, const struct packet *packet, uint32_t weight)
+NEVER_INLINE void stage_tcp(struct stage *stage, const struct flow_table *table,
+                            const struct packet *packets, const struct stack_group *group)
 {
+    stage_stack(stage, table, packets, group, false, false, IPPROTO_TCP);
+}
+
+NEVER_INLINE void stage_group(struct stage *stage, const struct flow_table *table,
+                        const struct packet *packets, const struct stack_group *group)
+{
+    const struct stack *stack = group->stack;
+
+    const bool is_ipv6 = stack->ip.is_ipv6, has_outer = stack->has_outer;
+
+    if (!is_ipv6 && !has_outer && stack->proto == IPPROTO_TCP)
+        stage_tcp(stage, table, packets, group);
+    else if (!is_ipv6 && !has_outer)
+        stage_stack(stage, table, packets, group, false, false, stack->proto);
+    else if (!has_outer)
+        stage_stack(stage, table, packets, group, true, false, stack->proto);
+    else if (!is_ipv6)
+        stage_stack(stage, table, packets, group, false, true, stack->proto);
+    else
+        stage_stack(stage, table, packets, group, true, true, stack->proto);
+}
+
+/* Any packet. It is tallied if it is in no flow. */
+NEVER_INLINE void stage_general(struct stage *stage, struct sheet *sheet, uint32_t link_type,
+                                const struct packet *packets, size_t index, uint32_t weight)
+{
+    const struct packet *packet = &packets[index];
     struct parsed parsed;
-
-    const enum direction direction = mirror_direction(sheet->mirror, link_type, packet);
 
     parse_packet(&sheet->mirror->parser, link_type, packet, &parsed);
     if (parsed.verdict != VERDICT_FLOW) {
@@ -98,30 +148,40 @@ NEVER_INLINE bool stage_general(struct sheet *sheet, struct item *item, struct k
 
         tally_table_add(&sheet->tallies,
                         parsed.verdict == VERDICT_NON_IP ? TALLY_NON_IP : TALLY_MALFORMED,
-                        direction, parsed.reason, &volume);
-        return false;
+                        stage->directions[index], parsed.reason, &volume);
+        return;
     }
     if (parsed.stated_bytes > packet->wire_bytes)
         sheet->totals.mirror.sliced_frames += weight;
-    item->sender = key_make(&item->key, tail, &parsed);
-    key_set_direction(&item->key, item->sender, direction);
 
-    const struct key_hasher *hasher = &sheet->flows.hasher;
-    const uint32_t hash =
-        key_hash(hasher, hasher->hardware, &item->key, key_is_wide(&item->key) ? tail : NULL);
+    struct key key;
+    struct key_tail *tail = &stage->tails[index];
+    const unsigned sender = key_make(&key, tail, &parsed);
 
-    stage_item(&sheet->flows, item, hash, packet->wire_bytes, parsed.ip_bytes, parsed.tcp_flags,
-               parsed.greeting);
-    return true;
+    stage_item(&sheet->flows, &stage->items[index], key, key_is_wide(&key) ? tail : NULL, sender, packet->wire_bytes, &parsed);
+    *(key_is_wide(&key) ? &stage->wide : &stage->narrow) |= packet_set_of(index);
 }
 
-ALWAYS_INLINE void guess_lines(const struct flow_table *table, struct item *items,
-                               const struct item *end, bool wide, uint32_t weight)
+/* On a busy link, all the packets of a burst are nearly always of one millisecond. */
+static void stage_times(struct stage *stage, const struct sheet *sheet,
+                        const struct packet *packets, uint32_t count, struct time_range times)
 {
-    for (struct item *item = items; item < end; item++) {
-        const uint32_t line = flow_table_guess(table, item->hash);
+    const uint32_t first_ms = millisecond_of(sheet, times.first_ns);
 
-        item->line = line;
+    for (uint32_t i = 0; i < BURST_MAX; i++)
+        stage->times_ms[i] = first_ms;
+    if (millisecond_of(sheet, times.last_ns) != first_ms)
+        for (uint32_t i = 0; i < count; i++)
+            stage->times_ms[i] = millisecond_of(sheet, packets[i].time_ns);
+}
+
+ALWAYS_INLINE void guess_lines(const struct flow_table *table, struct item *items, packet_set set,
+                               bool wide, uint32_t weight)
+{
+    FOR_EACH_PACKET (i, set) {
+        const uint32_t line = flow_table_guess(table, items[i].hash);
+
+        items[i].line = line;
         __builtin_prefetch(&table->lines[line], 1);
         if (wide)
             __builtin_prefetch(&table->lines[line + 1]);
@@ -172,19 +232,21 @@ NEVER_INLINE void add_sample(struct flow_table *table, uint32_t line, const stru
 }
 
 ALWAYS_INLINE void add_to_entry(struct flow_table *table, uint32_t line, const struct item *item,
-                                uint32_t weight)
+                                uint32_t time_ms, uint32_t weight)
 {
     struct entry_side *side = &table->lines[line].entry.side[item->sender];
-    const uint32_t time_ms = item->time_ms;
+    const uint64_t bits = (uint64_t)(item->greeting << 8 | item->tcp_flags) << PACKED_FLAGS_SHIFT;
 
-    side->first_ms = MIN_OF(side->first_ms, time_ms);
-    side->last_ms = MAX_OF(side->last_ms, time_ms);
+    if (UNLIKELY(time_ms < side->first_ms))
+        side->first_ms = time_ms;
+    if (!UNLIKELY(time_ms < side->last_ms))
+        side->last_ms = time_ms;
     if (weight > 1) {
-        side->packed |= item->bits;
+        side->packed |= bits;
         add_sample(table, line, item, weight);
         return;
     }
-    side->packed = (side->packed + item->counts) | item->bits;
+    side->packed = (side->packed + PACKED_ONE_PACKET + item->overhead_bytes) | bits;
     side->bytes += item->wire_bytes;
     if (UNLIKELY(side->packed & PACKED_TOP_BITS))
         flow_table_spill(table, line, item->sender);
@@ -195,7 +257,7 @@ ALWAYS_INLINE void add_to_entry(struct flow_table *table, uint32_t line, const s
  * chance is fixed before it is drawn, so estimate and variance stay unbiased.
  */
 static void add_newcomer(struct sheet *sheet, const struct item *item, const struct key_tail *tail,
-                         uint32_t weight)
+                         uint32_t time_ms, uint32_t weight)
 {
     struct flow_table *table = &sheet->flows;
 
@@ -208,86 +270,62 @@ static void add_newcomer(struct sheet *sheet, const struct item *item, const str
 
     if (sheet->totals.sample_max == 1 && table->flow_count <= table->flow_limit)
         table->lines[line].entry.side[item->sender].packed = packed_marks(MARK_FIRST);
-    add_to_entry(table, line, item, weight);
+    add_to_entry(table, line, item, time_ms, weight);
 }
 
 NEVER_INLINE void update_after_wrong_guess(struct sheet *sheet, const struct item *item,
-                                           const struct key_tail *tail, uint32_t weight)
+                                           const struct key_tail *tail, uint32_t time_ms,
+                                           uint32_t weight)
 {
     const uint32_t line = flow_table_find(&sheet->flows, item->hash, &item->key, tail);
 
     if (line)
-        add_to_entry(&sheet->flows, line, item, weight);
+        add_to_entry(&sheet->flows, line, item, time_ms, weight);
     else
-        add_newcomer(sheet, item, tail, weight);
+        add_newcomer(sheet, item, tail, time_ms, weight);
 }
 
 ALWAYS_INLINE void update_entry(struct sheet *sheet, const struct item *item,
-                                const struct key_tail *tail, uint32_t weight)
+                                const struct key_tail *tail, uint32_t time_ms, uint32_t weight)
 {
     if (UNLIKELY(!flow_table_holds(&sheet->flows, item->line, &item->key, tail)))
-        update_after_wrong_guess(sheet, item, tail, weight);
+        update_after_wrong_guess(sheet, item, tail, time_ms, weight);
     else
-        add_to_entry(&sheet->flows, item->line, item, weight);
+        add_to_entry(&sheet->flows, item->line, item, time_ms, weight);
 }
 
-ALWAYS_INLINE void count_in_stages(struct sheet *sheet, uint32_t link_type,
-                                   const struct packet *packets, uint32_t count, uint32_t weight,
-                                   bool hardware, bool by_mac)
+ALWAYS_INLINE void update_table(struct sheet *sheet, struct stage *stage, uint32_t weight)
 {
-    const struct parser *parser = &sheet->mirror->parser;
-    const struct flow_table *table = &sheet->flows;
-    struct millisecond now = {sheet->start_ns, 0};
-    struct stage stage;
-    struct item *narrow = stage.narrow, *wide = stage.wide;
-    struct key_tail *tail = stage.tails;
-
-    for (const struct packet *packet = packets; packet < packets + count; packet++) {
-        struct plain plain;
-
-        if (UNLIKELY((uint64_t)(packet->time_ns - now.start_ns) >= NS_PER_MS))
-            now = find_millisecond(sheet, packet->time_ns);
-        narrow->time_ms = now.number;
-
-        const enum plain_kind kind =
-            link_type == LINK_TYPE_ETHERNET ? parse_plain(parser, packet, &plain) : PLAIN_DECLINED;
-        const enum direction direction =
-            by_mac ? mirror_direction(sheet->mirror, link_type, packet) : DIRECTION_NONE;
-
-        if (kind == PLAIN_IPV4) {
-            stage_plain(table, hardware, narrow++, NULL, packet->wire_bytes, &plain, direction);
-        } else if (kind == PLAIN_IPV6) {
-            wide->time_ms = now.number;
-            stage_plain(table, hardware, wide++, tail++, packet->wire_bytes, &plain, direction);
-        } else if (stage_general(sheet, narrow, tail, link_type, packet, weight)) {
-            if (key_is_wide(&narrow->key)) {
-                *wide++ = *narrow;
-                tail++;
-            } else {
-                narrow++;
-            }
-        }
-    }
-
-    guess_lines(table, stage.narrow, narrow, false, weight);
-    guess_lines(table, stage.wide, wide, true, weight);
-
-    for (const struct item *item = stage.narrow; item < narrow; item++)
-        update_entry(sheet, item, NULL, weight);
-    tail = stage.tails;
-    for (const struct item *item = stage.wide; item < wide; item++)
-        update_entry(sheet, item, tail++, weight);
+    guess_lines(&sheet->flows, stage->items, stage->narrow, false, weight);
+    guess_lines(&sheet->flows, stage->items, stage->wide, true, weight);
+    FOR_EACH_PACKET (i, stage->narrow)
+        update_entry(sheet, &stage->items[i], NULL, stage->times_ms[i], weight);
+    FOR_EACH_PACKET (i, stage->wide)
+        update_entry(sheet, &stage->items[i], &stage->tails[i], stage->times_ms[i], weight);
 }
 
 void sheet_count(struct sheet *sheet, uint32_t link_type, const struct packet *packets,
-                 uint32_t count, uint32_t weight)
+                 uint32_t count, struct time_range times, uint32_t weight)
 {
-    const bool hardware = sheet->flows.hasher.hardware;
-    const bool by_mac = sheet->mirror->config.router_macs.count;
+    struct stack_group groups[TEMPLATES_MAX];
+    const unsigned group_count =
+        templates_match(&sheet->mirror->flow_templates, link_type, packets, count, groups);
+    struct stage stage;
 
-    /* The usual case gets a copy of the loop in which these are constants. */
-    if (link_type == LINK_TYPE_ETHERNET && weight == 1 && hardware && !by_mac)
-        count_in_stages(sheet, LINK_TYPE_ETHERNET, packets, count, 1, true, false);
+    stage.narrow = stage.wide = 0;
+    mirror_directions(sheet->mirror, link_type, packets, count, stage.directions);
+    for (unsigned i = 0; i < group_count; i++)
+        stage_group(&stage, &sheet->flows, packets, &groups[i]);
+    FOR_EACH_PACKET (i, packet_set_all(count) & ~(stage.narrow | stage.wide))
+        stage_general(&stage, sheet, link_type, packets, i, weight);
+    if (sheet->mirror->config.router_macs.count)
+        FOR_EACH_PACKET (i, stage.narrow | stage.wide)
+            key_set_direction(&stage.items[i].key, stage.items[i].sender, stage.directions[i]);
+    stage_times(&stage, sheet, packets, count, times);
+
+    /* Exact counting gets a copy of the last stages in which the weight is a constant. */
+    if (weight == 1)
+        update_table(sheet, &stage, 1);
     else
-        count_in_stages(sheet, link_type, packets, count, weight, hardware, by_mac);
+        update_table(sheet, &stage, weight);
 }

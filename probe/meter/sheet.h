@@ -37,9 +37,14 @@ struct sheet {
     _Alignas(CACHE_LINE) atomic_bool handed_over;
 };
 
+/* No packet of a burst is earlier, or later. */
+struct time_range {
+    int64_t first_ns, last_ns;
+};
+
 /*
  * Books up to BURST_MAX packets, each standing for `weight`, as flows and tallies. The totals are
  * the caller's to keep. A time outside the interval is moved to its edge.
  */
 void sheet_count(struct sheet *sheet, uint32_t link_type, const struct packet *packets,
-                 uint32_t count, uint32_t weight);
+                 uint32_t count, struct time_range times, uint32_t weight);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "probe/parse/parse.h"
+#include "probe/parse/templates.h"
 
 enum likeness {
     LIKENESS_ORIGINAL,
@@ -27,3 +27,8 @@ void duplicates_limit(struct duplicates *duplicates, uint32_t count);
 
 enum likeness duplicates_judge(struct duplicates *duplicates, const struct packet *packet,
                                const struct parsed *parsed);
+
+/* The same for each packet in turn, but faster. It parses them with the templates' parser. */
+void duplicates_judge_burst(struct duplicates *duplicates, struct templates *templates,
+                            uint32_t link_type, const struct packet *packets, uint32_t count,
+                            uint8_t likenesses[BURST_MAX]);

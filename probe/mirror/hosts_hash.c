@@ -4,7 +4,6 @@
  */
 #include "common/hash.h"
 #include "probe/mirror/mirror.h"
-#include "probe/parse/plain.h"
 
 /* A sum, so that both directions agree. */
 static uint64_t sum_ipv4(const uint8_t *source, const uint8_t *destination)
@@ -19,36 +18,51 @@ static uint64_t sum_ipv6(const uint8_t *source, const uint8_t *destination)
            (load32(source + 8) ^ load32(destination + 8));
 }
 
-NEVER_INLINE uint64_t sum_general(struct parser *parser, const struct packet *frame)
+static uint64_t sum_general(struct mirror *mirror, const struct packet *packet)
 {
+    struct packet frame = *packet;
     struct parsed parsed;
 
-    parse_packet(parser, LINK_TYPE_ETHERNET, frame, &parsed);
+    /* A stray frame stays as it is, and any meter may count it. */
+    if (mirror->config.delivery)
+        parse_mirrored(&mirror->scout, LINK_TYPE_ETHERNET, packet, &frame);
+    parse_packet(&mirror->scout, LINK_TYPE_ETHERNET, &frame, &parsed);
     return sum_ipv6(parsed.addr[0].bytes, parsed.addr[1].bytes);
 }
 
-static uint64_t sum_hosts(struct parser *parser, const struct packet *frame)
+/* Returns the packets that it has done. Their lengths may be anything, as a mirror truncates. */
+static packet_set hash_group(const struct stack_group *group, const struct packet *packets,
+                             uint32_t *hashes)
 {
-    struct plain plain;
+    const struct stack stack = *group->stack;
+    packet_set done = group->packets;
 
-    switch (parse_plain(parser, frame, &plain)) {
-    case PLAIN_IPV4:
-        return sum_ipv4(plain.addresses, plain.addresses + 4);
-    case PLAIN_IPV6:
-        return sum_ipv6(plain.addresses, plain.addresses + 16);
-    default:
-        return sum_general(parser, frame);
+    FOR_EACH_PACKET (i, group->packets) {
+        const uint8_t *ip = packets[i].data + stack.ip.at;
+
+        if (UNLIKELY(packets[i].captured_bytes < stack.payload_at))
+            done ^= packet_set_of(i);
+        else if (stack.ip.is_ipv6)
+            hashes[i] =
+                (uint32_t)hash_mix(sum_ipv6(ip + 8, packets[i].data + stack.ip.destination_at), 0);
+        else
+            hashes[i] = (uint32_t)hash_mix(sum_ipv4(ip + 12, ip + 16), 0);
     }
+    return done;
 }
 
 void mirror_hash_hosts(struct mirror *mirror, const struct burst *burst, uint32_t *hashes)
 {
-    for (uint32_t i = 0; i < burst->count; i++) {
-        struct packet frame = burst->packets[i];
+    struct stack_group groups[TEMPLATES_MAX];
+    packet_set left = packet_set_all(burst->count);
+    unsigned group_count = 0;
 
-        /* A stray frame stays as it is, and any meter may count it. */
-        if (mirror->config.delivery)
-            parse_mirrored(&mirror->scout, LINK_TYPE_ETHERNET, &burst->packets[i], &frame);
-        hashes[i] = (uint32_t)hash_mix(sum_hosts(&mirror->scout, &frame), 0);
-    }
+    /* A remote mirror is a tunnel like any other, but for TZSP, which may be on any port. */
+    if (mirror->config.delivery != DELIVERY_TZSP)
+        group_count = templates_match(&mirror->host_templates, LINK_TYPE_ETHERNET, burst->packets,
+                                      burst->count, groups);
+    for (unsigned i = 0; i < group_count; i++)
+        left ^= hash_group(&groups[i], burst->packets, hashes);
+    FOR_EACH_PACKET (i, left)
+        hashes[i] = (uint32_t)hash_mix(sum_general(mirror, &burst->packets[i]), 0);
 }

@@ -24,6 +24,9 @@ void mirror_configure(struct mirror *mirror, const struct link_config *link)
     mirror->config = link ? link->mirror : (struct mirror_config){0};
     parser_configure(&mirror->parser, &mirror->config);
     parser_configure(&mirror->scout, &mirror->config);
+    templates_init(&mirror->flow_templates, &mirror->scout, GOAL_FLOW);
+    templates_init(&mirror->link_templates, &mirror->scout, GOAL_LINK_IP);
+    templates_init(&mirror->host_templates, &mirror->scout, GOAL_FLOW);
     duplicates_limit(&mirror->duplicates,
                      mirror->config.drops_duplicates ? REMEMBERED_FRAMES : 2 * CHECK_FRAMES);
 }
@@ -81,91 +84,157 @@ static void remove_timestamps(struct packet *frame, uint8_t head[MIRROR_HEAD_BYT
     }
 }
 
+static uint32_t trailer_bytes(const struct mirror_config *config)
+{
+    return config->trailer_bytes + (config->frames_have_fcs ? FCS_BYTES : 0);
+}
+
+/* A remote mirror may truncate a frame, or a router fragment its wrapper. */
+static bool goes_by_ip_length(const struct mirror_config *config)
+{
+    return config->frames_are_sliced || config->delivery;
+}
+
+/* False for a frame that is not the link's. */
+static bool restore_any(struct mirror *mirror, uint32_t link_type, const struct packet *packet,
+                        struct packet *frame, uint8_t head[MIRROR_HEAD_BYTES])
+{
+    const struct mirror_config *config = &mirror->config;
+
+    *frame = *packet;
+    if (config->delivery && !parse_mirrored(&mirror->scout, link_type, packet, frame))
+        return false;
+    if (config->delivery)
+        link_type = LINK_TYPE_ETHERNET;
+    remove_trailer(frame, trailer_bytes(config));
+    if (link_type == LINK_TYPE_ETHERNET)
+        remove_timestamps(frame, head);
+    if (goes_by_ip_length(config)) {
+        const uint32_t stated_bytes = parse_stated_bytes(&mirror->scout, link_type, frame);
+
+        frame->wire_bytes = MAX_OF(frame->wire_bytes, stated_bytes);
+    }
+    return true;
+}
+
+/* As restore_any(), for frames whose lengths come from IP. Returns those that it has done. */
+static packet_set restore_group(const struct stack_group *group, uint32_t trailer,
+                                const struct packet *packets, struct packet *frames)
+{
+    const struct stack stack = *group->stack;
+    packet_set done = group->packets;
+
+    FOR_EACH_PACKET (i, group->packets) {
+        const struct packet packet = packets[i];
+
+        if (UNLIKELY(packet.captured_bytes < stack.bytes)) {
+            done ^= packet_set_of(i);
+            continue;
+        }
+
+        const uint32_t ip_end = stack_ip_end(&stack.ip, packet.data);
+        const uint32_t wrapper_end =
+            stack.has_outer ? stack_ip_end(&stack.outer, packet.data) : UINT32_MAX;
+        const uint32_t arrived = MIN_OF(wrapper_end, packet.wire_bytes), end = arrived - trailer;
+
+        if (UNLIKELY(arrived < stack.bytes + trailer || (!stack.padding_max && ip_end != end)))
+            done ^= packet_set_of(i);
+        frames[i] = (struct packet){
+            .data = packet.data + stack.mirrored_at,
+            .time_ns = packet.time_ns,
+            .captured_bytes = MIN_OF(packet.captured_bytes, end) - stack.mirrored_at,
+            .wire_bytes = MAX_OF(end, ip_end) - stack.mirrored_at,
+        };
+    }
+    return done;
+}
+
 uint32_t mirror_restore(struct mirror *mirror, const struct burst *burst, struct burst *restored)
 {
     const struct mirror_config *config = &mirror->config;
-    const uint32_t trailer_bytes =
-        config->trailer_bytes + (config->frames_have_fcs ? FCS_BYTES : 0);
+    struct stack_group groups[TEMPLATES_MAX];
+    packet_set left = packet_set_all(burst->count), strays = 0;
+    unsigned group_count = 0;
 
-    restored->count = 0;
+    if (goes_by_ip_length(config))
+        group_count = templates_match(&mirror->link_templates, burst->link_type, burst->packets,
+                                      burst->count, groups);
+    for (unsigned i = 0; i < group_count; i++)
+        left ^= restore_group(&groups[i], trailer_bytes(config), burst->packets, restored->packets);
+    FOR_EACH_PACKET (i, left)
+        if (!restore_any(mirror, burst->link_type, &burst->packets[i], &restored->packets[i],
+                         mirror->heads[i]))
+            strays |= packet_set_of(i);
+
     restored->link_type = config->delivery ? LINK_TYPE_ETHERNET : burst->link_type;
-    for (const struct packet *packet = burst->packets; packet < burst->packets + burst->count;
-         packet++) {
-        struct packet frame = *packet;
-
-        if (config->delivery && !parse_mirrored(&mirror->scout, burst->link_type, packet, &frame))
-            continue;
-        remove_trailer(&frame, trailer_bytes);
-        if (restored->link_type == LINK_TYPE_ETHERNET)
-            remove_timestamps(&frame, mirror->heads[restored->count]);
-        /* A remote mirror may truncate a frame, or a router fragment its wrapper. */
-        if (config->frames_are_sliced || config->delivery) {
-            const uint32_t stated_bytes =
-                parse_stated_bytes(&mirror->scout, restored->link_type, &frame);
-
-            frame.wire_bytes = MAX_OF(frame.wire_bytes, stated_bytes);
-        }
-        restored->packets[restored->count++] = frame;
-    }
+    restored->count = strays ? 0 : burst->count;
+    if (strays)
+        FOR_EACH_PACKET (i, packet_set_all(burst->count) ^ strays)
+            restored->packets[restored->count++] = restored->packets[i];
     return burst->count - restored->count;
 }
 
-static bool is_router(const struct mac_list *routers, const uint8_t *mac)
+static uint64_t load_mac(const uint8_t *mac)
 {
-    for (size_t i = 0; i < routers->count; i++)
-        if (!memcmp(routers->macs[i], mac, MAC_BYTES))
-            return true;
-    return false;
+    return (uint64_t)load_be16(mac) << 32 | load_be32(mac + 2);
 }
 
-static bool is_ip_multicast(const uint8_t *mac)
+static enum direction direction_by_mac(const struct mac_list *routers, const struct packet *packet)
 {
-    return !memcmp(mac, "\x01\x00\x5e", 3) || !memcmp(mac, "\x33\x33", 2);
-}
-
-enum direction mirror_direction(const struct mirror *mirror, uint32_t link_type,
-                                const struct packet *packet)
-{
-    const struct mac_list *routers = &mirror->config.router_macs;
     const uint8_t *macs = packet->data;
+    bool to = false, from = false;
 
-    if (!routers->count || link_type != LINK_TYPE_ETHERNET ||
-        packet->captured_bytes < ETHERNET_BYTES)
+    if (packet->captured_bytes < ETHERNET_BYTES)
         return DIRECTION_NONE;
     /* FabricPath's own addresses name switches. */
     if (load_be16(macs + ETHERNET_BYTES - 2) == TYPE_FABRICPATH &&
         packet->captured_bytes >= FABRICPATH_BYTES + ETHERNET_BYTES)
         macs += FABRICPATH_BYTES;
 
-    const bool from = is_router(routers, macs + MAC_BYTES);
-    const bool to = is_router(routers, macs) || (!from && is_ip_multicast(macs));
+    const uint64_t destination = load_mac(macs), source = load_mac(macs + MAC_BYTES);
+    const bool is_ip_multicast = destination >> 24 == 0x01005e || destination >> 32 == 0x3333;
 
-    if (to == from)
-        return DIRECTION_NONE;
-    return to ? DIRECTION_OUT : DIRECTION_IN;
+    /* No branch on the way, which is a coin toss. */
+    for (size_t i = 0; i < routers->count; i++) {
+        to |= destination == load_mac(routers->macs[i]);
+        from |= source == load_mac(routers->macs[i]);
+    }
+    return (from & !to) * DIRECTION_IN + ((to | is_ip_multicast) & !from) * DIRECTION_OUT;
 }
 
-static enum likeness judge(struct mirror *mirror, uint32_t link_type, const struct packet *packet)
+void mirror_directions(const struct mirror *mirror, uint32_t link_type,
+                       const struct packet *packets, uint32_t count, uint8_t directions[BURST_MAX])
 {
-    struct parsed parsed;
+    const struct mac_list *routers = &mirror->config.router_macs;
 
-    parse_packet(&mirror->scout, link_type, packet, &parsed);
-    return duplicates_judge(&mirror->duplicates, packet, &parsed);
+    memset(directions, DIRECTION_NONE, BURST_MAX);
+    for (uint32_t i = 0; routers->count && link_type == LINK_TYPE_ETHERNET && i < count; i++)
+        directions[i] = (uint8_t)direction_by_mac(routers, &packets[i]);
+}
+
+static void judge(struct mirror *mirror, uint32_t link_type, const struct packet *packets,
+                  uint32_t count, uint8_t likenesses[BURST_MAX])
+{
+    duplicates_judge_burst(&mirror->duplicates, &mirror->flow_templates, link_type, packets, count,
+                           likenesses);
 }
 
 uint32_t mirror_drop_copies(struct mirror *mirror, uint32_t link_type, const struct packet *packets,
                             uint32_t count, struct packet *originals,
                             struct volume copies[DIRECTION_COUNT])
 {
+    uint8_t likenesses[BURST_MAX], directions[BURST_MAX];
     uint32_t kept = 0;
 
     mirror->frames_since_check += count;
-    for (const struct packet *packet = packets; packet < packets + count; packet++) {
-        if (judge(mirror, link_type, packet) == LIKENESS_ORIGINAL)
-            originals[kept++] = *packet;
+    judge(mirror, link_type, packets, count, likenesses);
+    mirror_directions(mirror, link_type, packets, count, directions);
+    for (uint32_t i = 0; i < count; i++) {
+        if (likenesses[i] == LIKENESS_ORIGINAL)
+            originals[kept++] = packets[i];
         else
-            volume_add(&copies[mirror_direction(mirror, link_type, packet)],
-                       &(struct volume){.bytes = packet->wire_bytes, .packets = 1});
+            volume_add(&copies[directions[i]],
+                       &(struct volume){.bytes = packets[i].wire_bytes, .packets = 1});
     }
     return kept;
 }
@@ -177,9 +246,12 @@ void mirror_spot_check(struct mirror *mirror, uint32_t link_type, const struct p
     if (!signs->checked_frames || mirror->frames_since_check >= CHECK_EVERY_FRAMES)
         mirror->frames_since_check = 0;
     if (mirror->frames_since_check < CHECK_FRAMES) {
+        uint8_t likenesses[BURST_MAX];
+
+        judge(mirror, link_type, packets, count, likenesses);
         signs->checked_frames += count;
         for (uint32_t i = 0; i < count; i++)
-            signs->copied_frames += judge(mirror, link_type, &packets[i]) == LIKENESS_PROOF;
+            signs->copied_frames += likenesses[i] == LIKENESS_PROOF;
     }
     mirror->frames_since_check += count;
 }

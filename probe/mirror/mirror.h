@@ -5,6 +5,7 @@
 #pragma once
 
 #include "probe/mirror/duplicates.h"
+#include "probe/parse/templates.h"
 #include "proto/batch.h"
 
 /* Of a frame that loses a header, so much is kept: enough for tunnels within tunnels. */
@@ -14,6 +15,9 @@ struct mirror {
     struct mirror_config config;
     struct parser parser; /* for the meter */
     struct parser scout;  /* runs ahead of it, so its memory of fragments must be apart */
+    struct templates link_templates; /* to restore frames */
+    struct templates flow_templates; /* of restored frames */
+    struct templates host_templates; /* of frames as they arrive, to spread them */
     struct duplicates duplicates;
     uint32_t frames_since_check;                 /* since a spot check began */
     bool has_timestamps;                         /* frames have come with a timestamp header */
@@ -36,9 +40,9 @@ bool mirror_alters_frames(struct mirror *mirror, const struct burst *burst);
  */
 uint32_t mirror_restore(struct mirror *mirror, const struct burst *burst, struct burst *restored);
 
-/* Which way an Ethernet frame went, by the router's MAC; or DIRECTION_NONE. */
-enum direction mirror_direction(const struct mirror *mirror, uint32_t link_type,
-                                const struct packet *packet);
+/* Which way each Ethernet frame went, by the router's MAC; or DIRECTION_NONE. */
+void mirror_directions(const struct mirror *mirror, uint32_t link_type,
+                       const struct packet *packets, uint32_t count, uint8_t directions[BURST_MAX]);
 
 /* Keeps the originals and returns their number. The copies are added up by direction. */
 uint32_t mirror_drop_copies(struct mirror *mirror, uint32_t link_type, const struct packet *packets,

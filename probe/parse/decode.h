@@ -129,6 +129,22 @@ static inline enum layer reject_non_ip(struct parsed *parsed, uint32_t reason)
 
 typedef enum layer decoder(struct cursor *cursor, struct parsed *parsed);
 
+/* The decoders that a frame went through. One more step, of LAYER_END, has where they stopped. */
+struct trace {
+    struct step {
+        uint32_t at;
+        uint8_t layer;
+        uint8_t tunnel; /* the cursor's, on the way in */
+    } steps[PARSE_LAYERS_MAX + 1];
+    unsigned count; /* 0 if there are too many */
+    uint32_t captured_bytes;
+};
+
+/* parse.c. It leaves the memory of fragments as it is. */
+void parse_trace(struct parser *parser, uint32_t link_type, const struct packet *packet,
+                 struct parsed *parsed, struct trace *trace);
+bool delivery_uses(enum mirror_delivery delivery, enum tunnel_kind tunnel);
+
 /* link.c */
 enum layer layer_of_link_type(uint32_t link_type, struct parsed *parsed);
 decoder decode_pppoe, decode_ppp, decode_cisco_hdlc, decode_sll, decode_sll2, decode_loopback,

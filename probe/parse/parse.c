@@ -81,6 +81,10 @@ void parser_configure(struct parser *parser, const struct mirror_config *config)
                  (struct port_list){{4789, 4790, 8472}, 3});
     assign_ports(parser, LAYER_GENEVE, config ? &config->geneve_ports : NULL,
                  (struct port_list){{6081}, 1});
+    memset(parser->tunnel_ports, 0, sizeof parser->tunnel_ports);
+    for (unsigned port = 0; port <= UINT16_MAX; port++)
+        if (parser->udp_layers[port])
+            parser->tunnel_ports[port / 64] |= UINT64_C(1) << port % 64;
 }
 
 void parser_destroy(struct parser *parser)
@@ -118,8 +122,26 @@ void parse_packet(struct parser *parser, uint32_t link_type, const struct packet
         fragments_remember(parser->fragments, &cursor.first_fragments[i], packet->time_ns, parsed);
 }
 
+void parse_trace(struct parser *parser, uint32_t link_type, const struct packet *packet,
+                 struct parsed *parsed, struct trace *trace)
+{
+    struct cursor cursor;
+    enum layer layer = begin(&cursor, parser, link_type, packet, parsed);
+
+    trace->captured_bytes = cursor.captured_bytes;
+    for (trace->count = 0;; trace->count++) {
+        trace->steps[trace->count] =
+            (struct step){(uint32_t)(cursor.at - cursor.frame), (uint8_t)layer, cursor.tunnel};
+        if (layer == LAYER_END || trace->count == PARSE_LAYERS_MAX)
+            break;
+        layer = decoders[layer](&cursor, parsed);
+    }
+    if (layer != LAYER_END)
+        trace->count = 0;
+}
+
 /* Switches that call their mirror GRE may well send ERSPAN's first type. */
-static bool delivers(enum mirror_delivery delivery, enum tunnel_kind tunnel)
+bool delivery_uses(enum mirror_delivery delivery, enum tunnel_kind tunnel)
 {
     static const uint8_t tunnels[DELIVERY_COUNT] = {
         [DELIVERY_ERSPAN] = TUNNEL_ERSPAN,
@@ -139,7 +161,7 @@ bool parse_mirrored(struct parser *parser, uint32_t link_type, const struct pack
     enum layer layer = begin(&cursor, parser, link_type, packet, &parsed);
 
     for (unsigned depth = 0; layer != LAYER_END && depth < PARSE_LAYERS_MAX; depth++) {
-        if (layer == LAYER_ETHERNET && delivers(parser->delivery, cursor.tunnel)) {
+        if (layer == LAYER_ETHERNET && delivery_uses(parser->delivery, cursor.tunnel)) {
             *mirrored = (struct packet){cursor.at, packet->time_ns, cursor.captured_bytes,
                                         MAX_OF(cursor.wire_bytes, cursor.unsliced_bytes)};
             return cursor.wire_bytes > 0;

@@ -1,6 +1,6 @@
 /*
  * The general parser: any frame to a flow, or to the reason why it is in none. Each protocol has
- * one small decoder (decode.h). plain.h is the short cut for the frames that most traffic is.
+ * one small decoder (decode.h). It teaches templates.h, which then reads most frames.
  */
 #pragma once
 
@@ -74,6 +74,7 @@ struct parsed {
 /* A link's tunnel ports and recent fragments. It belongs to one thread. */
 struct parser {
     uint8_t udp_layers[UINT16_MAX + 1]; /* by port: the enum layer of its tunnel, or 0 */
+    uint64_t tunnel_ports[(UINT16_MAX + 1) / 64]; /* the same as bits, which stay in cache */
     enum mirror_delivery delivery;
     struct fragments *fragments;
 };

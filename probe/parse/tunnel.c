@@ -2,16 +2,8 @@
 #include "probe/parse/decode.h"
 
 enum {
-    GRE_CHECKSUM = 0x8000,
-    GRE_ROUTING = 0x4000,
-    GRE_KEY = 0x2000,
-    GRE_SEQUENCE = 0x1000,
-    GRE_ACKNOWLEDGEMENT = 0x0080, /* in PPTP's version 1 */
-    GRE_VERSION_MASK = 0x0007,
-
     TYPE_ERSPAN_III = 0x22eb,
     TYPE_PPP = 0x880b,
-    TYPE_WCCP = 0x883e,
     TYPE_ERSPAN = 0x88be,
 };
 

@@ -1,4 +1,4 @@
-/* The numbers of the protocols that both the general and the plain parser read. */
+/* The numbers of the protocols that both the general parser and the templates read. */
 #pragma once
 
 #include <netinet/in.h>
@@ -19,6 +19,7 @@ enum {
     TYPE_BRIDGED = 0x6558, /* an Ethernet frame */
     TYPE_VLAN = 0x8100,
     TYPE_IPV6 = 0x86dd,
+    TYPE_WCCP = 0x883e,
     TYPE_MPLS = 0x8847,
     TYPE_SERVICE_VLAN = 0x88a8,
     TYPE_FABRICPATH = 0x8903,
@@ -31,6 +32,13 @@ enum {
     VLAN_ID_MASK = 0x0fff,
     IPV4_OFFSET_MASK = 0x1fff,
     IPV4_MORE_FRAGMENTS = 0x2000,
+
+    GRE_CHECKSUM = 0x8000,
+    GRE_ROUTING = 0x4000,
+    GRE_KEY = 0x2000,
+    GRE_SEQUENCE = 0x1000,
+    GRE_ACKNOWLEDGEMENT = 0x0080, /* in PPTP's version 1 */
+    GRE_VERSION_MASK = 0x0007,
 
     TCP_FLAGS_AT = 13,
     TCP_FLAG_SYN = 0x02,

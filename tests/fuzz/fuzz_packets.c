@@ -2,7 +2,8 @@
  * Any frames through the real meter, writer and reader: each is in exactly one flow or tally.
  *
  * An input is a link type (16 bits) and a byte that picks the link, then frames. Each has its
- * captured length and the bytes that were cut off (16 bits each), and a step in time (8 bits).
+ * captured length and the bytes that were cut off (16 bits each), and a step in time (8 bits). A
+ * step of 1 ends a burst, after which templates may read what the general parser has taught them.
  */
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@
 #include "probe/parse/bytes.h"
 #include "proto/reader.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/unit/same_parse.h"
 
 /* So few flows that an input can fill the table. */
 enum { INPUT_HEAD_BYTES = 3, FRAME_HEAD_BYTES = 5, FLOWS_MAX = 64 };
@@ -76,7 +78,11 @@ static struct volume meter_frames(struct meter *meter, uint32_t link_type, const
     struct burst burst = {.link_type = link_type};
     int64_t time_ns = 1772460000 * NS_PER_SECOND;
     struct volume sent = {0};
+    static struct parser parser;
+    static struct templates templates;
 
+    parser_init(&parser, NULL);
+    templates_init(&templates, &parser, GOAL_FLOW);
     while (end - at >= FRAME_HEAD_BYTES) {
         const uint32_t captured = MIN_OF(load_be16(at), (uint32_t)(end - at - FRAME_HEAD_BYTES));
         const uint32_t wire = captured + load_be16(at + 2);
@@ -86,15 +92,18 @@ static struct volume meter_frames(struct meter *meter, uint32_t link_type, const
         at += FRAME_HEAD_BYTES;
         burst.packets[burst.count++] = (struct packet){
             memcpy(memory_checked(malloc(captured)), at, captured), time_ns, captured, wire};
+        REQUIRE(read_both_ways(&templates, link_type, &burst.packets[burst.count - 1]) !=
+                FAST_WRONG);
         at += captured;
         sent.packets++;
         sent.bytes += wire;
-        if (burst.count < BURST_MAX && end - at >= FRAME_HEAD_BYTES)
+        if (burst.count < BURST_MAX && step != 1 && end - at >= FRAME_HEAD_BYTES)
             continue;
         meter_count(meter, &burst);
         while (burst.count)
             free((void *)burst.packets[--burst.count].data);
     }
+    parser_destroy(&parser);
     return sent;
 }
 

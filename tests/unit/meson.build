@@ -42,6 +42,7 @@ unit_tests += {
   'meter_clock': [recording_dep],
   'overload': [recording_dep],
   'replay': [recording_dep],
+  'templates': [recording_dep],
 }
 
 # agent/

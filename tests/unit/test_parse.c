@@ -9,7 +9,7 @@
 
 #include "common/memory.h"
 #include "probe/meter/flow_table.h"
-#include "probe/parse/plain.h"
+#include "probe/parse/wire.h"
 #include "tests/unit/frames.h"
 
 static const struct frame_plan plans[] = {
@@ -74,56 +74,6 @@ static void names_each_rejection(void **state)
     }
 }
 
-/* Returns whether the plain parser took the packet. */
-static bool assert_parsers_agree(const struct packet *packet)
-{
-    struct plain plain;
-    struct parsed parsed;
-    const enum plain_kind kind = parse_plain(&parser, packet, &plain);
-    const size_t size = kind == PLAIN_IPV4 ? 4 : 16;
-
-    parse_packet(&parser, LINK_TYPE_ETHERNET, packet, &parsed);
-    assert_true(parsed.ip_bytes <= packet->wire_bytes);
-    if (kind == PLAIN_DECLINED)
-        return false;
-    assert_int_equal(parsed.verdict, VERDICT_FLOW);
-    assert_int_equal(parsed.tunnel, TUNNEL_NONE);
-    for (unsigned end = 0; end < 2; end++) {
-        assert_memory_equal(parsed.addr[end].bytes + 16 - size, plain.addresses + end * size, size);
-        assert_int_equal(parsed.port[end], load_be16(plain.ports + end * sizeof(uint16_t)));
-    }
-    assert_int_equal(parsed.proto, plain.proto);
-    assert_int_equal(parsed.vlan, plain.vlan);
-    assert_int_equal(parsed.ip_bytes, plain.ip_bytes);
-    assert_int_equal(parsed.tcp_flags, plain.tcp_flags);
-    return true;
-}
-
-static void parsers_agree_on_damaged_frames(void **state)
-{
-    unsigned seed = 1, taken = 0;
-
-    (void)state;
-    for (unsigned round = 0; round < 100000; round++) {
-        uint8_t data[FRAME_HEADERS_MAX];
-        struct packet packet = frame_build(data, plans[round % COUNT_OF(plans)]);
-
-        for (int changes = rand_r(&seed) % 4; changes; changes--)
-            data[(unsigned)rand_r(&seed) % packet.captured_bytes] = (uint8_t)rand_r(&seed);
-        if (rand_r(&seed) % 3 == 0)
-            packet.captured_bytes = (unsigned)rand_r(&seed) % packet.captured_bytes;
-
-        /* On the heap, where the sanitizer sees a read past the end. */
-        uint8_t *exact =
-            memcpy(memory_alloc(packet.captured_bytes, 1), data, packet.captured_bytes);
-
-        packet.data = exact;
-        taken += assert_parsers_agree(&packet);
-        free(exact);
-    }
-    assert_in_range(taken, 30000, 70000);
-}
-
 static void a_tunnel_follows_its_ends_through_the_key(void **state)
 {
     struct parsed there = {.port = {9, 7}, .tunnel = TUNNEL_VXLAN, .tunnel_id = 77}, back = there;
@@ -153,42 +103,23 @@ static void a_tunnel_follows_its_ends_through_the_key(void **state)
 
 static void portable_code_matches_the_processor(void **state)
 {
-    struct key_hasher hasher;
-    struct bucket bucket = {.tags = {3, 0x8001, 3, 0xffff, 5, 7, 9, 3}};
+    const struct bucket bucket = {.tags = {3, 0x8001, 3, 0xffff, 5, 7, 9, 3}};
 
     (void)state;
-    key_hasher_init(&hasher);
-
-    /* RFC 3720's check value for 32 zero bytes. */
-    uint64_t crc = UINT32_MAX;
-
-    for (unsigned i = 0; i < 4; i++)
-        crc = crc32c_portable(crc, 0);
-    assert_int_equal(crc ^ UINT32_MAX, 0x8a9136aa);
-
-    for (uint64_t i = 0; i <= UINT16_MAX; i++) {
-        const struct key key = {{i, ~i}};
-        const struct key_tail tail = {.addr[1].words[1] = i, .outer[0].words[0] = i << 40};
-
-        assert_int_equal(key_hash(&hasher, hasher.hardware, &key, NULL),
-                         key_hash(&hasher, false, &key, NULL));
-        assert_int_equal(key_hash(&hasher, hasher.hardware, &key, &tail),
-                         key_hash(&hasher, false, &key, &tail));
-        assert_int_equal(bucket_match(&bucket, (uint16_t)i),
-                         bucket_match_portable(&bucket, (uint16_t)i));
-    }
+    for (uint32_t tag = 0; tag <= UINT16_MAX; tag++)
+        assert_int_equal(bucket_match(&bucket, (uint16_t)tag),
+                         bucket_match_portable(&bucket, (uint16_t)tag));
 }
 
-static void keys_that_collide_under_any_crc_seed_do_not_here(void **state)
+static void each_table_hashes_its_own_way(void **state)
 {
-    const struct key a = {{1, 0}}, b = {{0, crc32c_portable(0, 1)}};
-    struct key_hasher hasher;
+    const struct key key = {{1, KEY_VALID}};
+    struct key_hasher hashers[2];
 
     (void)state;
-    key_hasher_init(&hasher);
-    assert_int_equal(crc32c_portable(crc32c_portable(99, a.words[0]), a.words[1]),
-                     crc32c_portable(crc32c_portable(99, b.words[0]), b.words[1]));
-    assert_int_not_equal(key_hash(&hasher, false, &a, NULL), key_hash(&hasher, false, &b, NULL));
+    key_hasher_init(&hashers[0]);
+    key_hasher_init(&hashers[1]);
+    assert_int_not_equal(key_hash(&hashers[0], &key, NULL), key_hash(&hashers[1], &key, NULL));
 }
 
 int main(void)
@@ -196,10 +127,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_a_tagged_ipv6_answer),
         cmocka_unit_test(names_each_rejection),
-        cmocka_unit_test(parsers_agree_on_damaged_frames),
         cmocka_unit_test(a_tunnel_follows_its_ends_through_the_key),
         cmocka_unit_test(portable_code_matches_the_processor),
-        cmocka_unit_test(keys_that_collide_under_any_crc_seed_do_not_here),
+        cmocka_unit_test(each_table_hashes_its_own_way),
     };
 
     parser_init(&parser, NULL);
