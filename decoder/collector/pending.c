@@ -57,7 +57,8 @@ int pending_add_unwritten(struct archive *archive, struct store *store, struct e
 
     archive_read_filed_time(archive, extent, &unwritten);
 
-    const int result = store_remove_written(store, store->ops->shapes, &unwritten, err);
+    const int result =
+        store_remove_written(store, store->ops->shapes & unit_shapes(UNIT_MINUTE), &unwritten, err);
 
     for (size_t i = 0; result == 0 && i < unwritten.count; i++) {
         struct span span = unwritten.spans[i];

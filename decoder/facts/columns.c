@@ -65,7 +65,8 @@ enum {
     FLOWS = 1 << SHAPE_FLOWS,
     DETAILS = FLOWS | 1 << SHAPE_DETAILS,
     OWNERS = DETAILS | 1 << SHAPE_OWNERS,
-    USERS = OWNERS | 1 << SHAPE_USERS,
+    SITES = DETAILS | 1 << SHAPE_SITES,
+    USERS = OWNERS | SITES | 1 << SHAPE_USERS,
     LOADS = USERS | 1 << SHAPE_LOADS,
     TALLIES = 1 << SHAPE_TALLIES,
     MOVERS = 1 << SHAPE_MOVERS,
@@ -92,15 +93,15 @@ const struct column columns[] = {
     {"job", COLUMN_NAME, SHARE(job), DETAILS | MOVERS | SUSPECTS, KEY},
     {"host", COLUMN_NAME, SHARE(host), DETAILS | MOVERS | SUSPECTS | HEALTH | HANDSHAKES, KEY},
     {"service", COLUMN_NAME, SHARE(service), OWNERS | MOVERS | SUSPECTS, KEY},
-    {"dataset", COLUMN_NAME, SHARE(dataset), DETAILS | SUSPECTS, KEY},
+    {"dataset", COLUMN_NAME, SHARE(dataset), SITES | SUSPECTS, KEY},
     {"peer_user", COLUMN_NAME, SHARE(peer_user), DETAILS | MOVERS, KEY},
     {"peer_program", COLUMN_NAME, SHARE(peer_program), DETAILS | MOVERS, KEY},
     {"peer_host", COLUMN_NAME, SHARE(peer_host), DETAILS, KEY},
     {"parent", COLUMN_NAME, SHARE(parent), DETAILS, KEY},
     {"namespace", COLUMN_NAME, SHARE(pod_namespace), DETAILS, KEY},
     {"pod", COLUMN_NAME, SHARE(pod), DETAILS, KEY},
-    {"src_site", COLUMN_NAME, SHARE(src_site), DETAILS, WIRE},
-    {"dst_site", COLUMN_NAME, SHARE(dst_site), DETAILS, WIRE},
+    {"src_site", COLUMN_NAME, SHARE(src_site), SITES, WIRE},
+    {"dst_site", COLUMN_NAME, SHARE(dst_site), SITES, WIRE},
     {"link", COLUMN_NAME, SHARE(link), LOADS | READINGS | HEALTH | HANDSHAKES, WIRE},
     {"direction", COLUMN_WORD, SHARE(direction), LOADS | READINGS | HANDSHAKES, WIRE,
      WORDS(direction_names)},
@@ -179,11 +180,13 @@ column_set shape_columns(enum shape shape)
     return set;
 }
 
-_Static_assert(SHAPE_COUNT - SHAPE_LOADS == FACT_KIND_COUNT - FACT_LOAD, "in the same order");
+_Static_assert(SHAPE_SITES - SHAPE_LOADS == FACT_KIND_COUNT - FACT_LOAD, "in the same order");
 
 enum fact_kind shape_fact_kind(enum shape shape)
 {
-    return shape < SHAPE_LOADS ? FACT_SHARE : (enum fact_kind)(FACT_LOAD + (shape - SHAPE_LOADS));
+    return shape < SHAPE_LOADS || shape == SHAPE_SITES
+               ? FACT_SHARE
+               : (enum fact_kind)(FACT_LOAD + (shape - SHAPE_LOADS));
 }
 
 enum shape fact_shape(enum fact_kind kind)

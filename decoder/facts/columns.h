@@ -25,7 +25,7 @@ enum column_type {
 /* What becomes of a column when rows are merged. A minimum passes over 0, which is unknown. */
 enum merge { MERGE_KEY, MERGE_SUM, MERGE_MAX, MERGE_MIN };
 
-/* Which columns a row has. The first four are of shares; each of the rest is of one kind of fact.
+/* Which columns a row has. The first four are of shares; the next six are each of one kind of fact.
  */
 enum shape {
     SHAPE_FLOWS,
@@ -38,6 +38,7 @@ enum shape {
     SHAPE_SUSPECTS,
     SHAPE_HEALTH,
     SHAPE_HANDSHAKES,
+    SHAPE_SITES, /* of shares: those of users, with the sites and the dataset */
     SHAPE_COUNT,
 };
 

@@ -9,7 +9,7 @@ static const struct {
     int64_t length_ns;
     shape_set shapes;
 } units[UNIT_COUNT] = {
-    [UNIT_MINUTE] = {"minute", NS_PER_MINUTE, ALL_SHAPES},
+    [UNIT_MINUTE] = {"minute", NS_PER_MINUTE, ALL_SHAPES & ~SHAPE(SHAPE_SITES)},
 
     /* What carriers bill by, and what a day's chart is drawn from. */
     [UNIT_FIVE_MINUTES] = {"five_minute", 5 * NS_PER_MINUTE,
@@ -17,14 +17,15 @@ static const struct {
     [UNIT_HOUR] = {"hour", NS_PER_HOUR, ALL_SHAPES & ~SHAPE(SHAPE_FLOWS)},
     [UNIT_DAY] = {"day", NS_PER_DAY,
                   SHAPE(SHAPE_OWNERS) | SHAPE(SHAPE_USERS) | SHAPE(SHAPE_TALLIES) |
-                      SHAPE(SHAPE_SUSPECTS) | SHAPE(SHAPE_HEALTH) | SHAPE(SHAPE_HANDSHAKES)},
+                      SHAPE(SHAPE_SUSPECTS) | SHAPE(SHAPE_HEALTH) | SHAPE(SHAPE_HANDSHAKES) |
+                      SHAPE(SHAPE_SITES)},
 };
 
 static const char *const shape_names[SHAPE_COUNT] = {
     [SHAPE_FLOWS] = "flow",           [SHAPE_DETAILS] = "detail",   [SHAPE_OWNERS] = "owner",
     [SHAPE_USERS] = "user",           [SHAPE_LOADS] = "load",       [SHAPE_TALLIES] = "tally",
     [SHAPE_MOVERS] = "mover",         [SHAPE_SUSPECTS] = "suspect", [SHAPE_HEALTH] = "health",
-    [SHAPE_HANDSHAKES] = "handshake",
+    [SHAPE_HANDSHAKES] = "handshake", [SHAPE_SITES] = "site",
 };
 
 int64_t unit_ns(enum unit unit)

@@ -269,7 +269,7 @@ int store_write_rows(struct store *store, struct commit_list commits, struct rol
 
 int writer_commit(struct writer *writer, struct store *store, bool last, struct error *err)
 {
-    shape_set shapes = store->ops->shapes;
+    shape_set shapes = store->ops->shapes & unit_shapes(UNIT_MINUTE);
 
     if (!last) {
         shapes &= ~SHAPE(SHAPE_FLOWS);
