@@ -12,6 +12,7 @@
 #define NS_PER_MINUTE (60 * NS_PER_SECOND)
 #define NS_PER_HOUR (60 * NS_PER_MINUTE)
 #define NS_PER_DAY (24 * NS_PER_HOUR)
+#define NS_PER_WEEK (7 * NS_PER_DAY)
 
 /* Every time lies in [0, TIME_MAX], the year 2200, so adding a duration cannot overflow. */
 #define TIME_MAX (INT64_C(7258118400) * NS_PER_SECOND)

@@ -86,7 +86,7 @@ static double billed_bps(const struct chargeback *chargeback)
     double sum = 0;
 
     for (size_t i = 0; i < chargeback->link_count; i++)
-        sum += billed_link_bps(&chargeback->links[i]);
+        sum += round(billed_link_bps(&chargeback->links[i]));
     return sum;
 }
 

@@ -70,8 +70,8 @@ struct command {
 };
 
 extern const struct command report_command, ledger_command, why_command, slow_command, top_command,
-    chargeback_command, dump_command, poll_command, check_command, export_command, serve_command,
-    backup_command, restore_command;
+    chargeback_command, review_command, dump_command, poll_command, check_command, export_command,
+    serve_command, backup_command, restore_command;
 
 /* The command whose name is within that many edits of the word, or NULL. */
 const struct command *command_find(const char *word, size_t edits);

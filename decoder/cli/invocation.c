@@ -36,7 +36,7 @@ static const struct option_spec grouping_options[] = {
 };
 
 static const struct option_spec by_options[] = {
-    {"by", "DIM,...", parse_dimensions, AT(query), "what each row is; default: team,user"},
+    {"by", "DIM,...", parse_dimensions, AT(query), "what each row is, in place of users"},
     {0},
 };
 

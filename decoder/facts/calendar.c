@@ -13,7 +13,6 @@
 
 /* 1 January 1970 was a Thursday. */
 #define FIRST_MONDAY_NS (-3 * NS_PER_DAY)
-#define NS_PER_WEEK (7 * NS_PER_DAY)
 
 /* Where a range has no start: some zones had offsets of odd seconds in the 1970s. */
 #define YEAR_2000_NS (INT64_C(946684800) * NS_PER_SECOND)

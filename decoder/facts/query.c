@@ -298,6 +298,32 @@ bool query_filters_by(const struct query *query, size_t offset)
     return false;
 }
 
+static size_t offset_of_value(const struct query *query, size_t column)
+{
+    size_t offset = 0;
+
+    for (size_t i = 0; i < column; i++)
+        offset += column_size(query->by[i]);
+    return offset;
+}
+
+size_t query_values_size(const struct query *query)
+{
+    return offset_of_value(query, query->by_count);
+}
+
+void *query_put_values(const struct query *query, const struct share *share, void *values)
+{
+    for (size_t i = 0; i < query->by_count; i++)
+        values = mempcpy(values, column_value(query->by[i], share), column_size(query->by[i]));
+    return values;
+}
+
+const void *query_value(const struct query *query, const void *values, size_t column)
+{
+    return (const char *)values + offset_of_value(query, column);
+}
+
 const char *query_format_value(const struct query *query, size_t column, const void *value,
                                const struct names *names, char text[VALUE_TEXT_SIZE])
 {

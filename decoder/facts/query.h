@@ -76,6 +76,11 @@ int query_set_period(struct query *query, enum calendar_unit unit, const char *t
 bool query_groups_by(const struct query *query, size_t offset);
 bool query_filters_by(const struct query *query, size_t offset);
 
+/* A group's values are those of `by`, one after another. Putting them gives where they end. */
+size_t query_values_size(const struct query *query);
+void *query_put_values(const struct query *query, const struct share *share, void *values);
+const void *query_value(const struct query *query, const void *values, size_t column);
+
 /* A value of one of `by`, as column_format has it, but a time is in the query's zone. */
 const char *query_format_value(const struct query *query, size_t column, const void *value,
                                const struct names *names, char text[VALUE_TEXT_SIZE]);

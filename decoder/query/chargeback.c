@@ -36,13 +36,9 @@ static uint32_t obtain_group(struct chargeback *chargeback, const struct share *
                              struct group_flags flags)
 {
     uint64_t key[sizeof *share / sizeof(uint64_t)];
-    char *at = mempcpy(memset(key, 0, chargeback->groups.key_size), &flags, sizeof flags);
 
-    for (size_t i = 0; i < chargeback->query.by_count; i++) {
-        const struct column *dimension = chargeback->query.by[i];
-
-        at = mempcpy(at, column_value(dimension, share), column_size(dimension));
-    }
+    query_put_values(&chargeback->query, share,
+                     mempcpy(memset(key, 0, chargeback->groups.key_size), &flags, sizeof flags));
     return (uint32_t)map_index(&chargeback->groups, map_obtain(&chargeback->groups, key));
 }
 
@@ -65,11 +61,7 @@ static bool has_too_many_groups(const struct chargeback *chargeback)
 const void *charge_value(const struct chargeback *chargeback, const struct charge *charge,
                          size_t column)
 {
-    const char *value = charge->values;
-
-    for (size_t i = 0; i < column; i++)
-        value += column_size(chargeback->query.by[i]);
-    return value;
+    return query_value(&chargeback->query, charge->values, column);
 }
 
 static void charge_add(struct charge *sum, const struct charge *part)
@@ -408,8 +400,6 @@ int chargeback_check(const struct query *query, const struct chargeback_options 
 static void begin(struct chargeback *chargeback, struct catalog *catalog, const struct query *query,
                   const struct chargeback_options *options)
 {
-    size_t key_size = sizeof(struct group_flags);
-
     *chargeback = (struct chargeback){
         .catalog = catalog,
         .query = *query,
@@ -420,9 +410,8 @@ static void begin(struct chargeback *chargeback, struct catalog *catalog, const 
     };
     if (!query->by_count)
         query_add_dimensions(&chargeback->query, "team,user", &(struct error){0});
-    for (size_t i = 0; i < chargeback->query.by_count; i++)
-        key_size += column_size(chargeback->query.by[i]);
-    chargeback->groups.key_size = (key_size + 7) / 8 * 8;
+    chargeback->groups.key_size =
+        (sizeof(struct group_flags) + query_values_size(&chargeback->query) + 7) / 8 * 8;
     chargeback->groups.item_size = chargeback->groups.key_size + sizeof(struct charge);
     loads_init(&chargeback->loads, catalog, BILLING_STEP_NS);
 }

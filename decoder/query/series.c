@@ -81,13 +81,8 @@ static uint32_t obtain_group(struct series *series, const struct share *share)
 {
     const size_t known = series->groups.count;
     uint64_t key[KEY_WORDS_MAX] = {0};
-    char *at = (char *)key;
 
-    for (size_t i = 0; i < series->query->by_count; i++) {
-        const struct column *dimension = series->query->by[i];
-
-        at = mempcpy(at, column_value(dimension, share), column_size(dimension));
-    }
+    query_put_values(series->query, share, key);
 
     const uint32_t group = (uint32_t)map_index(&series->groups, map_obtain(&series->groups, key));
     if (group == known)
@@ -134,11 +129,8 @@ static bool wants_link(void *context, name_id link)
 
 static void begin(struct series *series, const struct catalog *catalog, const struct query *query)
 {
-    size_t key_size = 0;
+    const size_t key_size = MAX_OF((query_values_size(query) + 7) / 8 * 8, 8);
 
-    for (size_t i = 0; i < query->by_count; i++)
-        key_size += column_size(query->by[i]);
-    key_size = MAX_OF((key_size + 7) / 8 * 8, 8);
     *series = (struct series){
         .query = query,
         .catalog = catalog,

@@ -114,7 +114,7 @@ static void find_all_episodes(struct why *why, const struct loads *loads, struct
     for (size_t first = 0, after = 0; first < loads->series.count; first = after) {
         while (after < loads->series.count && all[after].key.link == all[first].key.link)
             after++;
-        if (!all[first].speed_bps)
+        if (!all[first].speed_bps && !why->only_full)
             take_range_as_episode(why, loads, first, after);
         for (size_t i = first; i < after && all[first].speed_bps; i++) {
             if (!wants_series(why, &all[i]))
@@ -232,8 +232,8 @@ static void review(const struct why *why, const struct traffic *traffic)
     review_answer(traffic, why->query, why->range, SCOPE_EACH_LINK, by_reason, UINT64_MAX);
 }
 
-int why_make(struct why *why, const struct traffic *traffic, const struct query *query,
-             double threshold, struct error *err)
+static void begin(struct why *why, const struct traffic *traffic, const struct query *query,
+                  double threshold)
 {
     *why = (struct why){
         .catalog = traffic->catalog,
@@ -245,13 +245,31 @@ int why_make(struct why *why, const struct traffic *traffic, const struct query 
         .ends = MAP_OF(struct why_end, key),
         .episode_runs = MAP_OF(struct episode_run, key),
     };
-    if (read_episodes(why, traffic, err) < 0 || why_read_movers(why, traffic, err) < 0 ||
-        why_find_causes(why, traffic, err) < 0)
+}
+
+int why_find_full(struct why *why, const struct traffic *traffic, const struct query *query,
+                  double threshold, struct error *err)
+{
+    begin(why, traffic, query, threshold);
+    why->only_full = true;
+    return read_episodes(why, traffic, err);
+}
+
+int why_explain(struct why *why, const struct traffic *traffic, struct error *err)
+{
+    if (why_read_movers(why, traffic, err) < 0 || why_find_causes(why, traffic, err) < 0)
         return -1;
     review(why, traffic);
     why_list_movers(why);
     why_list_victims(why);
     return why_find_bursts(why, traffic, err);
+}
+
+int why_make(struct why *why, const struct traffic *traffic, const struct query *query,
+             double threshold, struct error *err)
+{
+    begin(why, traffic, query, threshold);
+    return read_episodes(why, traffic, err) < 0 ? -1 : why_explain(why, traffic, err);
 }
 
 void why_release(struct why *why)

@@ -116,6 +116,7 @@ struct why {
     const struct query *query;
     struct span range;
     double threshold;
+    bool only_full; /* a link of no known speed has no episode */
     struct load_history history;
     struct map peaks;         /* by link and direction */
     struct episode *episodes; /* the same, and by time */
@@ -130,6 +131,11 @@ struct why {
 int why_make(struct why *why, const struct traffic *traffic, const struct query *query,
              double threshold, struct error *err);
 void why_release(struct why *why);
+
+/* why_make in two steps, for those who want only links that were full, or not their causes. */
+int why_find_full(struct why *why, const struct traffic *traffic, const struct query *query,
+                  double threshold, struct error *err);
+int why_explain(struct why *why, const struct traffic *traffic, struct error *err);
 
 /* "90%", "90" or "0.9", into a double. */
 int why_parse_threshold(const char *text, void *threshold, struct error *err);

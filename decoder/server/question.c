@@ -70,7 +70,7 @@ static const struct parameter_spec {
     size_t offset;
 } specs[] = {
     {"time_zone", TAKES_RANGE, parse_zone, 0},
-    {"by", TAKES_GROUPING | TAKES_BILL, parse_dimensions, AT(query)},
+    {"by", TAKES_GROUPING | TAKES_DIMENSIONS, parse_dimensions, AT(query)},
     {"step", TAKES_GROUPING, query_parse_step, AT(query)},
     {"top", TAKES_TOP, option_number, AT(query.top)},
     {"where", TAKES_WHERE, parse_condition, 0},
@@ -81,7 +81,7 @@ static const struct parameter_spec {
     {"window", TAKES_WINDOW, option_duration, AT(window_ns)},
     {"print", TAKES_RANGE, option_text, AT(print)},
     {"format", TAKES_RANGE, parse_format, 0},
-    {"basis", TAKES_BILL, bill_parse_basis, AT(basis)},
+    {"basis", TAKES_BASIS, bill_parse_basis, AT(basis)},
     {"threshold", TAKES_THRESHOLD, why_parse_threshold, AT(threshold)},
 };
 

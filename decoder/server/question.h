@@ -46,7 +46,8 @@ enum parameter_set {
     TAKES_WINDOW = 1 << 15,
     TAKES_MONTH = 1 << 8,
     TAKES_WEEK = 1 << 9,
-    TAKES_BILL = 1 << 10, /* by, basis */
+    TAKES_BASIS = 1 << 10,
+    TAKES_DIMENSIONS = 1 << 11, /* by, without step */
     TAKES_FILTER = TAKES_RANGE | TAKES_WHERE,
 };
 

@@ -2,6 +2,7 @@
 
 #include "decoder/query/chargeback.h"
 #include "decoder/query/ledger.h"
+#include "decoder/query/period/period.h"
 #include "decoder/query/report.h"
 #include "decoder/query/slow.h"
 #include "decoder/query/why.h"
@@ -48,6 +49,26 @@ static int answer_chargeback(struct question *question, struct error *err)
     else if (result == CHARGEBACK_TOO_LARGE)
         question->refusal = REFUSAL_TOO_COSTLY;
     chargeback_release(&chargeback);
+    return result < 0 ? -1 : 0;
+}
+
+static int answer_review(struct question *question, struct error *err)
+{
+    const struct traffic *traffic = view_traffic(question->view, err);
+    struct period_review review;
+
+    if (!traffic)
+        return -1;
+
+    const int result = period_review_make(&review, traffic, &question->query, question->threshold,
+                                          QUESTION_GROUPS_MAX, err);
+    if (result == 0)
+        answer_write(period_review_json(&review), question->out);
+    else if (result == PERIOD_WRONG_QUERY)
+        question->refusal = REFUSAL_BAD_REQUEST;
+    else if (result == PERIOD_TOO_LARGE)
+        question->refusal = REFUSAL_TOO_COSTLY;
+    period_review_release(&review);
     return result < 0 ? -1 : 0;
 }
 
@@ -109,7 +130,9 @@ static const struct route routes[] = {
     {"/api/v1/slow", ROUTE_QUESTION, answer_slow,
      TAKES_FILTER | TAKES_TOP | TAKES_GROUPING | TAKES_THRESHOLD},
     {"/api/v1/chargeback", ROUTE_QUESTION, answer_chargeback,
-     TAKES_FILTER | TAKES_MONTH | TAKES_BILL},
+     TAKES_FILTER | TAKES_MONTH | TAKES_BASIS | TAKES_DIMENSIONS},
+    {"/api/v1/review", ROUTE_QUESTION, answer_review,
+     TAKES_FILTER | TAKES_WEEK | TAKES_MONTH | TAKES_DIMENSIONS | TAKES_TOP | TAKES_THRESHOLD},
     {"/api/v1/series", ROUTE_QUESTION, console_answer_series,
      TAKES_FILTER | TAKES_TOP | TAKES_GROUPING},
     {"/api/v1/fleet", ROUTE_QUESTION, console_answer_fleet, TAKES_FILTER},

@@ -68,6 +68,8 @@ def month(folder, size, figures):
         wait_until_idle(running)
         for days in sorted({1, size.days}):
             show_routes(running, f"{days} days" if days > 1 else "a day", until - days * DAY, until, 1, figures)
+        cpu_s, _ = cpu_of(running, "review", since=until - size.days * DAY, until=until)
+        figures.show(f"{size.days} days: review", cpu_s, "s of CPU", at_most=2)
 
 
 def chargeback(folder, size, figures):

@@ -15,7 +15,7 @@ from support.collector import collector
 PAGES = [programs.ROOT / "README.md", *sorted(programs.ROOT.glob("docs/*.md"))]
 PROGRAMS = ("probe-agent", "probe-capture", "probe-decode", "probe-ship")
 SUBCOMMANDS = ("report", "ledger", "why", "slow", "top", "chargeback", "dump", "check", "export", "poll", "serve")
-SUBCOMMANDS += ("backup", "restore")
+SUBCOMMANDS += ("backup", "restore", "review")
 # These need a NIC, a peer or a terminal, or do not end. tests/install/boot.py runs the deployment's.
 NOT_RUN = re.compile(
     r"https:|--interface|--receive|--exports|"

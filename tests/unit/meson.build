@@ -53,6 +53,7 @@ endif
 # decoder/
 unit_tests += {'spans': [decoder_dep]}
 unit_tests += {'calendar': [decoder_dep]}
+unit_tests += {'forecast': [decoder_dep]}
 unit_tests += {'port': [decoder_dep]}
 unit_tests += {'join': [decoder_dep]}
 unit_tests += {'plan': [decoder_dep]}
