@@ -113,11 +113,12 @@ static void on_shares(void *context, const struct share *shares, size_t count)
 
         if (weighs)
             obtain_part(chargeback, share->link, group)->bytes += share->volume.bytes;
-        if (!counts)
+        if (!share->counted)
             continue;
         volume_add(&charge->volume, &share->volume);
         charge->billed_to_server += share->basis == BASIS_SERVER ? share->volume.bytes : 0;
-        volume_add(&chargeback->by_reason[share->reason], &share->volume);
+        if (counts)
+            volume_add(&chargeback->by_reason[share->reason], &share->volume);
     }
 }
 
@@ -226,19 +227,6 @@ static int compare_values(const struct chargeback *chargeback, const struct char
                           charge_value(chargeback, b, column), chargeback->catalog->names);
 }
 
-/* By values alone, which neither the conditions nor the order of the input change. */
-static int compare_groups(const void *left, const void *right, void *context)
-{
-    const struct chargeback *chargeback = context;
-    const struct charge *a = group_charge(chargeback, *(const uint32_t *)left),
-                        *b = group_charge(chargeback, *(const uint32_t *)right);
-    int order = COMPARE(a->unattributed, b->unattributed);
-
-    for (size_t i = 0; !order && i < chargeback->query.by_count; i++)
-        order = compare_values(chargeback, a, b, i);
-    return order ?: COMPARE(a->left_out, b->left_out);
-}
-
 static int compare_parts(const void *left, const void *right, void *unused)
 {
     const struct part_key *a = left, *b = right;
@@ -258,7 +246,13 @@ static int compare_charges(const void *left, const void *right, void *context)
     order = order ?: COMPARE(b->cents, a->cents) ?: COMPARE(b->volume.bytes, a->volume.bytes);
     for (size_t i = 0; !order && i < chargeback->query.by_count; i++)
         order = compare_values(chargeback, a, b, i);
-    return order;
+    return order ?: COMPARE(a->left_out, b->left_out);
+}
+
+static int compare_groups(const void *left, const void *right, void *chargeback)
+{
+    return compare_charges(group_charge(chargeback, *(const uint32_t *)left),
+                           group_charge(chargeback, *(const uint32_t *)right), chargeback);
 }
 
 /* Lists the groups as charges, and their parts link by link, so that odd bits and cents go alike.
