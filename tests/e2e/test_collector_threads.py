@@ -35,7 +35,7 @@ def test_the_collector_stays_exact_while_all_its_threads_work(tmp_path):
         readers = [pool.submit(ask, routes) for routes in (ROUTES, ROUTES[::-1])]
         for reloads in itertools.count(1):
             running.daemon.process.send_signal(signal.SIGHUP)
-            running.daemon.wait_for(f"(?s)(: reloaded.*?){{{reloads}}}")
+            running.daemon.wait_while_running(lambda: running.daemon.log.count(": reloaded") >= reloads, "reload")
             if is_over():
                 break
         for task in uploads + readers:
