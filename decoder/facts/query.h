@@ -65,8 +65,8 @@ void query_release(struct query *query);
 int query_parse_time(const struct time_zone *zone, const char *text, int64_t *time_ns,
                      struct error *err);
 
-/* A duration, or "day", "week" or "month". `query` is one, as an option's field. */
-int query_parse_step(const char *text, void *query, struct error *err);
+/* A duration, or "day", "week" or "month". `field` is a struct query. */
+int query_parse_step(const char *text, void *field, struct error *err);
 
 /* Makes the range that week or month, unless it has been given in another way. */
 int query_set_period(struct query *query, enum calendar_unit unit, const char *text,

@@ -100,9 +100,7 @@ def test_only_a_receipt_for_the_very_bytes_removes_a_file(tmp_path):
         log = ship(tmp_path, server.url, status=1)
     assert [path.name for path in tmp_path.iterdir()] == ["00000.pb.zst"] and len(server.bodies) == 5
     assert "is that the collector?" in log and r"the disk is \x1b[31mfull (HTTP 507)" in log
-    pauses = [
-        int(s or 0) + int(ms or 0) / 1000 for s, ms in re.findall(r"again in (?:(\d+)s)?(?:(\d+)ms)?$", log, re.M)
-    ]
+    pauses = [float(n) / (1000 if ms else 1) for n, ms in re.findall(r"again in ([\d.]+)(m?)s$", log, re.M)]
     assert len(pauses) == 4 and all(2**i / 8 <= pause <= 2**i / 4 for i, pause in enumerate(pauses)), log
 
 

@@ -83,7 +83,8 @@ TEST(every_key_keeps_its_meaning)
     char text[ENDPOINT_TEXT_SIZE];
 
     assert_non_null(config);
-    assert_int_equal(config->prefix_count, 4);
+    assert_int_equal(config->prefix_count, 5);
+    assert_string_equal(prefix_format(&config->prefixes[4].prefix, text), "198.51.100.0/24");
     assert_string_equal(prefix_format(&config->prefixes[3].prefix, text), "fd00:2::/32");
     assert_string_equal(config->sites[config->prefixes[3].site].name, "chi");
 
