@@ -14,7 +14,6 @@ import ctypes.util
 import itertools
 import os
 import re
-import shutil
 import statistics
 import sys
 import time
@@ -90,7 +89,7 @@ async def main():
     await asyncio.gather(*map(client, range({clients})))
 asyncio.run(main())
 """
-SHORT = FETCH.format(clients=50, connections=30, requests=1, pause_s=0.05)
+SHORT = FETCH.format(clients=50, connections=20, requests=1, pause_s=0.05)
 LASTING = FETCH.format(clients=300, connections=1, requests=12, pause_s=1)
 
 
@@ -109,10 +108,11 @@ def memory(pid):
 
 
 @contextlib.contextmanager
-def watched(lab, program=None, interval="10s"):
-    host = lab.hosts["chi-1"]
+def watched(lab, program=None, interval="10s", spool="spool"):
+    host, sites = lab.hosts["chi-1"], lab.folder / "sites.conf"
+    sites.write_text(lab.config.read_text().partition("[link")[0])  # an older agent may not know a link's keys
     agent = host.start(
-        program or find_program("probe-agent"), "--config", lab.config, "--out", lab.folder / "spool",
+        program or find_program("probe-agent"), "--config", sites, "--out", lab.folder / spool,
         "--cgroup", host.cgroup.parent, "--interval", interval,
     )
     agent.wait_for(r"\bready\b")
@@ -175,12 +175,9 @@ def compare_hooks(lab, other):
 def compare_batches(lab, other):
     lab.lengthen(10)
     for name, script in [("short connections", SHORT), ("lasting connections", LASTING)]:
-        sizes = []
-        for program in (None, other):
-            shutil.rmtree(lab.folder / "spool")
-            with watched(lab, program, interval="2s"):
-                run(lab, script, lab.hosts["ny-1"])
-            sizes.append(sum(file.stat().st_size for file in (lab.folder / "spool").iterdir()))
+        with watched(lab, None, "2s", f"{name} 0"), watched(lab, other, "2s", f"{name} 1"):
+            run(lab, script, lab.hosts["ny-1"])
+        sizes = [sum(file.stat().st_size for file in (lab.folder / f"{name} {side}").iterdir()) for side in (0, 1)]
         print(f"{name}: {sizes[0]} bytes of batches against {sizes[1]}, {sizes[0] / sizes[1]:.2f} times")
 
 
@@ -208,6 +205,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", metavar="PROBE_AGENT", type=Path)
     other = parser.parse_args().against
+    # Which CPU wakes the peer changes the figures threefold, so all of it runs on one.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     with Lab(mbps=10_000) as lab:
         for name in ("chi-2", "ny-1"):
             lab.hosts[name].serve(7, sys.executable, "-c", ECHO)
