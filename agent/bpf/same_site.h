@@ -7,12 +7,12 @@
 
 #include "agent/bpf/maps.h"
 
-enum { ETHERTYPE_IPV4 = 0x0800, ETHERTYPE_IPV6 = 0x86dd, SAME_SITE_SLOTS = 4096 };
+enum { ETHERTYPE_IPV4 = 0x0800, ETHERTYPE_IPV6 = 0x86dd, SAME_SITE_SLOT_BITS = 12 };
 
 /* Secret, so that nobody can pick a remote address whose hash is that of a near one. */
 const volatile __u64 same_site_seed;
 
-__u64 same_site_pairs[SAME_SITE_SLOTS];
+__u64 same_site_pairs[1 << SAME_SITE_SLOT_BITS];
 
 static __always_inline void map_ipv4(__u64 addr[2], __u32 ipv4)
 {
@@ -20,34 +20,52 @@ static __always_inline void map_ipv4(__u64 addr[2], __u32 ipv4)
     addr[1] = bpf_cpu_to_be64(0xffffULL << 32 | bpf_ntohl(ipv4));
 }
 
-static __always_inline __u64 pair_hash(const __u64 local[2], const __u64 remote[2])
+/* Two IPv4 addresses fit an entry as they are. Inverted, they never match an empty one. */
+static __always_inline __u64 ipv4_pair_word(__u32 local, __u32 remote)
 {
+    return ~((__u64)local << 32 | remote);
+}
+
+static __always_inline bool is_ipv4(const __u64 addr[2])
+{
+    return !addr[0] && bpf_be64_to_cpu(addr[1]) >> 32 == 0xffff;
+}
+
+static __always_inline __u64 pair_word(const __u64 local[2], const __u64 remote[2])
+{
+    if (is_ipv4(local) && is_ipv4(remote))
+        return ipv4_pair_word(bpf_htonl(bpf_be64_to_cpu(local[1])),
+                              bpf_htonl(bpf_be64_to_cpu(remote[1])));
+
     const __u64 hash = hash_step(hash_step(same_site_seed, local[0]), local[1]);
 
     return hash_step(hash_step(hash, remote[0]), remote[1]);
 }
 
+static __always_inline __u64 *slot_of(__u64 word)
+{
+    return &same_site_pairs[word * 0x9e3779b97f4a7c15 >> (64 - SAME_SITE_SLOT_BITS)];
+}
+
 static __always_inline void same_site_remember(const struct tuple *tuple)
 {
-    const __u64 hash = pair_hash(tuple->local, tuple->remote);
+    const __u64 word = pair_word(tuple->local, tuple->remote);
 
-    same_site_pairs[hash % SAME_SITE_SLOTS] = hash;
+    *slot_of(word) = word;
 }
 
 static __always_inline bool same_site_pair(const __u64 local[2], const __u64 remote[2])
 {
-    const __u64 hash = pair_hash(local, remote);
+    const __u64 word = pair_word(local, remote);
 
-    return same_site_pairs[hash % SAME_SITE_SLOTS] == hash;
+    return *slot_of(word) == word;
 }
 
-static __always_inline bool same_site_ipv4(__u32 local_ipv4, __u32 remote_ipv4)
+static __always_inline bool same_site_ipv4(__u32 local, __u32 remote)
 {
-    __u64 local[2], remote[2];
+    const __u64 word = ipv4_pair_word(local, remote);
 
-    map_ipv4(local, local_ipv4);
-    map_ipv4(remote, remote_ipv4);
-    return same_site_pair(local, remote);
+    return *slot_of(word) == word;
 }
 
 /* These two say false where they do not know. */
