@@ -6,8 +6,9 @@
 /* TCP tries again every two minutes at the latest. A connection that does not has timed out. */
 #define SILENCE_MAX_NS (135 * NS_PER_SECOND)
 
-/* Further digits are noise, and noise is what makes a batch large. This errs by 3% at most. */
-enum { SIGNIFICANT_BITS = 5 };
+/* Further digits are noise, and noise is what makes a batch large. They err by 6% and 3% at most.
+ */
+enum { SIGNIFICANT_BITS = 4, MEAN_RTT_BITS = 5 };
 
 void health_merge(struct health *sum, const struct health *part)
 {
@@ -55,9 +56,9 @@ struct activity health_stall_from(const struct activity *stalled, uint64_t start
     };
 }
 
-static uint32_t rounded(uint64_t value)
+static uint32_t rounded(uint64_t value, int bits)
 {
-    const int spare_bits = 64 - __builtin_clzll(value | 1) - SIGNIFICANT_BITS;
+    const int spare_bits = 64 - __builtin_clzll(value | 1) - bits;
 
     if (spare_bits > 0)
         value = (value + (UINT64_C(1) << (spare_bits - 1))) >> spare_bits << spare_bits;
@@ -66,7 +67,7 @@ static uint32_t rounded(uint64_t value)
 
 static uint32_t rounded_ms(uint64_t time_us)
 {
-    return rounded((time_us + 500) / 1000);
+    return rounded((time_us + 500) / 1000, SIGNIFICANT_BITS);
 }
 
 void health_describe(const struct health *health, struct socket_record *record)
@@ -81,8 +82,9 @@ void health_describe(const struct health *health, struct socket_record *record)
         return;
     record->retransmitted = health->retransmitted;
     record->tcp = (struct tcp_times){
-        .rtt_us = rounded(total_us ? health->rtt_us_by_wait_us / total_us : health->last_rtt_us),
-        .min_rtt_us = rounded(health->min_rtt_us),
+        .rtt_us = rounded(total_us ? health->rtt_us_by_wait_us / total_us : health->last_rtt_us,
+                          MEAN_RTT_BITS),
+        .min_rtt_us = rounded(health->min_rtt_us, SIGNIFICANT_BITS),
         .network_ms = rounded_ms(wait_us[WAIT_NETWORK]),
         .window_ms = rounded_ms(wait_us[WAIT_WINDOW]),
         .reader_ms = rounded_ms(wait_us[WAIT_READER]),
@@ -91,4 +93,5 @@ void health_describe(const struct health *health, struct socket_record *record)
         /* What lived between two ticks of the kernel's clock waited for nothing else. */
         .application_ms = total_us < 1000 ? 1 : rounded_ms(wait_us[WAIT_APPLICATION]),
     };
+    record->tcp.min_rtt_us = LEAST_KNOWN(record->tcp.min_rtt_us, record->tcp.rtt_us);
 }

@@ -11,6 +11,8 @@
 enum {
     /* Columns are mostly noise with a skew: entropy coding does the work, not the match search. */
     COMPRESSION_LEVEL = 1,
+    /* An agent has few rows and time to spare, and there are thousands of agents. */
+    AGENT_COMPRESSION_LEVEL = 6,
     /* A smaller column does not repay a block, and a Huffman table, of its own. */
     OWN_BLOCK_BYTES = 256,
     PART_TOO_LARGE = 1,
@@ -32,7 +34,6 @@ struct batch_writer *batch_writer_new(struct batch_sink sink)
     writer->sink = sink;
     arc4random_buf(&writer->run, sizeof writer->run);
     writer->zstd = memory_checked(ZSTD_createCCtx());
-    ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
     ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_checksumFlag, 1);
     return writer;
 }
@@ -121,6 +122,9 @@ static int append_frame(struct batch_writer *writer, pb_batch *batch, struct err
 
     struct compression compression = {.writer = writer, .done = packed};
     ZSTD_CCtx_reset(writer->zstd, ZSTD_reset_session_only);
+    ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel,
+                           (int)batch->header->kind == SOURCE_AGENT ? AGENT_COMPRESSION_LEVEL
+                                                                    : COMPRESSION_LEVEL);
     ZSTD_CCtx_setPledgedSrcSize(writer->zstd, size);
     compress_fields(&compression, PB_DESCRIPTOR(segment), packed, packed + size);
     compress_until(&compression, packed + size, ZSTD_e_end);

@@ -235,6 +235,14 @@ def test_nfs_names_the_program_that_waits_for_it(site, busy_hour, mount):
     assert reported[("dd",)] > 0.99 * sum(reported.values())
 
 
+def test_nfs_users_have_their_connections_health(site, busy_hour):
+    inputs = [site.folder / name for name in ("hour.pcap", "host", "server")]
+    options = "--config", site.config, "--interval", "1h", "--where", "basis=nfs", "--by", "user,src_site", "--top", 0
+    rows = programs.decode("slow", *inputs, *options)["rows"]
+    large = [row for row in rows if row["bytes"] > 1 << 20]
+    assert len(large) == 2 * len(MIB) and all(row["rtt_ms"] and row["limit"] != "unknown" for row in large)
+
+
 def test_clock_steps_move_no_byte_to_another_user(site):
     """Back by two seconds, the clock passes through intervals that already have batches."""
     steps = [(BEFORE, "quant1", "+1 hour"), (AHEAD, "quant2", "-2 seconds"), (BACK, "quant3", None)]
