@@ -26,7 +26,8 @@ static const char *value_text(const struct slow *slow, const struct slow_row *ro
 {
     const struct column *by = slow->query->by[column];
 
-    return column_format(by, column_value(by, &row->values), slow->catalog->names, text);
+    return query_format_value(slow->query, column, column_value(by, &row->values),
+                              slow->catalog->names, text);
 }
 
 static void csv_add_figure(struct csv *csv, double value)
@@ -110,7 +111,7 @@ static void add_row(struct table *table, const struct slow *slow, const struct s
 /* Under the conditions that would select it. */
 static void print_sentences(const struct slow *slow, const struct slow_row *row, FILE *out)
 {
-    json_t *sentences = slow_sentences(slow, row);
+    json_t *sentences = slow_sentences(slow, row, slow->query->zone);
     char text[VALUE_TEXT_SIZE], *title;
     size_t size;
     FILE *words = memory_stream(&title, &size);

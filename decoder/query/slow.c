@@ -168,13 +168,18 @@ static struct slow_row *obtain_row(struct reading *reading, const struct share *
     if (slow->too_many_groups)
         return NULL;
 
-    const size_t index = rollup_add(&reading->groups, share);
+    struct share values = *share;
+
+    values.time_ns = query_groups_by(slow->query, offsetof(struct share, time_ns))
+                         ? query_time(slow->query, share)
+                         : 0;
+
+    const size_t index = rollup_add(&reading->groups, &values);
 
     if (index == slow->row_count) {
         slow->rows =
             memory_reserve(slow->rows, &slow->row_capacity, ++slow->row_count, sizeof *slow->rows);
-        slow->rows[index] = (struct slow_row){.values = *share};
-        slow->rows[index].values.time_ns = query_time(slow->query, share);
+        slow->rows[index] = (struct slow_row){.values = values};
     }
     return &slow->rows[index];
 }
@@ -248,13 +253,14 @@ static int read_shares(struct reading *reading, const struct traffic *traffic, s
         .range = slow->why.range,
         .wanted = WANT(FACT_SHARE),
         .scope = SCOPE_BOTH,
-        .needed = query_dimensions(query) | SHARE_COLUMN(time_ns) | SHARE_COLUMN(proto) |
-                  SHARE_COLUMN(user) | SHARE_COLUMN(basis) | SHARE_COLUMN(reason) |
-                  SHARE_COLUMN(link) | SHARE_COLUMN(direction) | SHARE_COLUMN(src_site) |
-                  SHARE_COLUMN(dst_site),
-        .step_ns = query_groups_by(query, offsetof(struct share, time_ns)) ? query->step_ns
-                   : is_long                                               ? NS_PER_HOUR
-                                                                           : NS_PER_MINUTE,
+        .needed = query_dimensions(query) | tcp_columns() | SHARE_COLUMN(time_ns) |
+                  SHARE_COLUMN(proto) | SHARE_COLUMN(user) | SHARE_COLUMN(basis) |
+                  SHARE_COLUMN(reason) | SHARE_COLUMN(link) | SHARE_COLUMN(direction) |
+                  SHARE_COLUMN(src_site) | SHARE_COLUMN(dst_site),
+        .step_ns = query_groups_by(query, offsetof(struct share, time_ns))
+                       ? query_scan_step_ns(query)
+                   : is_long ? NS_PER_HOUR
+                             : NS_PER_MINUTE,
         .edges = &reading->edges,
         .filter = &filter,
         .takes_hours = true,
@@ -396,7 +402,7 @@ static void reading_init(struct reading *reading, struct slow *slow)
     };
     for (size_t i = 0; i < query->by_count; i++)
         by |= column_bit_at(query->by[i]->offset);
-    rollup_init(&reading->groups, by, by & SHARE_COLUMN(time_ns) ? query->step_ns : TIME_MAX);
+    rollup_init(&reading->groups, by, 0);
     for (size_t i = 0; i < slow->why.episode_count; i++)
         edges_add(&reading->edges, reach_of(&slow->why.episodes[i]));
 }

@@ -75,6 +75,7 @@ bool slow_row_mentions(const struct slow_row *row, enum limit limit);
 /* While it was sending. */
 double slow_row_bps(const struct slow_row *row);
 
-/* Plain sentences, as an array of strings. */
-json_t *slow_sentences(const struct slow *slow, const struct slow_row *row);
+/* Plain sentences, as an array of strings. Without a zone their times are in UTC. */
+json_t *slow_sentences(const struct slow *slow, const struct slow_row *row,
+                       const struct time_zone *zone);
 json_t *slow_json(const struct slow *slow);

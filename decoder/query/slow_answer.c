@@ -145,7 +145,7 @@ static char *tell_unknown(FILE *out, const struct slow *slow, const struct slow_
 }
 
 static void add_sentences(json_t *sentences, const struct slow *slow, const struct slow_row *row,
-                          enum limit limit)
+                          enum limit limit, const struct time_zone *zone)
 {
     static limit_teller *const tellers[LIMIT_COUNT] = {
         [LIMIT_LINK] = tell_link,
@@ -162,7 +162,8 @@ static void add_sentences(json_t *sentences, const struct slow *slow, const stru
     FILE *out = memory_stream(&text, &size);
 
     fprintf(out, "For %.0f%% of the time, between %s and %s, ", 100 * slow_row_part(row, limit),
-            time_format(span.start_ns, start), time_format(span.end_ns, end));
+            local_time_format(zone, span.start_ns, start),
+            local_time_format(zone, span.end_ns, end));
 
     char *who = tellers[limit](out, slow, row);
 
@@ -173,14 +174,15 @@ static void add_sentences(json_t *sentences, const struct slow *slow, const stru
     free(who);
 }
 
-json_t *slow_sentences(const struct slow *slow, const struct slow_row *row)
+json_t *slow_sentences(const struct slow *slow, const struct slow_row *row,
+                       const struct time_zone *zone)
 {
     json_t *sentences = json_array();
 
-    add_sentences(sentences, slow, row, row->limit);
+    add_sentences(sentences, slow, row, row->limit, zone);
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         if (limit != row->limit && slow_row_mentions(row, limit))
-            add_sentences(sentences, slow, row, limit);
+            add_sentences(sentences, slow, row, limit, zone);
     return sentences;
 }
 
@@ -209,7 +211,7 @@ static json_t *row_json(const struct slow *slow, const struct slow_row *row)
     json_object_set_new(object, "episode",
                         row->episode ? episode_summary_json(&slow->why, row->episode)
                                      : json_null());
-    json_object_set_new(object, "sentences", slow_sentences(slow, row));
+    json_object_set_new(object, "sentences", slow_sentences(slow, row, NULL));
     return object;
 }
 

@@ -372,7 +372,7 @@ static struct row_request request_rows(struct scanning *scanning, enum fact_kind
     rows.columns = scan->needed | (measure_columns() & ~unread) |
                    (scan->scope == SCOPE_COUNTED_ONCE ? 0 : SHARE_COLUMN(link)) |
                    (scan->scope == SCOPE_EACH_LINK ? 0 : SHARE_COLUMN(counted));
-    rows.step_ns = need.by_time || need.edges ? scan->step_ns : TIME_MAX;
+    rows.step_ns = need.edges ? 0 : need.by_time ? scan->step_ns : TIME_MAX;
     rows.counted_only = scan->scope == SCOPE_COUNTED_ONCE;
     rows.filter = scan->filter;
     rows.row = on_share;

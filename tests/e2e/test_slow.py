@@ -128,6 +128,8 @@ def test_the_table_and_csv_have_the_answer(day):
         program: row["limit"] for program, row in rows(scene, "program", *inputs).items()
     }
     assert "No TCP transfer matches" in scene.run("slow", *inputs, "--where", "user=nobody").stdout
+    local = scene.run("slow", *inputs, "--by", "time", "--step", "day", "--time-zone", "America/Chicago").stdout
+    assert "time=2026-03-02T00:00:00-06:00" in local and "between 2026-03-02T08:00:00-06:00" in local
 
 
 def test_why_proves_its_victims(day, served):
