@@ -83,6 +83,9 @@ const char *label_script(const char *program, const char *arguments, size_t size
     return NULL;
 }
 
+#define HEX_4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
+#define HEX_32 HEX_4 HEX_4 HEX_4 HEX_4 HEX_4 HEX_4 HEX_4 HEX_4
+
 /* The first that matches at any level wins: a Slurm job also lies within a systemd unit. */
 static const struct job_pattern {
     const char *system;
@@ -95,10 +98,16 @@ static const struct job_pattern {
 } job_patterns[] = {
     {"slurm", "job_[0-9]*", NULL, "job_", "", 20, false},
     {"slurm", "s?????????????", "*slurmstepd.scope", "", "", 14, false},
-    {"k8s", "kubepods*-pod*.slice", NULL, "-pod", ".", 36, true},
+    {"k8s", "kubepods*-pod*.slice*", NULL, "-pod", ".", 36, true},
     {"k8s", "pod*-*-*-*-*", NULL, "pod", "", 36, false},
+    {"k8s", "pod" HEX_32, NULL, "pod", "", 32, false}, /* a static pod */
     {"docker", "docker-????????????*", NULL, "docker-", ".", 12, false},
     {"docker", "????????????*", "docker", "", "", 12, false},
+    {"podman", "libpod-*" HEX_32 "*", NULL, "-", ".", 12, false},
+    {"containerd", "*containerd-" HEX_32 "*", NULL, "-", ".", 12, false},
+    {"containerd", "nerdctl-" HEX_32 "*", NULL, "-", ".", 12, false},
+    {"containerd", HEX_32 HEX_32, NULL, "", "", 12, false}, /* in any of its namespaces */
+    {"containerd", "*", "default", "", "", 76, false},      /* named by hand, with ctr */
     {"systemd", "*.service", NULL, "", "", 100, false},
 };
 

@@ -14,7 +14,7 @@ const char *label_script(const char *program, const char *arguments, size_t size
                          char label[LABEL_SIZE]);
 
 /*
- * "slurm:88123", "k8s:POD-UID", "docker:ID", "systemd:NAME.service", or NULL. `cgroups` are names
- * from the leaf upwards, each ended by NUL.
+ * "slurm:88123", "k8s:POD-UID", "docker:ID", "podman:ID", "containerd:ID", "systemd:NAME.service",
+ * or NULL. `cgroups` are names from the leaf upwards, each ended by NUL.
  */
 const char *label_job(const char *cgroups, size_t size, char label[LABEL_SIZE]);

@@ -19,7 +19,7 @@
 enum { TABLE_SIZE_MIN = 16, TABLE_SIZE_DEFAULT = 32768, TABLE_SIZE_MAX = 1 << 22 };
 
 struct options {
-    const char *out, *config, *host, *cgroup;
+    const char *out, *config, *host, *cgroup, *pod_logs;
     int64_t interval_ns;
     uint64_t table_size, spool_bytes;
     struct argument_list usage_logs;
@@ -42,6 +42,8 @@ static const struct option_spec option_specs[] = {
     {"host", "NAME", option_text, FIELD(host), "this host's name in reports; default: hostname"},
     {"cgroup", "PATH", option_text, FIELD(cgroup),
      "watch only this cgroup v2 folder and those below it"},
+    {"pod-logs", "DIR", option_text, FIELD(pod_logs),
+     "the kubelet's log folder, which names pods; default: /var/log/pods"},
     {"interval", "T", option_interval, FIELD(interval_ns),
      "the time that a batch covers; default: 10s"},
     {"table-size", "N", option_table_size, FIELD(table_size),
@@ -89,6 +91,7 @@ static enum exit_status run(const struct options *options, const struct config *
     const struct tracer_settings settings = {
         .config = config,
         .cgroup = &cgroup,
+        .pod_logs = options->pod_logs ? options->pod_logs : "/var/log/pods",
         .interval_ns = options->interval_ns,
         .table_size = (uint32_t)options->table_size,
         .verbose = options->verbose,

@@ -38,8 +38,8 @@ bpf_skeleton = custom_target('agent.skel.h',
 
 # The part that needs no kernel, which the unit tests link.
 agent_lib = static_library('agent',
-  files('cgroup.c', 'closing.c', 'health.c', 'heartbeat.c', 'journal.c', 'labels.c', 'owners.c',
-        'usage.c', 'usage_log.c', 'users.c'),
+  files('cgroup.c', 'closing.c', 'health.c', 'heartbeat.c', 'jobs.c', 'journal.c', 'labels.c',
+        'owners.c', 'usage.c', 'usage_log.c', 'users.c'),
   dependencies: proto_dep,
 )
 agent_dep = declare_dependency(link_with: agent_lib, dependencies: proto_dep)

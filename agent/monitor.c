@@ -33,6 +33,7 @@ struct monitor {
     struct config *reloaded, *next_config; /* in use, and for the next interval; NULL or ours */
     struct tracer *tracer;
     struct users *users;
+    struct jobs *jobs;
     struct closing *closing;
     struct nat *nat;
     struct usage_feed *usage;
@@ -155,7 +156,8 @@ static void write_batch(struct monitor *monitor, int64_t end_ns, bool last)
     struct error err;
     size_t count;
 
-    owners_resolve(interval->owners, monitor->users);
+    jobs_refresh(monitor->jobs);
+    owners_resolve(interval->owners, monitor->users, monitor->jobs);
     journal_extend_stalls(interval->journal, header.start_ns, end_ns, pass_stall_on,
                           &(struct stall_heir){interval->owners, next.journal, next.owners});
 
@@ -293,6 +295,7 @@ int monitor_run(struct tracer_settings settings, const char *host, struct usage_
         .host = host,
         .usage = usage,
         .settings = settings,
+        .jobs = jobs_new(settings.pod_logs, settings.cgroup->path),
         .closing = closing_new(),
         .nat = nat_new(settings.config),
     };
@@ -309,6 +312,7 @@ int monitor_run(struct tracer_settings settings, const char *host, struct usage_
     if (monitor.tracer) {
         monitor.writer = batch_writer_new(sink);
         monitor.covered_ns = now(&monitor);
+        jobs_refresh(monitor.jobs);
         daemon_ready("recording the sockets of %s under %s", host, settings.cgroup->path);
         result = watch(&monitor, err);
         batch_writer_free(monitor.writer);
@@ -318,6 +322,7 @@ int monitor_run(struct tracer_settings settings, const char *host, struct usage_
     tracer_stop(monitor.tracer);
     closing_free(monitor.closing);
     nat_free(monitor.nat);
+    jobs_free(monitor.jobs);
     users_free(monitor.users);
     config_free(monitor.reloaded);
     config_free(monitor.next_config);

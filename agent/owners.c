@@ -12,7 +12,7 @@
 struct named_owner {
     uint64_t id; /* first, for compare_ids() */
     uint32_t pid, uid;
-    name_id user, program, script, job;
+    name_id user, program, script, job, parent, pod_namespace, pod;
 };
 
 struct owners {
@@ -54,6 +54,8 @@ void owners_add(struct owners *owners, const struct owner *owner)
             named.uid = owner->login_uid;
         named.program =
             names_add_sized(names, owner->program, strnlen(owner->program, sizeof owner->program));
+        named.parent =
+            names_add_sized(names, owner->parent, strnlen(owner->parent, sizeof owner->parent));
         if (named.program)
             named.script = names_add(names, label_script(names_text(names, named.program),
                                                          owner->arguments, arguments_size, label));
@@ -71,7 +73,19 @@ static int compare_ids(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-void owners_resolve(struct owners *owners, struct users *users)
+static void complete_job(struct named_owner *owner, const struct jobs *jobs, struct names *names)
+{
+    const struct job *job = jobs_find(jobs, names_text(names, owner->job));
+
+    if (!job)
+        return;
+    if (*job->numbered)
+        owner->job = names_add(names, job->numbered);
+    owner->pod_namespace = names_add(names, job->pod_namespace);
+    owner->pod = names_add(names, job->pod);
+}
+
+void owners_resolve(struct owners *owners, struct users *users, const struct jobs *jobs)
 {
     const int64_t deadline_ns = time_monotonic() + NSS_PATIENCE_NS;
     char name[USER_NAME_SIZE];
@@ -82,6 +96,7 @@ void owners_resolve(struct owners *owners, struct users *users)
         if (!owner->user)
             owner->user =
                 names_add(owners->names, users_name(users, owner->uid, deadline_ns, name));
+        complete_job(owner, jobs, owners->names);
     }
     if (owners->count)
         qsort(owners->items, owners->count, sizeof *owners->items, compare_ids);
@@ -100,7 +115,8 @@ void owners_copy(struct owners *to, const struct owners *from, uint64_t id)
         return;
 
     struct named_owner copy = *find(from, id);
-    name_id *const labels[] = {&copy.user, &copy.program, &copy.script, &copy.job};
+    name_id *const labels[] = {&copy.user,   &copy.program,       &copy.script, &copy.job,
+                               &copy.parent, &copy.pod_namespace, &copy.pod};
 
     for (size_t i = 0; i < COUNT_OF(labels); i++)
         *labels[i] = names_add(to->names, names_text(from->names, *labels[i]));
@@ -118,6 +134,9 @@ bool owners_describe(const struct owners *owners, uint64_t id, struct socket_rec
     record->program = owner->program;
     record->script = owner->script;
     record->job = owner->job;
+    record->parent = owner->parent;
+    record->pod_namespace = owner->pod_namespace;
+    record->pod = owner->pod;
     record->pid = owner->pid;
     if (owner->uid != UID_NONE) {
         record->uid = owner->uid;

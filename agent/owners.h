@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/bpf/shared.h"
+#include "agent/jobs.h"
 #include "agent/users.h"
 #include "proto/records.h"
 
@@ -13,8 +14,11 @@ void owners_free(struct owners *owners);
 /* Keeps the labels and drops the arguments. */
 void owners_add(struct owners *owners, const struct owner *owner);
 
-/* Looks up the users, waiting a bounded time. Call it once, after the last owners_add(). */
-void owners_resolve(struct owners *owners, struct users *users);
+/*
+ * Looks up the users, waiting a bounded time, and the jobs unless NULL. Call it once, after the
+ * last owners_add().
+ */
+void owners_resolve(struct owners *owners, struct users *users, const struct jobs *jobs);
 
 /* Adds one of an earlier interval's owners, which have been resolved. */
 void owners_copy(struct owners *to, const struct owners *from, uint64_t id);

@@ -31,8 +31,6 @@ enum {
 struct tracer {
     struct agent_bpf *bpf;
     struct hooks *hooks;
-    struct agent_bpf *nfs_bpf; /* a second copy, with the first one's maps */
-    struct hooks *nfs_hooks;
     bool nfs_tried;
     struct site_edition sites, next_sites;
     uint32_t activities_max, owners_max;
@@ -92,7 +90,7 @@ static int open_programs(struct tracer *tracer, const struct tracer_settings *se
     bpf_map__set_max_entries(bpf->maps.activities_1, tracer->activities_max);
     bpf_map__set_max_entries(bpf->maps.owners_0, tracer->owners_max);
     bpf_map__set_max_entries(bpf->maps.owners_1, tracer->owners_max);
-    return hooks_choose(bpf->obj, HOOKS_SOCKETS, err);
+    return 0;
 }
 
 static const char *load_advice(int cause)
@@ -105,24 +103,27 @@ static const char *load_advice(int cause)
     case E2BIG:
         return "lower --table-size, or raise the memory limit";
     default:
-        return "the agent needs Linux 6.1 or later with CONFIG_CGROUP_BPF and CONFIG_BPF_EVENTS; "
+        return "the agent needs Linux 5.10 or later with CONFIG_CGROUP_BPF and CONFIG_BPF_EVENTS; "
                "--verbose shows the kernel's reason";
     }
 }
 
+/* All at once is quickest. Failing that, the required ones, and then each of the rest. */
 static int load_programs(struct tracer *tracer, const struct tracer_settings *settings,
                          struct error *err)
 {
-    if (open_programs(tracer, settings, err))
+    if (hooks_survey(tracer->hooks, HOOKS_SOCKETS, err) || open_programs(tracer, settings, err))
         return -1;
+    hooks_choose(tracer->hooks, tracer->bpf->obj, true);
     if (agent_bpf__load(tracer->bpf) == 0)
         return 0;
     if (open_programs(tracer, settings, err))
         return -1;
-    hooks_drop_trampolines(tracer->bpf->obj);
-    if (agent_bpf__load(tracer->bpf) == 0)
-        return 0;
-    return error_set(err, "the kernel refused the eBPF programs: %m; %s", load_advice(errno));
+    hooks_choose(tracer->hooks, tracer->bpf->obj, false);
+    if (agent_bpf__load(tracer->bpf))
+        return error_set(err, "the kernel refused the eBPF programs: %m; %s", load_advice(errno));
+    hooks_load_each(tracer->hooks, tracer->bpf->obj);
+    return 0;
 }
 
 static int sites_fd(const struct tracer *tracer)
@@ -148,25 +149,14 @@ static bool kernel_has_nfs(void)
     return is_live;
 }
 
-static int load_nfs_programs(struct tracer *tracer, struct error *err)
+static int watch_nfs(struct tracer *tracer, struct error *err)
 {
-    struct agent_bpf *bpf = tracer->nfs_bpf = agent_bpf__open();
-    struct bpf_map *first = NULL, *second;
-
-    if (!bpf)
-        return error_set(err, "cannot open the built-in eBPF programs: %m");
-    bpf_object__for_each_map(second, bpf->obj)
-    {
-        first = bpf_object__next_map(tracer->bpf->obj, first);
-        if (bpf_map__reuse_fd(second, bpf_map__fd(first)))
-            return error_set(err, "cannot share the eBPF table %s: %m", bpf_map__name(first));
-    }
-    if (hooks_choose(bpf->obj, HOOKS_NFS, err))
+    if (hooks_survey(tracer->hooks, HOOKS_NFS, err))
         return -1;
-    if (bpf_object__load(bpf->obj))
-        return error_set(
-            err, "the kernel refused the eBPF programs for NFS (%m), which take CAP_SYS_ADMIN");
-    return 0;
+    if (!hooks_load_each(tracer->hooks, tracer->bpf->obj))
+        return error_set(err, "the kernel refused the eBPF programs for NFS, which take "
+                              "CAP_SYS_ADMIN and the sunrpc module's BTF");
+    return hooks_attach(tracer->hooks, HOOKS_NFS, -1, err);
 }
 
 void tracer_follow_nfs(struct tracer *tracer)
@@ -176,9 +166,7 @@ void tracer_follow_nfs(struct tracer *tracer)
     if (tracer->nfs_tried || !kernel_has_nfs())
         return;
     tracer->nfs_tried = true;
-    if (!load_nfs_programs(tracer, &err))
-        tracer->nfs_hooks = hooks_attach(tracer->nfs_bpf->obj, HOOKS_NFS, -1, &err);
-    if (tracer->nfs_hooks)
+    if (watch_nfs(tracer, &err) == 0)
         log_info("NFS is loaded: watching its calls");
     else
         log_warning("%s, so NFS traffic goes to the user `kernel`", err.message);
@@ -187,7 +175,10 @@ void tracer_follow_nfs(struct tracer *tracer)
 static struct tracer *tracer_load(const struct tracer_settings *settings, struct error *err)
 {
     struct tracer *tracer = memory_alloc(1, sizeof *tracer);
+    size_t image_size;
+    const void *image = agent_bpf__elf_bytes(&image_size);
 
+    tracer->hooks = hooks_new(image, image_size);
     tracer->sites = tracer->next_sites = (struct site_edition){settings->config, 0};
     tracer->activities_max = settings->table_size;
     tracer->owners_max = MAX_OF(settings->table_size / ACTIVITIES_PER_OWNER, OWNER_TABLE_MIN);
@@ -206,7 +197,7 @@ int tracer_try(const struct tracer_settings *settings, lacking_hook_visitor *vis
 
     if (!tracer)
         return -1;
-    hooks_visit_lacking(tracer->bpf->obj, HOOKS_SOCKETS, visit, context);
+    hooks_visit_lacking(tracer->hooks, HOOKS_SOCKETS, visit, context);
     tracer_stop(tracer);
     return 0;
 }
@@ -217,8 +208,7 @@ struct tracer *tracer_start(const struct tracer_settings *settings, struct error
 
     if (!tracer)
         return NULL;
-    tracer->hooks = hooks_attach(tracer->bpf->obj, HOOKS_SOCKETS, settings->cgroup->fd, err);
-    if (!tracer->hooks) {
+    if (hooks_attach(tracer->hooks, HOOKS_SOCKETS, settings->cgroup->fd, err)) {
         tracer_stop(tracer);
         return NULL;
     }
@@ -230,9 +220,7 @@ void tracer_stop(struct tracer *tracer)
 {
     if (!tracer)
         return;
-    hooks_detach(tracer->nfs_hooks);
-    agent_bpf__destroy(tracer->nfs_bpf);
-    hooks_detach(tracer->hooks);
+    hooks_free(tracer->hooks);
     agent_bpf__destroy(tracer->bpf);
     free(tracer);
 }

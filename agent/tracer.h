@@ -9,6 +9,7 @@
 struct tracer_settings {
     const struct config *config;
     const struct cgroup *cgroup;
+    const char *pod_logs;
     int64_t interval_ns;
     int64_t wall_offset_ns; /* wall time less monotonic time */
     uint32_t table_size;

@@ -42,6 +42,7 @@ install_data('systemd/sysusers.conf', rename: 'wanprobe.conf', install_dir: 'lib
 install_data('systemd/tmpfiles.conf', rename: 'wanprobe.conf', install_dir: 'lib/tmpfiles.d')
 meson.add_install_script('install-settings', confdir, settings)
 install_data('../proto/wanprobe.proto', install_dir: datadir / 'wanprobe')
+install_subdir('kubernetes', install_dir: datadir / 'wanprobe')
 install_subdir('../docs', strip_directory: true, install_dir: datadir / 'doc/wanprobe')
 
 if libdpdk_dep.found()

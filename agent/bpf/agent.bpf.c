@@ -18,8 +18,11 @@ int socket_created(struct bpf_sock *sk)
 {
     struct socket_state *state = bpf_sk_storage_get(&sockets, sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
 
-    if (state)
-        hand_over(state, current_owner(state), EVIDENCE_CREATOR);
+    if (!state)
+        return ALLOW;
+    hand_over(state, current_owner(state), EVIDENCE_CREATOR);
+    if (sk->protocol == PROTO_MPTCP)
+        mptcp_hand_over(bare_address(sk), &state->owner);
     return ALLOW;
 }
 
@@ -126,17 +129,25 @@ int stream_read(__u64 *arguments)
     return stream_call(arguments, false);
 }
 
+static __always_inline void socket_read(struct sock *sk, int size, int flags)
+{
+    if (!sk || sk->sk_protocol != PROTO_MPTCP)
+        datagram_received(sk, size, flags);
+    else if (size > 0 && !same_site_connection(sk) && is_watched(bare_address(sk)))
+        mptcp_hand_to_current(bare_address(sk));
+}
+
 SEC("tp_btf/sock_recv_length")
 int datagram_read(__u64 *arguments)
 {
-    datagram_received((struct sock *)arguments[0], arguments[1], arguments[2]);
+    socket_read((struct sock *)arguments[0], arguments[1], arguments[2]);
     return 0;
 }
 
 /* (socket, message, size, flags), then the result. */
 static __always_inline int recvmsg_returned(__u64 *arguments)
 {
-    datagram_received(((struct socket *)arguments[0])->sk, arguments[4], arguments[3]);
+    socket_read(((struct socket *)arguments[0])->sk, arguments[4], arguments[3]);
     return 0;
 }
 
@@ -173,15 +184,31 @@ int nfs_call_served(__u64 *arguments)
     return 0;
 }
 
+static __always_inline void note_open_file(struct bpf_iter__task_file *context, enum reach reach)
+{
+    struct task_struct *task = context->task;
+    struct file *file = context->file;
+
+    if (!task || !file || (file->f_inode->i_mode & S_IFMT) != S_IFSOCK)
+        return;
+
+    struct socket *socket = BPF_CORE_READ(file, private_data);
+
+    note_holder(BPF_CORE_READ(socket, sk), task, reach);
+}
+
 /* Runs once, at start, over every open file. It may sleep, to read other tasks' arguments. */
 SEC("iter.s/task_file")
 int find_holders(struct bpf_iter__task_file *context)
 {
-    struct task_struct *task = context->task;
-    struct file *file = context->file;
-    struct socket *socket = task && file ? bpf_sock_from_file(file) : NULL;
+    note_open_file(context, REACH_OTHERS_MEMORY);
+    return 0;
+}
 
-    if (socket)
-        note_holder(bare_address(socket->sk), task);
+/* Before Linux 5.18, no iterator may. */
+SEC("iter/task_file")
+int find_holders_awake(struct bpf_iter__task_file *context)
+{
+    note_open_file(context, REACH_NO_MEMORY);
     return 0;
 }

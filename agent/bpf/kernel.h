@@ -24,10 +24,12 @@ enum {
     PROTO_DESTINATION = 60,
     PROTO_SCTP = 132,
     PROTO_UDPLITE = 136,
+    PROTO_MPTCP = 262,
 };
 enum { ICMP_ECHO_REPLY = 0, ICMP_ECHO = 8, ICMPV6_ECHO = 128, ICMPV6_ECHO_REPLY = 129 };
 enum { SOCK_DONE_FLAG = 1 << 1, SOCK_BINDPORT_LOCK = 8, PF_KTHREAD = 0x00200000, MSG_PEEK = 2 };
 enum { SOCK_NOSPACE_FLAG = 1 << 2 };
+enum { S_IFMT = 0170000, S_IFSOCK = 0140000 };
 
 /* libbpf puts in the running kernel's values. */
 enum cgroup_subsys_id { cpuset_cgrp_id, freezer_cgrp_id };
@@ -77,12 +79,14 @@ struct path {
 };
 
 struct inode {
+    unsigned short i_mode;
     unsigned long i_ino;
 };
 
 struct file {
     struct inode *f_inode;
     struct path f_path;
+    void *private_data;
 };
 
 struct mm_struct {
@@ -98,7 +102,7 @@ struct cred {
 struct task_struct {
     unsigned int flags;
     int tgid;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
     __u64 start_time, self_exec_id;
     const struct cred *cred;
     kuid_t loginuid;
@@ -125,10 +129,20 @@ struct sock_cgroup_data {
     struct cgroup *cgroup;
 };
 
+/* Before Linux 5.15. With the lowest bit set, it holds cgroup v1's classes instead. */
+struct sock_cgroup_data___packed {
+    __u64 val;
+};
+
 struct socket {
     unsigned long flags;
     struct file *file;
     struct sock *sk;
+};
+
+struct socket_alloc {
+    struct socket socket;
+    struct inode vfs_inode;
 };
 
 struct sock {
@@ -167,6 +181,7 @@ struct minmax {
 struct tcp_sock {
     struct inet_connection_sock inet_conn;
     __u32 rcv_nxt, copied_seq, snd_una, snd_nxt, write_seq;
+    __u8 is_mptcp : 1;
     __u64 bytes_received, bytes_sent, bytes_retrans;
     __u32 mss_cache, snd_wnd, max_window, snd_cwnd, app_limited, rcv_wnd;
     __u32 packets_out, sacked_out, lost_out, retrans_out;
@@ -181,3 +196,12 @@ struct bpf_iter__task_file {
 };
 
 #pragma clang attribute pop
+
+/* The verifier allows no arithmetic on a typed pointer, but does on a copy made by a helper. */
+static __always_inline void *bare_address(void *typed)
+{
+    void *address;
+
+    bpf_probe_read_kernel(&address, sizeof address, &typed);
+    return address;
+}

@@ -35,6 +35,7 @@ struct socket_state {
     bool has_turns;  /* earlier senders' bytes are still to leave */
     bool old;        /* it was in use before we saw it */
     bool bound;      /* it is old, and chose its port */
+    bool is_subflow; /* of MPTCP, or a listener for such */
     bool idle;       /* at the last look, it had sent nothing in that interval */
     bool was_silent; /* for long, until the last look */
     __u8 stall;      /* enum wait, or STALL_UNREAD; 0 if there is none */

@@ -68,11 +68,11 @@ static __always_inline __u32 call_uid(struct rpc_task *call)
 /* A process may start another user's call, as when it writes back their pages. */
 static __always_inline void rpc_begun(struct rpc_task *call)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     const __u64 key = (__u64)call, id = owner_id(task);
 
-    if (!(task->flags & PF_KTHREAD) && task->cred->uid.val == call_uid(call) &&
-        find_owner(task, id, true))
+    if (!is_kernel_thread(task) && BPF_CORE_READ(task, cred, uid.val) == call_uid(call) &&
+        find_owner(task, id, REACH_OWN_MEMORY))
         bpf_map_update_elem(&rpc_callers, &key, &id, BPF_ANY);
     else
         bpf_map_delete_elem(&rpc_callers, &key);
@@ -80,10 +80,12 @@ static __always_inline void rpc_begun(struct rpc_task *call)
 
 static __noinline int describe_rpc_user(__u64 id, __u32 uid)
 {
-    struct owner owner = {.id = id, .uid = uid, .login_uid = UID_NONE};
+    struct owner *owner = draft_begin(id, uid);
 
-    __builtin_memcpy(owner.program, "nfs", sizeof "nfs");
-    bpf_map_update_elem(&recent_owners, &owner.id, &owner, BPF_NOEXIST);
+    if (owner) {
+        __builtin_memcpy(owner->program, "nfs", sizeof "nfs");
+        draft_finish(owner);
+    }
     return 0;
 }
 

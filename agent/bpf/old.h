@@ -21,15 +21,6 @@ struct {
 /* Spares the tracing hooks a look-up for each socket that is not ours. */
 __u64 held_count;
 
-/* The verifier allows no arithmetic on a typed pointer, but does on a copy made by a helper. */
-static __always_inline void *bare_address(void *typed)
-{
-    void *address;
-
-    bpf_probe_read_kernel(&address, sizeof address, &typed);
-    return address;
-}
-
 /* The address alone may come to be another socket's. */
 static __always_inline __u64 held_key_of(struct sock *sk, __u64 inode)
 {
@@ -52,10 +43,19 @@ static __always_inline bool is_held(struct sock *sk)
     return bpf_map_lookup_elem(&held, &key);
 }
 
+static __always_inline struct cgroup *cgroup_of(struct sock *sk)
+{
+    struct sock_cgroup_data___packed *packed = (void *)&sk->sk_cgrp_data;
+
+    if (bpf_core_field_exists(packed->val))
+        return (struct cgroup *)BPF_CORE_READ(packed, val);
+    return BPF_CORE_READ(sk, sk_cgrp_data.cgroup);
+}
+
 static __always_inline bool is_watched(struct sock *sk)
 {
     const unsigned short family = BPF_CORE_READ(sk, __sk_common.skc_family);
-    struct cgroup *cgroup = BPF_CORE_READ(sk, sk_cgrp_data.cgroup);
+    struct cgroup *cgroup = cgroup_of(sk);
 
     if (family != AF_INET && family != AF_INET6)
         return false;
@@ -88,7 +88,7 @@ static __always_inline void note_progress(struct socket_state *state, struct soc
 }
 
 /* With the table full, a socket still has its uid, and whoever next uses it. */
-static __always_inline void note_holder(struct sock *sk, struct task_struct *task)
+static __always_inline void note_holder(struct sock *sk, struct task_struct *task, enum reach reach)
 {
     static const struct socket_state blank;
 
@@ -104,13 +104,15 @@ static __always_inline void note_holder(struct sock *sk, struct task_struct *tas
     if (!is_first && task->cred->uid.val == 0)
         return;
 
-    const struct owner *holder = find_owner(task, owner_id(task), false);
+    const struct owner *holder = find_owner(task, owner_id(task), reach);
     struct socket_state *state = bpf_map_lookup_elem(&held, &key);
 
     if (!holder || !state)
         return;
     note_progress(state, sk);
     hand_over(state, holder, EVIDENCE_HOLDER);
+    if (is_mptcp_socket(sk))
+        mptcp_hand_over(sk, holder);
 }
 
 static __noinline int adopt(struct socket_state *state, struct sock *sk)
@@ -118,7 +120,11 @@ static __noinline int adopt(struct socket_state *state, struct sock *sk)
     const __u64 key = held_key(sk);
     const struct socket_state *noted = bpf_map_lookup_elem(&held, &key);
 
-    if (noted && noted->evidence) {
+    if (is_subflow(sk)) {
+        hand_over_to_uid(state, BPF_CORE_READ(sk, sk_uid.val));
+        note_progress(state, sk);
+        state->is_subflow = true;
+    } else if (noted && noted->evidence) {
         bpf_probe_read_kernel(state, sizeof *state, noted);
         if (!bpf_map_delete_elem(&held, &key))
             __sync_fetch_and_add(&held_count, -1);

@@ -45,6 +45,7 @@ struct owner {
     __u32 login_uid;
     __u32 arguments_size;
     char program[OWNER_PROGRAM_SIZE];
+    char parent[OWNER_PROGRAM_SIZE];
     char arguments[OWNER_ARGUMENTS_SIZE]; /* from argv[1], each ended by NUL; never stored */
     char cgroups[OWNER_CGROUPS_SIZE];     /* names from the leaf upwards, each ended by NUL */
 };

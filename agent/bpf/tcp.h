@@ -6,7 +6,7 @@
 #pragma once
 
 #include "agent/bpf/health.h"
-#include "agent/bpf/owner.h"
+#include "agent/bpf/mptcp.h"
 #include "agent/bpf/tuple.h"
 #include "agent/bpf/turns.h"
 
@@ -24,7 +24,7 @@ static __always_inline bool in_owners_call(const struct socket_state *state, str
 
 static __always_inline bool in_kernel_thread(void)
 {
-    return bpf_get_current_task_btf()->flags & PF_KTHREAD;
+    return is_kernel_thread(current_task());
 }
 
 /* The payload read since the connection opened, modulo 2^32. */
@@ -39,6 +39,7 @@ static __always_inline bool connection_is_wan(struct socket_state *state, struct
 {
     if (state->scope == SCOPE_UNKNOWN) {
         tuple_from_socket(&state->tuple, tcp);
+        state->is_subflow = state->is_subflow && is_subflow(bare_address(tcp));
         /* An accepted socket keeps its listener's backlog, even if we never saw the handshake. */
         if (!state->side && sock_of(tcp)->sk_max_ack_backlog)
             state->side = SIDE_SERVER;
@@ -104,10 +105,41 @@ static __noinline int tcp_handshake(struct socket_state *state, struct __sk_buff
     return 0;
 }
 
+/*
+ * No hook sees a subflow's sends and reads, so its payload counts as it leaves and as it is
+ * acknowledged. Payload that leaves while a process holds the subflow's lock is that process's.
+ */
+static __noinline int subflow_packet_out(struct socket_state *state, struct tcp_sock *tcp)
+{
+    struct sock *sk = bare_address(tcp);
+
+    if (state_is_among(tcp, 1 << BPF_TCP_SYN_SENT))
+        return 0;
+    if (!state->sending) {
+        state->sent_seq = tcp->snd_nxt;
+        state->sending = true;
+    }
+    if ((__u32)(tcp->bytes_sent - tcp->bytes_retrans) != state->first_sent_bytes &&
+        in_process_call(tcp))
+        mptcp_hand_to_current(sk);
+    subflow_follow(state, sk);
+
+    const __s32 size =
+        read_bytes(tcp->bytes_received, 0, sock_of(tcp)->__sk_common.skc_flags) - state->read_bytes;
+    const struct event event = {.received = size, .side = state->side, .evidence = state->evidence};
+
+    state->read_bytes += size;
+    if (size > 0)
+        book(&state->tuple, &state->owner, &event);
+    return 0;
+}
+
 static __always_inline void tcp_packet(struct socket_state *state, struct tcp_sock *tcp,
                                        struct __sk_buff *skb, bool outgoing)
 {
     if (state_is_among(tcp, 1 << BPF_TCP_LISTEN)) {
+        if (state->is_subflow)
+            subflow_follow(state, bare_address(tcp));
         tcp_handshake(state, skb, outgoing);
         return;
     }
@@ -115,6 +147,8 @@ static __always_inline void tcp_packet(struct socket_state *state, struct tcp_so
         tcp_connecting(state, tcp);
     if (!connection_is_wan(state, tcp))
         return;
+    if (outgoing && state->is_subflow)
+        subflow_packet_out(state, tcp);
 
     const __u32 jiffy = bpf_jiffies64();
     struct event event = {.side = state->side, .evidence = state->evidence};

@@ -4,9 +4,12 @@
 
 static void describe_groups(FILE *out, const struct group_config *groups, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         for (size_t k = 0; k < groups[i].users.count; k++)
             fprintf(out, "%s\t%s\n", groups[i].name, groups[i].users.words[k]);
+        for (size_t k = 0; k < groups[i].namespaces.count; k++)
+            fprintf(out, "%s\tnamespace\t%s\n", groups[i].name, groups[i].namespaces.words[k]);
+    }
     fputc('\n', out);
 }
 

@@ -14,7 +14,7 @@ probe-agent - record who owns each WAN-bound socket of a host
 socket, and writes a batch to the spool for each interval. The probe counts the
 bytes; these records decide whose they are.
 
-It needs Linux 6.1 or later with BTF and cgroup v2, and root or CAP\_BPF,
+It needs Linux 5.10 or later with BTF and cgroup v2, and root or CAP\_BPF,
 CAP\_PERFMON and CAP\_NET\_ADMIN. The users of NFS also take CAP\_SYS\_ADMIN.
 
 It logs *ready* once it records. SIGTERM and SIGINT write the unfinished

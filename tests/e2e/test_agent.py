@@ -111,7 +111,7 @@ def test_scp_from_sshd(scene, side):
             "-oUserKnownHostsFile=/dev/null", f"quant2@{scene.server.ipv4}:{file}", ".", user="quant1",
         )
     if side == "client":
-        scene.assert_all_goes_to(user="quant1", program="ssh")
+        scene.assert_all_goes_to(user="quant1", program="ssh", parent="scp")
         return
     # Until the login, the greeting is root's and the key exchange is the `sshd` account's.
     reported = scene.report("user,program", f"sport={scene.port}")

@@ -4,6 +4,7 @@ The guest is 10.2.0.1, in chi. Its network namespace `ny` is the far site, and t
 """
 import collections
 import contextlib
+import re
 import shlex
 
 import pytest
@@ -99,13 +100,13 @@ def site(tmp_path_factory):
     with Guest(tmp_path_factory.mktemp("guest"), modules=["veth", "tcp_diag", "udp_diag"]) as guest:
         running = Site(guest)
         running.serve(*(f"{'source' if move in READS else 'sink'} {port}" for move, port in MOVES.items()),
-                      *(f"sink {port}" for port in (SLURM, BEFORE, AHEAD, BACK, REFUSED)))
+                      *(f"sink {port}" for port in (SLURM, BEFORE, AHEAD, BACK, REFUSED)), f"mptcp:sink {MPTCP}")
         yield running
 
 
 READS = ["recv", "splice_in", "uring_in"]
 MOVES = {move: port for port, move in enumerate(["send", "sendfile", "splice_out", "uring_out", *READS], 7000)}
-SLURM, READER4, READER6, BEFORE, AHEAD, BACK, REFUSED = range(7100, 7107)
+SLURM, READER4, READER6, BEFORE, AHEAD, BACK, REFUSED, MPTCP = range(7100, 7108)
 
 # Where each mount's server is, and its options. Each user writes so many MiB through each, and reads them back.
 MOUNTS = {
@@ -173,6 +174,7 @@ def busy_hour(site):
         site.await_ports(READER4, READER6)
         with site.capture("hour"):
             guest.run([*PEERS.split(), "together", f"datagrams {READER4} go {FAR}", f"datagrams {READER6} go fd00:1::3",
+                       f"mptcp:inherited {FAR} {MPTCP} send {USERS['quant3']}",
                        *(f"inherited {FAR} {port} {move} {USERS['quant1']}" for move, port in MOVES.items())])
             guest.run(f"""
                 mkdir /run/freezer
@@ -203,6 +205,11 @@ def test_whoever_moves_the_bytes_owns_them(site, busy_hour, move):
 def test_datagrams_belong_to_their_reader(site, busy_hour, port, user):
     reported = site.report("user,basis", "hour", "server", f"port={port}")
     assert_owners(reported, {(user, "server"): site.wire("hour", f"port {port}")})
+
+
+def test_mptcp_is_its_senders(site, busy_hour):
+    reported = site.report("user", "hour", "host", f"port={MPTCP}")
+    assert_owners(reported, {("quant3",): site.wire("hour", f"port {MPTCP}")})
 
 
 def test_a_slurm_job_under_cgroup_v1(site, busy_hour):
@@ -267,6 +274,7 @@ def test_refused_hooks_cost_only_their_features(site):
     prefix = ["unshare", "--mount", "sh", "-ec", 'mount --bind /run/btf /sys/kernel/btf/vmlinux; exec "$@"', "sh"]
     with site.agent("refused", prefix=prefix) as log, site.capture("refused"):
         site.guest.run(f"{as_user('quant1')} /usr/bin/python3 -S - upload {FAR} {REFUSED} <{agent_peers.__file__}")
-    assert log.read_text().count("no usable hook on tcp_sendmsg_locked, so TCP bytes go to whoever") == 1
+    assert re.findall("no usable hook on (.*?),", log.read_text()) == ["inet_recvmsg"]
+    assert sum(record["sent"] for record in programs.dump(site.folder / "refused", type="socket")) == agent_peers.SIZE
     reported = site.report("user", "refused", "refused", f"port={REFUSED}")
     assert_owners(reported, {("quant1",): site.wire("refused", f"port {REFUSED}")})

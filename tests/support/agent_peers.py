@@ -1,6 +1,6 @@
 """Ways to move bytes, run inside the lab:  agent_peers.py FUNCTION ARGUMENT...
 
-Those that start as root take the uids that they hand the socket to.
+Those that start as root take the uids that they hand the socket to. mptcp:FUNCTION uses MPTCP in place of TCP.
 """
 import array
 import ctypes
@@ -13,6 +13,7 @@ import tempfile
 
 SIZE = 1_000_000
 SO_SNDBUFFORCE = 32
+stream_protocol = socket.IPPROTO_TCP
 LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -22,7 +23,7 @@ def family(address):
 
 def listener(port, kind=socket.SOCK_STREAM, reuse=socket.SO_REUSEADDR):
     """Dual-stack, so IPv4 peers have v4-mapped addresses."""
-    server = socket.socket(socket.AF_INET6, kind)
+    server = socket.socket(socket.AF_INET6, kind, stream_protocol if kind == socket.SOCK_STREAM else 0)
     server.setsockopt(socket.SOL_SOCKET, reuse, 1)
     server.bind(("::", int(port)))
     if kind == socket.SOCK_STREAM:
@@ -31,7 +32,7 @@ def listener(port, kind=socket.SOCK_STREAM, reuse=socket.SO_REUSEADDR):
 
 
 def connect(address, port, local_port=0):
-    client = socket.socket(family(address))
+    client = socket.socket(family(address), proto=stream_protocol)
     if local_port:
         client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         client.bind(("", int(local_port)))
@@ -319,12 +320,19 @@ def forking_scan(address, _, count):
         as_user(os.getuid(), lambda: scan(address, None, 1))
 
 
+def call(name, *arguments):
+    global stream_protocol
+    if name.startswith("mptcp:"):
+        stream_protocol = socket.IPPROTO_MPTCP
+    globals()[name.removeprefix("mptcp:")](*arguments)
+
+
 def together(*commands):
     """Runs several of these functions, each given as one word, for the price of one interpreter's start."""
     for name, *arguments in map(str.split, commands):
-        start_as_user(0, lambda: globals()[name](*arguments))
+        start_as_user(0, lambda: call(name, *arguments))
     assert not any(os.wait()[1] for _ in commands)
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    call(*sys.argv[1:])

@@ -51,11 +51,15 @@ def unpacked_kernel():
         if not kernel.exists():
             with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
                 host("apt-get", "download", f"{package}={version}", cwd=scratch)
-                files = Path(scratch, "files")
-                host("dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), files)
-                host(BUSYBOX, "depmod", "-b", files, package.removeprefix("linux-image-"))
-                files.rename(kernel)
+                unpack_kernel(*Path(scratch).glob("*.deb"), Path(scratch, "files")).rename(kernel)
     return kernel.resolve()
+
+
+def unpack_kernel(package, folder):
+    host("dpkg-deb", "--extract", package, folder)
+    (modules,) = folder.glob("lib/modules/*")
+    host(BUSYBOX, "depmod", "-b", folder, modules.name)
+    return folder
 
 
 def module_files(kernel, names):
@@ -96,16 +100,18 @@ class Guest:
     """`qemu` and `kernel_arguments` add to the command lines; qemu inherits the descriptors in `pass_fds`.
 
     `system` is a folder with a Debian system and this kernel's modules, to boot by systemd in place of the host's root.
+    `kernel` is a folder from unpack_kernel(), in place of Debian's current one.
     """
 
     def __init__(
-        self, folder, modules=(), qemu=(), kernel_arguments="", memory_mb=2048, cpus=2, pass_fds=(), system=""
+        self, folder, modules=(), qemu=(), kernel_arguments="", memory_mb=2048, cpus=2, pass_fds=(), system="",
+        kernel=None,
     ):
         self.folder = Path(folder).resolve()
         self.jobs = self.folder / "jobs"
         self.jobs.mkdir(parents=True)
         self.numbers = itertools.count()
-        kernel = unpacked_kernel()
+        kernel = kernel or unpacked_kernel()
         write_initramfs(self.jobs / "initramfs", kernel, self.folder, system)
         command = [
             "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-machine", "q35", "-smp", cpus, "-m", memory_mb,

@@ -40,7 +40,7 @@ static int set_up(void **state)
     for (uint32_t id = ROOT; id <= QUANT2; id++)
         owners_add(owners,
                    &(struct owner){.id = id, .pid = id, .uid = id - 1, .login_uid = UID_NONE});
-    owners_resolve(owners, users);
+    owners_resolve(owners, users, NULL);
     return 0;
 }
 

@@ -50,6 +50,8 @@ static void scripts_are_named_only_when_certain(void **state)
     }
 }
 
+#define HEX "0123456789abcdef0123456789abcdef"
+
 static void jobs_are_named_from_cgroups(void **state)
 {
     static const char *const cases[][2] = {
@@ -62,6 +64,18 @@ static void jobs_are_named_from_cgroups(void **state)
          "k8s:0a1b2c3d-0000-1111-2222-333344445555"},
         {"docker-0123456789abcdef0123.scope|system.slice|", "docker:0123456789ab"},
         {"0123456789abcdef0123|docker|", "docker:0123456789ab"},
+        {"kubepods-besteffort-pod0a1b2c3d_0000_1111_2222_333344445555.slice:cri-c|containerd."
+         "service|",
+         "k8s:0a1b2c3d-0000-1111-2222-333344445555"},
+        {HEX HEX "|pod" HEX "|burstable|", "k8s:" HEX},
+        {"container|libpod-" HEX HEX "|", "podman:0123456789ab"},
+        {"libpod-conmon-" HEX "01234|machine.slice|", "podman:0123456789ab"},
+        {"libpod-payload-" HEX "01234|web.service|", "podman:0123456789ab"},
+        {"nerdctl-" HEX "01234|system.slice|", "containerd:0123456789ab"},
+        {"cri-containerd-" HEX "01234|system.slice|", "containerd:0123456789ab"},
+        {HEX HEX "|k8s.io|", "containerd:0123456789ab"},
+        {"redis|default||", "containerd:redis"},
+        {"containerd.service|system.slice||", "systemd:containerd.service"},
         {"nginx.service|system.slice||", "systemd:nginx.service"},
         {"session-4.scope|user-1000.slice|user.slice||", ""},
         {"job_12", ""},

@@ -75,7 +75,7 @@ TEST(damage_is_named_and_costs_one_record)
         {"{\"type\":\n" COUNTER, "line 1: the record is cut short"},
         {"[" COUNTER ",", "no closing ]"},
         {COUNTER "\n{\"type\":\"sock\"}", "line 2: unknown type 'sock'"},
-        {COUNTER "\n{\"type\":\"usage\"}", "needs \"start\""},
+        {COUNTER "\n{\"type\":\"usage\"}", "needs \"end\""},
         {"{\"type\":\"batch\"}\n{\"type\":\"flow\"}\n" COUNTER, "not input"},
         {"time,link,in_octets,out_octets\n0,l,1.2E+13,1\n0,l,1,1",
          "line 2: in_octets: '1.2E+13' has lost digits"},
