@@ -47,6 +47,7 @@ struct group_config {
     char *name;
     struct word_list users;
     struct word_list namespaces; /* of Kubernetes; only a team has any */
+    bool sees_all;               /* a team's members, when they have signed on */
 };
 
 struct config {

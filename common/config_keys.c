@@ -188,6 +188,14 @@ static int parse_side(const char *text, void *is_far, struct error *err)
     return 0;
 }
 
+static int parse_sight(const char *text, void *sees_all, struct error *err)
+{
+    if (strcasecmp(text, "team") != 0 && strcasecmp(text, "all") != 0)
+        return error_set(err, "'%.80s' is neither team nor all", text);
+    *(bool *)sees_all = strcasecmp(text, "all") == 0;
+    return 0;
+}
+
 void *loader_add_site(struct loader *loader, char *name)
 {
     struct config *config = loader->config;
@@ -276,6 +284,7 @@ static const struct key_spec service_keys[] = {
 static const struct key_spec team_keys[] = {
     {"users", .is_list = true, .apply = add_user},
     {"namespaces", .is_list = true, .apply = add_namespace},
+    {"sees", .parse = parse_sight, .offset = offsetof(struct group_config, sees_all)},
     {0},
 };
 

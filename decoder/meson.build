@@ -33,6 +33,7 @@ decoder_lib = static_library('decoder',
 
     'facts/columns.c',
     'facts/handshakes.c',
+    'facts/mask.c',
     'facts/notes.c',
     'facts/query.c',
     'facts/readings.c',

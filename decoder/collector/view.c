@@ -37,8 +37,14 @@ struct view {
 
     struct store *store; /* NULL if its rollups were made with another configuration */
     struct traffic traffic;
+    struct mask mask;
     struct catalog *batches;
 };
+
+static bool is_masked(const struct view *view)
+{
+    return view->request.viewer && !view->request.viewer->sees_all;
+}
 
 bool view_recognise(const char *folder)
 {
@@ -94,6 +100,7 @@ void view_close(struct view *view)
     if (!view)
         return;
     catalog_free(view->batches);
+    mask_release(&view->mask);
     catalog_free(view->traffic.catalog);
     store_close(view->store);
     archive_close(&view->archive);
@@ -408,7 +415,7 @@ const struct traffic *view_traffic(struct view *view, struct error *err)
     const struct view_request *request = &view->request;
 
     if (view->traffic.catalog)
-        return &view->traffic;
+        return is_masked(view) ? &view->mask.traffic : &view->traffic;
 
     /* The collector's own questions are always of its own configuration, whatever the file says
      * now. */
@@ -420,5 +427,8 @@ const struct traffic *view_traffic(struct view *view, struct error *err)
     view->traffic =
         (struct traffic){catalog_new(request->config, request->names, request->warnings), scan_view,
                          match_in_batches, view};
-    return &view->traffic;
+    if (!is_masked(view))
+        return &view->traffic;
+    mask_init(&view->mask, &view->traffic, request->viewer);
+    return &view->mask.traffic;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "decoder/facts/scan.h"
+#include "decoder/facts/mask.h"
 
 struct view_request {
     const char *folder;
@@ -12,6 +12,7 @@ struct view_request {
     struct names *names;
     struct warnings *warnings;
     struct span range;
+    const struct viewer *viewer; /* NULL sees all */
 
     /* Time that the collector has yet to join is joined now, instead of being warned of. */
     bool up_to_the_minute;
@@ -34,7 +35,7 @@ struct config *view_load_config(const char *folder, struct error *err);
 struct view *view_open(const struct view_request *request, struct error *err);
 void view_close(struct view *view);
 
-/* From the rollups where they can answer, and from the batches where not. */
+/* From the rollups where they can answer, and from the batches where not; masked for the viewer. */
 const struct traffic *view_traffic(struct view *view, struct error *err);
 
 /* The batches themselves. The view owns the catalog until the next call. */

@@ -6,7 +6,7 @@
 
 static const char *const bases[BASIS_COUNT] = {
     [BASIS_NONE] = "none", [BASIS_CLIENT] = "client",   [BASIS_SERVER] = "server",
-    [BASIS_NFS] = "nfs",   [BASIS_SERVICE] = "service",
+    [BASIS_NFS] = "nfs",   [BASIS_SERVICE] = "service", [BASIS_HIDDEN] = "hidden",
 };
 
 static const char *const reasons[] = {

@@ -337,7 +337,7 @@ const char *query_format_value(const struct query *query, size_t column, const v
 
 column_set query_filter_columns(const struct query *query)
 {
-    column_set set = 0;
+    column_set set = query->test.columns;
 
     for (size_t i = 0; i < query->where_count; i++)
         set |= column_bit_at(query->where[i].dimension->offset);
@@ -401,7 +401,8 @@ static bool matches(const struct query *query, const struct share *share, const 
 
 bool query_matches(const struct query *query, const struct share *share)
 {
-    return matches(query, share, NULL);
+    return matches(query, share, NULL) &&
+           (!query->test.passes || query->test.passes(query->test.context, share));
 }
 
 bool query_matches_on(const struct query *query, const struct share *share, size_t offset)

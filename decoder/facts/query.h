@@ -30,11 +30,19 @@ struct condition {
 /* For a dimension of names: whether that is the value, or fits the pattern. Null fits none. */
 bool condition_names(const struct condition *condition, name_id name);
 
+/* A condition that no store can judge by itself. All zero: none. */
+struct share_test {
+    bool (*passes)(const void *context, const struct share *share);
+    const void *context;
+    column_set columns; /* that it reads */
+};
+
 struct query {
     const struct column *by[DIMENSION_COUNT];
     size_t by_count;
     struct condition *where; /* those of one dimension lie together */
     size_t where_count;
+    struct share_test test;
     struct span range; /* an interval counts if it starts in here */
     int64_t step_ns;   /* 0: the probes' interval */
     uint64_t top;      /* 0: every row */

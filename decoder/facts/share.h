@@ -6,7 +6,15 @@
 #include "proto/batch.h"
 
 /* Why the user pays. Stores keep these by name, not by value. */
-enum basis { BASIS_NONE, BASIS_CLIENT, BASIS_SERVER, BASIS_NFS, BASIS_SERVICE, BASIS_COUNT };
+enum basis {
+    BASIS_NONE,
+    BASIS_CLIENT,
+    BASIS_SERVER,
+    BASIS_NFS,
+    BASIS_SERVICE,
+    BASIS_HIDDEN,
+    BASIS_COUNT
+};
 
 /* Why nobody does. */
 enum reason {

@@ -116,6 +116,28 @@ void warning_place(struct warning *warning, name_id link, struct span span)
     warning->span = span_hull(warning->span, span);
 }
 
+void warnings_drop_repeats(struct warnings *warnings)
+{
+    struct warning *const items = warnings->items;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < warnings->count; i++) {
+        struct warning *first = items;
+
+        while (first < items + kept &&
+               (first->kind != items[i].kind || strcmp(first->message, items[i].message) != 0))
+            first++;
+        if (first == items + kept) {
+            items[kept++] = items[i];
+            continue;
+        }
+        first->leaves_incomplete |= items[i].leaves_incomplete;
+        warnings->of_kind[first->kind]--;
+        free(items[i].message);
+    }
+    warnings->count = kept;
+}
+
 void warnings_release(struct warnings *warnings)
 {
     for (size_t i = 0; i < warnings->count; i++)

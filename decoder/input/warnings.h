@@ -76,6 +76,9 @@ void warnings_add_foreign(struct warnings *warnings, const char *code, const cha
 
 /* For the one that warnings_add just gave. */
 void warning_place(struct warning *warning, name_id link, struct span span);
+
+/* For after messages were changed. The first of each stays. */
+void warnings_drop_repeats(struct warnings *warnings);
 void warnings_release(struct warnings *warnings);
 
 /* Takes them all out. Putting them back drops whatever has been added in between. */

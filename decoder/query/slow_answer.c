@@ -37,6 +37,8 @@ static void tell_cause(FILE *out, const struct names *names, const struct cause 
 
     if (user->reason)
         fprintf(out, "traffic without an owner (%s)", reason_meaning(user->reason));
+    else if (user->team)
+        fprintf(out, "the team %s", names_text(names, user->team));
     else if (values[CAUSE_SERVICE])
         fprintf(out, "the service %s, for %s,", names_text(names, values[CAUSE_SERVICE]), name);
     else if (values[CAUSE_JOB])

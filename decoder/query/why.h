@@ -46,6 +46,7 @@ struct mover {
         uint32_t set;
         uint32_t reason;
         name_id user, program, job, service;
+        name_id team; /* only where sign-on hides the user */
     } key;
     struct volume before, during;
     struct tcp_sums tcp_before, tcp_during;

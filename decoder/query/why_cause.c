@@ -69,7 +69,8 @@ static struct cause *find_cause(const struct why *why, const struct mover *mover
     for (struct cause *it = episode->causes; it < episode->causes + episode->cause_count; it++) {
         const struct mover_key *user = &cause_mover(why, it)->key;
 
-        if (user->user == mover->key.user && user->reason == mover->key.reason)
+        if (user->user == mover->key.user && user->team == mover->key.team &&
+            user->reason == mover->key.reason)
             return it;
     }
     return NULL;

@@ -78,6 +78,13 @@ static void put_health(json_t *object, const struct mover *mover)
     tcp_put_json(object, tcp);
 }
 
+static void put_user(json_t *object, const struct names *names, const struct mover_key *key)
+{
+    answer_put_text(object, "user", names_text(names, key->user));
+    if (key->team)
+        answer_put_text(object, "team", names_text(names, key->team));
+}
+
 static json_t *movers_json(const struct why *why, const struct episode *episode,
                            const struct mover **movers, size_t count)
 {
@@ -88,7 +95,7 @@ static json_t *movers_json(const struct why *why, const struct episode *episode,
         const struct mover *mover = movers[i];
         json_t *object = json_object();
 
-        answer_put_text(object, "user", names_text(names, mover->key.user));
+        put_user(object, names, &mover->key);
         answer_put_text(object, "program", names_text(names, mover->key.program));
         answer_put_text(object, "job", names_text(names, mover->key.job));
         answer_put_text(object, "service", names_text(names, mover->key.service));
@@ -121,7 +128,7 @@ static json_t *cause_json(const struct why *why, const struct episode *episode)
     const struct mover *user = cause_mover(why, cause);
     json_t *object = json_object();
 
-    answer_put_text(object, "user", names_text(names, user->key.user));
+    put_user(object, names, &user->key);
     answer_put_text(object, "program", names_text(names, cause->values[CAUSE_PROGRAM]));
     answer_put_text(object, "job", names_text(names, cause->values[CAUSE_JOB]));
     answer_put_number(object, "job_count", cause->job_count);

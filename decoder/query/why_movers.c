@@ -116,7 +116,7 @@ static void add_unreadable(const struct reading *reading, const struct episode *
 {
     struct why *why = reading->why;
     const uint32_t index = (uint32_t)(episode - why->episodes);
-    const struct mover_key keys[] = {user_key_of(index, share->reason, NAME_NONE),
+    const struct mover_key keys[] = {user_key_of(index, share),
                                      mover_key_of(index, MOVERS_ALL, share)};
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
@@ -138,8 +138,8 @@ static void add_fact(const struct reading *reading, struct episode *episode, enu
         return;
     }
 
-    const struct mover_key key = kind == FACT_SHARE ? user_key_of(index, share->reason, share->user)
-                                                    : mover_key_of(index, reading->set, share);
+    const struct mover_key key =
+        kind == FACT_SHARE ? user_key_of(index, share) : mover_key_of(index, reading->set, share);
     struct mover *mover = map_obtain(&why->movers, &key);
 
     if (fact->role == MOVER_WHOLE) {
@@ -321,6 +321,7 @@ int movers_compare(const struct mover *a, const struct mover *b, const struct na
     order = order ? order : names_compare(names, a->key.program, b->key.program);
     order = order ? order : names_compare(names, a->key.job, b->key.job);
     order = order ? order : names_compare(names, a->key.service, b->key.service);
+    order = order ? order : names_compare(names, a->key.team, b->key.team);
     return order ? order : COMPARE(a->key.reason, b->key.reason);
 }
 

@@ -30,12 +30,16 @@ int movers_compare(const struct mover *a, const struct mover *b, const struct na
 static inline struct mover_key mover_key_of(uint32_t episode, enum mover_set set,
                                             const struct share *share)
 {
-    return (struct mover_key){episode,        set,        share->reason, share->user,
-                              share->program, share->job, share->service};
+    return (struct mover_key){
+        episode,        set,        share->reason,  share->user,
+        share->program, share->job, share->service, share->user ? NAME_NONE : share->team};
 }
 
-static inline struct mover_key user_key_of(uint32_t episode, uint32_t reason, name_id user)
+static inline struct mover_key user_key_of(uint32_t episode, const struct share *share)
 {
-    return (struct mover_key){
-        .episode = episode, .set = MOVERS_USERS, .reason = reason, .user = user};
+    return (struct mover_key){.episode = episode,
+                              .set = MOVERS_USERS,
+                              .reason = share->reason,
+                              .user = share->user,
+                              .team = share->user ? NAME_NONE : share->team};
 }

@@ -48,6 +48,8 @@ static void tell_mover(const struct teller *teller, const struct mover_key *key)
 {
     if (key->reason) {
         fprintf(teller->out, "traffic without an owner (%s)", reason_meaning(key->reason));
+    } else if (key->team) {
+        fprintf(teller->out, "the team %s", names_text(teller->names, key->team));
     } else if (key->service) {
         fprintf(teller->out, "the service %s, for ", names_text(teller->names, key->service));
         tell_owner(teller, key->user, NAME_NONE);
@@ -208,8 +210,12 @@ static void tell_causes(struct teller *teller)
 static void tell_service(struct teller *teller)
 {
     const struct episode *episode = teller->episode;
+    const struct mover_key *main_cause = &cause_mover(teller->why, episode->causes)->key;
     const double part = episode->service_share;
 
+    /* Sign-on hides whether another team's traffic was a service's. */
+    if (part < 0.1 && !main_cause->user && !main_cause->reason)
+        return;
     if (part < 0.1)
         fputs("No known service was responsible", begin(teller));
     else

@@ -19,7 +19,8 @@ static bool is_a_cause(const struct why *why, const struct episode *episode,
     for (size_t i = 0; i < episode->cause_count && mover_change_bps(mover) > 0; i++) {
         const struct mover_key *user = &cause_mover(why, &episode->causes[i])->key;
 
-        if (user->user == mover->key.user && user->reason == mover->key.reason)
+        if (user->user == mover->key.user && user->team == mover->key.team &&
+            user->reason == mover->key.reason)
             return true;
     }
     return false;

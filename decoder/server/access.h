@@ -5,6 +5,8 @@
 #include "decoder/server/reply.h"
 #include "decoder/server/tokens.h"
 
+#define USER_HEADER "X-Forwarded-User"
+
 enum right { RIGHT_NONE, RIGHT_SEND, RIGHT_READ };
 
 /* A right without tokens is open to this machine, the only one that can reach such a server. */

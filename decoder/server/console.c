@@ -18,6 +18,18 @@ struct reply console_find_asset(const char *path)
     return (struct reply){0};
 }
 
+/* Through the names, as a header need not be valid text. */
+static json_t *viewer_json(const struct viewer *viewer, struct names *names)
+{
+    if (!viewer)
+        return json_null();
+    return json_pack("{ss ss? ss}", "user", names_text(names, names_add(names, viewer->user)),
+                     "team", viewer->team, "sees",
+                     viewer->sees_all ? "all"
+                     : viewer->team   ? "team"
+                                      : "own");
+}
+
 int console_answer_info(struct question *question, struct error *err)
 {
     const struct span range = question->query.range;
@@ -32,6 +44,7 @@ int console_answer_info(struct question *question, struct error *err)
         if (columns[i].type == COLUMN_NAME)
             json_array_append_new(of_names, json_string(columns[i].name));
     }
+    json_object_set_new(answer, "viewer", viewer_json(question->backend->viewer, question->names));
     answer_put_time(answer, "now", time_now());
     answer_put_span(answer, view_extent(question->view));
     json_object_set_new(answer, "interval_seconds",

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "common/log.h"
 #include "decoder/server/routes.h"
@@ -32,6 +33,7 @@ struct exchange {
     struct setup *setup;
     const struct route *route; /* NULL for a file of the console */
     const struct token *token;
+    struct viewer viewer; /* all zero unless a proxy has signed someone on */
     struct reply reply;
 
     uint8_t *body;
@@ -110,6 +112,33 @@ static bool is_one_too_many(const struct exchange *exchange)
     return exchange->client->rank > exchange->service->settings.connections_max;
 }
 
+static enum MHD_Result count_users(void *count, enum MHD_ValueKind kind, const char *name,
+                                   const char *value)
+{
+    (void)kind, (void)value;
+    *(size_t *)count += !strcasecmp(name, USER_HEADER);
+    return MHD_YES;
+}
+
+/* Of two headers, one may be the browser's own, which the proxy should have replaced. */
+static struct reply sign_on(struct exchange *exchange)
+{
+    const char *user = header(exchange, USER_HEADER);
+    size_t count = 0;
+
+    MHD_get_connection_values(exchange->connection, MHD_HEADER_KIND, count_users, &count);
+    if (count != 1 || !user || !*user)
+        return reply_refusal(
+            REFUSAL_UNAUTHORIZED,
+            "this token is a sign-on proxy's, so each request needs one " USER_HEADER
+            " header with the user's name");
+    exchange->viewer = viewer_find(exchange->setup->config, user);
+    if (!exchange->viewer.sees_all && exchange->route->kind != ROUTE_QUESTION)
+        return reply_refusal(REFUSAL_FORBIDDEN, "only a team with `sees = all` may read %s",
+                             exchange->route->path);
+    return (struct reply){0};
+}
+
 /* The reply, if the head alone decides it. */
 static struct reply judge_head(struct exchange *exchange, const char *path, const char *method)
 {
@@ -137,8 +166,12 @@ static struct reply judge_head(struct exchange *exchange, const char *path, cons
     if (is_upload(exchange) ? strcmp(method, "POST") != 0 : !reads)
         return reply_refusal(REFUSAL_WRONG_METHOD, "%s takes %s", path, allowed_methods(exchange));
 
-    const struct reply refusal = access_check(
-        &exchange->setup->access, right_needed(exchange->route), &credentials, &exchange->token);
+    const enum right right = right_needed(exchange->route);
+    struct reply refusal =
+        access_check(&exchange->setup->access, right, &credentials, &exchange->token);
+
+    if (right == RIGHT_READ && exchange->token && exchange->token->is_proxys)
+        refusal = sign_on(exchange);
     if (refusal.status)
         return refusal;
     if (!is_upload(exchange))
@@ -258,10 +291,12 @@ static struct reply work(struct exchange *exchange)
 
     backend.path = exchange->route->path;
     backend.config = exchange->setup->config;
+    backend.viewer = exchange->viewer.user ? &exchange->viewer : NULL;
     backend.status = service_status(service);
     backend.cancellation = (struct cancellation){has_hung_up, exchange->connection};
     switch (exchange->route->kind) {
     case ROUTE_QUESTION:
+    case ROUTE_SOURCES:
         return ask(exchange, &service->questions, backend);
     case ROUTE_METRICS:
         /* Its cost is not the client's choice, and alerts must work when the console is busy. */

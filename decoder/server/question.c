@@ -129,6 +129,7 @@ static struct reply find_answer(struct question *question, answerer *answer)
     const struct view_request request = {
         .folder = question->backend->folder,
         .config = question->backend->config,
+        .viewer = question->backend->viewer,
         .names = question->names,
         .warnings = &question->warnings,
         .range = question->query.range,

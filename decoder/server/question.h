@@ -32,6 +32,7 @@ struct backend {
     /* The server sets these for each request. */
     const char *path;
     const struct config *config;
+    const struct viewer *viewer; /* NULL unless a proxy has signed someone on */
     struct server_status status;
     struct cancellation cancellation;
 };

@@ -135,7 +135,7 @@ static const struct route routes[] = {
      TAKES_FILTER | TAKES_WEEK | TAKES_MONTH | TAKES_DIMENSIONS | TAKES_TOP | TAKES_THRESHOLD},
     {"/api/v1/series", ROUTE_QUESTION, console_answer_series,
      TAKES_FILTER | TAKES_TOP | TAKES_GROUPING},
-    {"/api/v1/fleet", ROUTE_QUESTION, console_answer_fleet, TAKES_FILTER},
+    {"/api/v1/fleet", ROUTE_SOURCES, console_answer_fleet, TAKES_FILTER},
     {"/api/v1/info", ROUTE_QUESTION, console_answer_info, TAKES_RANGE},
     {"/metrics", ROUTE_METRICS, metrics_answer, 0},
     {"/healthz", ROUTE_HEALTH, NULL, 0},

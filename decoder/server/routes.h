@@ -4,7 +4,13 @@
 #include "decoder/server/question.h"
 
 /* The kind decides the method, the token that is needed, and the gate to wait at. */
-enum route_kind { ROUTE_QUESTION, ROUTE_METRICS, ROUTE_UPLOAD, ROUTE_HEALTH };
+enum route_kind {
+    ROUTE_QUESTION,
+    ROUTE_SOURCES, /* a question that reads more than the scan, and so cannot be masked */
+    ROUTE_METRICS,
+    ROUTE_UPLOAD,
+    ROUTE_HEALTH
+};
 
 struct route {
     const char *path;

@@ -48,10 +48,16 @@ static int add_line(struct tokens *tokens, const struct text_line *line, bool ta
     if (map_find(&tokens->map, &digest))
         return error_set(err, "this token is on an earlier line too");
 
-    struct word_list *patterns = &((struct token *)map_obtain(&tokens->map, &digest))->patterns;
+    struct token *token = map_obtain(&tokens->map, &digest);
+    struct word_list *patterns = &token->patterns;
     for (const char *word; (word = next_word(&rest));) {
+        if (!takes_patterns && !strcmp(word, "proxy")) {
+            token->is_proxys = true;
+            continue;
+        }
         if (!takes_patterns)
-            return error_set(err, "only tokens for sending can be bound to names");
+            return error_set(err, "only tokens for sending can be bound to names; one for reading "
+                                  "may be followed by the word proxy");
         patterns->words = memory_resize(patterns->words, patterns->count + 1, sizeof(char *));
         patterns->words[patterns->count++] = memory_strdup(word);
     }

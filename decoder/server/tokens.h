@@ -11,6 +11,7 @@ struct token {
         uint8_t sha256[32];
     } digest;
     struct word_list patterns; /* none: every name */
+    bool is_proxys;            /* a sign-on proxy reads with it, for the user that it names */
 };
 
 struct tokens {

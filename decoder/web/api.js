@@ -7,6 +7,7 @@ import { timesOf } from "./state.js";
  * @property {string} version
  * @property {string[]} dimensions
  * @property {string[]} name_dimensions those that take a pattern
+ * @property {?{user: string, team: ?string, sees: "all" | "team" | "own"}} viewer who has signed on through a proxy
  * @property {number} now by the collector's clock
  * @property {number} start of the data; NaN if there is none
  * @property {number} end
@@ -25,6 +26,9 @@ export class ApiError extends Error {
     this.status = status;
   }
 }
+
+/** Whether others' traffic comes only as totals by team. @param {?Info} info */
+export const isMasked = (info) => Boolean(info?.viewer) && info.viewer.sees !== "all";
 
 export const hasToken = () => sessionStorage.getItem("token") !== null;
 

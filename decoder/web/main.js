@@ -1,5 +1,5 @@
 // The console's loop: read the URL, ask the collector, show the answer, and ask again while it is live.
-import { ask, askInfo, forgetToken } from "./api.js";
+import { ask, askInfo, forgetToken, isMasked } from "./api.js";
 import { chargeback } from "./chargeback.js";
 import { connectControls, showContext, showFreshness, showState } from "./controls.js";
 import { byId, h, patch } from "./dom.js";
@@ -9,11 +9,15 @@ import { ledger } from "./ledger.js";
 import { askForToken, needsToken, showProblem, showWarnings } from "./notices.js";
 import { clearCursors, drawPlots } from "./plot.js";
 import { slow } from "./slow.js";
-import { currentQuestion, currentState, resolveRange } from "./state.js";
+import { currentQuestion, currentState, go, resolveRange } from "./state.js";
 import { traffic } from "./traffic.js";
+import { landingOf, showViewer } from "./viewer.js";
 import { why } from "./why.js";
 
 const VIEWS = { traffic, why, ledger, chargeback, fleet, slow };
+
+/** Sources are listed only to those who see all. @param {?import("./api.js").Info} info */
+const viewsFor = (info) => Object.fromEntries(Object.entries(VIEWS).filter(([, view]) => view !== fleet || !isMasked(info)));
 
 const REFRESH = 3 * SECOND;
 
@@ -65,9 +69,15 @@ async function load(signal) {
   const view = Object.hasOwn(VIEWS, context.state.view) ? VIEWS[context.state.view] : traffic;
   const started = performance.now();
 
-  showState(VIEWS, view, context.state);
+  showState(viewsFor(shown?.context.info), view, context.state);
   try {
     context.info = await askInfo(context.state.fixed, signal);
+    if (landingOf(context.info)) {
+      go(landingOf(context.info), true);
+      return false;
+    }
+    showState(viewsFor(context.info), view, context.state);
+    showViewer(context.info);
     context.range = resolveRange(context.state, context.info);
     showContext(context);
     if (!answersTheAddress() || (started >= shown.restsUntil && mayHaveChanged(shown, context))) {

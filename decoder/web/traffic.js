@@ -1,5 +1,5 @@
 // The first screen: each link's load by owner, and the top owners.
-import { selection } from "./api.js";
+import { isMasked, selection } from "./api.js";
 import { assignColours, OWNER_COLOURS } from "./colours.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
@@ -14,8 +14,13 @@ const ROWS_UNFOLDED = 100;
 const ownerlessBytes = (answer) => Object.values(answer.reasons).reduce((sum, bytes) => sum + bytes, 0);
 
 /** The answer's rows, then the rest and what is unattributed, each with a name, a colour and where it leads. */
-function describeRows(answer, { by, more }) {
-  const names = answer.rows.map((row) => by.map((dimension) => format.value(dimension, row[dimension])));
+function describeRows(answer, { by, more, where }, info) {
+  const own = info.viewer && [`user=${info.viewer.user}`, `team=${info.viewer.team}`];
+  const mayHide = isMasked(info) && !where.some((condition) => own.includes(condition));
+  const blankName = (dimension) => (dimension === "user" ? "others" : `others, or ${format.value(dimension, null)}`);
+  const valueName = (dimension, value) =>
+    (value == null && mayHide && dimension !== "team" ? blankName(dimension) : format.value(dimension, value));
+  const names = answer.rows.map((row) => by.map((dimension) => valueName(dimension, row[dimension])));
   const colours = assignColours(names.slice(0, OWNER_COLOURS).map((parts) => parts.join("\n")));
   const rows = answer.rows.map((row, index) => ({
     ...row,
@@ -139,7 +144,7 @@ function linkCards(answer, rows, context) {
   return [
     unwatched.size > 0 && h("p.card.card-head", {},
       h("span", {}, h("span.dot.warn"), `No probe data in this time for ${[...unwatched].map(format.linkName).join(", ")}.`),
-      h("a.end.muted", { href: href({ view: "fleet" }) }, "See the fleet")),
+      !isMasked(context.info) && h("a.end.muted", { href: href({ view: "fleet" }) }, "See the fleet")),
     h("div.pairs", { class: links.length <= 2 && "few" }, links.map((link) => linkCard(link, answer, rows, context))),
   ];
 }
@@ -193,7 +198,7 @@ export const traffic = {
   parameters: ({ state, range }) => [...selection(range, state.where), ["by", state.by.join()], ["top", String(state.more ? ROWS_UNFOLDED : OWNER_COLOURS)]],
   render(answer, context) {
     const { state } = context;
-    const rows = describeRows(answer, state);
+    const rows = describeRows(answer, state, context.info);
     const hasSwitch = answer.links.some((link) => link.switch_bps);
 
     if (!answer.totals.bytes && (state.where.length || !(answer.start || hasSwitch))) return noTraffic(context);

@@ -24,7 +24,7 @@ function ends(listed, count) {
 
 const linkConditions = ({ link, direction }) => [`link=${link ?? ""}`, `direction=${direction ?? ""}`];
 const linkAndDirection = ({ link, direction }) => `${format.linkName(link)} ${direction ?? ""}`;
-const ownerName = (it) => (it.reason ? `unattributed (${it.reason})` : format.value("user", it.user));
+const ownerName = (it) => (it.reason ? `unattributed (${it.reason})` : it.team && !it.user ? `team ${it.team}` : format.value("user", it.user));
 
 /** @param {{start: string, end: string}} span */
 function timesAround({ start, end }, info) {
@@ -48,11 +48,11 @@ function causeName(cause) {
 
 function moversTable(episode, info) {
   const listed = [...episode.grew, ...episode.shrank];
-  const identity = (it) => JSON.stringify([it.user, it.program, it.job, it.service, it.reason]);
+  const identity = (it) => JSON.stringify([it.user, it.team, it.program, it.job, it.service, it.reason]);
   const unlisted = episode.victims.filter((victim) => !listed.some((it) => identity(it) === identity(victim)));
   const movers = [...listed, ...unlisted].map((it) => ({ ...it, change_bps: change(it), classes: "opens" }));
   const largest = Math.max(...movers.map((it) => Math.abs(it.change_bps)));
-  const owner = (it) => h("a", { href: trafficHref(episode, conditionsOf(it, [it.reason ? "reason" : "user"]), info) }, ownerName(it));
+  const owner = (it) => h("a", { href: trafficHref(episode, conditionsOf(it, [it.reason ? "reason" : it.team && !it.user ? "team" : "user"]), info) }, ownerName(it));
   const squeezed = (it) => "squeezed" in it && (!it.squeezed ? "no" : it.evidence === "tcp" ? "yes" : "probably");
 
   return movers.length > 0 && table(

@@ -44,7 +44,7 @@ def test_slurm(tmp_path):
     assert title.startswith("slurmstepd: [88123.0]")
 
 
-def test_containerd(scene):
+def test_containerd(scene):  # noqa: F811
     scene.serve("sink")
     with scene.agent(), scene.captured():
         run_privately(scene.client, f"""

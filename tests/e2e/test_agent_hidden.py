@@ -1,7 +1,9 @@
-"""Owners that hide from the agent: behind MPTCP, in containers, pods and Slurm's opaque ids, and behind real proxies."""
+"""Owners that hide: behind MPTCP, in containers, pods and Slurm's opaque ids, and behind real proxies."""
 import base64
 import re
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -19,8 +21,7 @@ POD = "0b5f1c2e-7a41-4d3b-9c58-6e2f8a1d4b70"
 @pytest.fixture(scope="module")
 def lab():
     with Lab(mbps=1000) as running:
-        (running.folder / "agent_peers.py").write_text(open(agent_peers.__file__).read())
-        (running.folder / "agent_peers.py").chmod(0o644)
+        Path(shutil.copy(agent_peers.__file__, running.folder)).chmod(0o644)
         with running.config.open("a") as config:
             config.write("[service proxy]\nusers = svc-replica\n[team ml]\nnamespaces = training\n")
         yield running
@@ -96,7 +97,7 @@ def test_slurms_opaque_id_gets_the_number_in_its_step_daemons_title(scene):
     step = "system.slice/slurmstepd.scope/s5K1KKYAYG5D00/step_batch"
     daemon = scene.client.start("bash", "-c", "exec -a 'slurmstepd: [88123.batch]' cat", cgroup=f"{step}/slurm",
                                 stdin=subprocess.PIPE)
-    daemon.wait_while_running(lambda: open(f"/proc/{daemon.pid}/cmdline").read().startswith("slurm"), "start")
+    daemon.wait_while_running(lambda: Path(f"/proc/{daemon.pid}/cmdline").read_text().startswith("slurm"), "start")
     scene.serve("sink")
     with scene.agent(), scene.captured():
         scene.run("upload", user="quant1", cgroup=f"{step}/user/task_0")
@@ -109,7 +110,8 @@ def test_a_container_of_real_podman(scene):
         container = run_privately(scene.client, f"""
             podman --storage-driver vfs --cgroup-manager cgroupfs --events-backend none --runtime runc \\
                 run --rm --network host --pids-limit -1 --ulimit nofile=1024 --ulimit nproc=1024 \\
-                --cidfile /run/id --user {QUANT1} --rootfs {busybox_root(scene.lab.folder / "root")} {upload_command(scene)}
+                --cidfile /run/id --user {QUANT1} \\
+                --rootfs {busybox_root(scene.lab.folder / "root")} {upload_command(scene)}
             cat /run/id
         """)
     scene.assert_all_goes_to(user="quant1", program="busybox", job=f"podman:{container[:12]}")
