@@ -70,6 +70,7 @@ struct config {
     size_t team_count;
 
     int64_t clock_skew_ns; /* [attribution] clock_skew */
+    bool host_counts;      /* hosts stand in wherever no probe or router does */
 
     /* [collector]: how long each tier is kept, from its arrival */
     int64_t keep_batches_ns, keep_minutes_ns, keep_hours_ns;

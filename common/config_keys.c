@@ -290,6 +290,7 @@ static const struct key_spec team_keys[] = {
 
 static const struct key_spec attribution_keys[] = {
     {"clock_skew", .parse = parse_duration, .offset = offsetof(struct config, clock_skew_ns)},
+    {"host_counts", .parse = parse_boolean, .offset = offsetof(struct config, host_counts)},
     {0},
 };
 

@@ -45,6 +45,11 @@ install_data('../proto/wanprobe.proto', install_dir: datadir / 'wanprobe')
 install_subdir('kubernetes', install_dir: datadir / 'wanprobe')
 install_subdir('../docs', strip_directory: true, install_dir: datadir / 'doc/wanprobe')
 
+if have_agent
+  install_data('../scripts/top', rename: 'wanprobe-top', install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x')
+  pages += {'wanprobe-top.1': files('../scripts/top')}
+endif
+
 if libdpdk_dep.found()
   install_data('systemd/60-wanprobe-vfio.rules', install_dir: 'lib/udev/rules.d')
   foreach script : ['bind-nic', 'hugepages']

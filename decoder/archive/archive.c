@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/files.h"
+#include "decoder/input/host_time.h"
 
 /*
  * A batch that is dated over ten minutes ahead is kept and joined, but says nothing of how recently
@@ -75,7 +76,8 @@ static const char *const upgrades[] = {
 static const char *const time_lists[] = {[TIME_PENDING] = "pending",
                                          [TIME_EXPIRED] = "expired",
                                          [TIME_OUTDATED] = "outdated",
-                                         [TIME_SKIPPED] = "skipped"};
+                                         [TIME_SKIPPED] = "skipped",
+                                         [TIME_COUNTED] = "counted"};
 
 char *archive_path(const struct archive *archive, const char *relative)
 {
@@ -252,9 +254,9 @@ void archive_split_by_expiry(struct archive *archive, const struct span_set *tim
 
 int64_t archive_margin_ns(struct archive *archive)
 {
-    const int64_t interval_ns =
-        database_number(archive->index, 0, "SELECT max(interval_ns) FROM feeds WHERE kind = ?", "i",
-                        (int64_t)SOURCE_PROBE);
+    const int64_t interval_ns = database_number(archive->index, HOST_SLOT_NS,
+                                                "SELECT max(interval_ns) FROM feeds WHERE kind = ?",
+                                                "i", (int64_t)SOURCE_PROBE);
     const int64_t spread_ns = database_number(
         archive->index, 0, "SELECT ? FROM feeds WHERE point GLOB '" EXPORT_POINT "*' LIMIT 1", "i",
         SPREAD_MAX_NS);
@@ -263,12 +265,37 @@ int64_t archive_margin_ns(struct archive *archive)
     return interval_ns + MAX_OF(MAX_OF(interval_ns, spread_ns), archive->config->clock_skew_ns);
 }
 
+int64_t archive_first_probed_ns(struct archive *archive)
+{
+    return MAX_OF(database_number(archive->index, TIME_MAX,
+                                  "SELECT min(start_ns) FROM feeds WHERE kind = ?", "i",
+                                  (int64_t)SOURCE_PROBE),
+                  1);
+}
+
+struct span archive_counted_span(struct archive *archive)
+{
+    return database_span(archive->index, "SELECT start_ns, end_ns FROM times WHERE list = ?", "t",
+                         time_lists[TIME_COUNTED]);
+}
+
+/* From when hosts may first count to when they last may. */
+static struct span find_hosts_extent(struct archive *archive, struct span probed)
+{
+    struct span heard = archive_counted_span(archive);
+
+    if (span_length(probed) && !(archive->config && archive->config->host_counts))
+        heard.end_ns = MIN_OF(heard.end_ns, time_floor(probed.start_ns, NS_PER_MINUTE));
+    return span_length(heard) ? heard : (struct span){0};
+}
+
 /* An index that was made again knows of the sources of expired time only that there were some. */
 struct span archive_extent(struct archive *archive)
 {
-    const struct span heard =
+    const struct span probed =
         database_span(archive->index, "SELECT min(start_ns), max(end_ns) FROM feeds WHERE kind = ?",
                       "i", (int64_t)SOURCE_PROBE);
+    const struct span heard = span_hull(probed, find_hosts_extent(archive, probed));
     const struct span expired = database_span(
         archive->index,
         "SELECT min(start_ns), max(end_ns) FROM times WHERE list = 'expired' AND end_ns <= ?", "i",
@@ -309,7 +336,8 @@ struct span archive_joinable_extent(struct archive *archive)
                                            "SELECT min(busy_start_ns), max(busy_end_ns) FROM files "
                                            "WHERE busy_end_ns > busy_start_ns AND NOT retired",
                                            "");
-    const struct span extent = span_hull(span_hull(archive_extent(archive), heard), busy);
+    const struct span extent = span_hull(span_hull(archive_extent(archive), heard),
+                                         span_hull(busy, archive_counted_span(archive)));
 
     return (struct span){time_floor(extent.start_ns, NS_PER_MINUTE), extent.end_ns};
 }

@@ -68,6 +68,7 @@ enum time_list {
     TIME_EXPIRED,  /* its batches are gone */
     TIME_OUTDATED, /* was joined with an earlier configuration */
     TIME_SKIPPED,  /* passed on the wall clock while the collector did not see it pass */
+    TIME_COUNTED,  /* one span, from the first of the hosts' own counts to the last */
 };
 
 void archive_read_times(struct archive *archive, enum time_list list, struct span_set *set);
@@ -101,6 +102,12 @@ void archive_read_filed_time(struct archive *archive, struct span within, struct
 
 /* All the time of the usage records that reach into `range`, are long, and end by then. */
 struct span archive_usage_span(struct archive *archive, struct span range, int64_t ended_by_ns);
+
+/* The span of TIME_COUNTED. */
+struct span archive_counted_span(struct archive *archive);
+
+/* When the first data of any probe or router begins; TIME_MAX if there is none yet. */
+int64_t archive_first_probed_ns(struct archive *archive);
 
 /* Tells the catalog of the sources and addresses that were known in or around that time. */
 void archive_add_sources(struct archive *archive, struct catalog *catalog, struct span range);

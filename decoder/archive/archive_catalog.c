@@ -93,6 +93,7 @@ void archive_visit_gaps(struct archive *archive, struct span range, struct names
 
 void archive_add_sources(struct archive *archive, struct catalog *catalog, struct span range)
 {
+    catalog->first_probed_ns = archive_first_probed_ns(archive);
     add_feeds(archive, catalog, range);
     add_claims(archive, catalog, range);
 }

@@ -18,7 +18,8 @@ struct arrivals arrivals_begin(struct archive *archive, struct names *names,
                              database_number(archive->index, 1,
                                              "SELECT max(interval_ns) FROM feeds WHERE kind = ?",
                                              "i", (int64_t)SOURCE_PROBE),
-                             .joined = archive_joinable_extent(archive)};
+                             .joined = archive_joinable_extent(archive),
+                             .counted = archive_counted_span(archive)};
 }
 
 void arrivals_end(struct arrivals *arrivals)
@@ -217,6 +218,14 @@ static void mark_probe(struct arrivals *arrivals, struct known_feed known, struc
 {
     struct span growth[2];
 
+    /* Hosts count only until the first probe, and may have been joined beyond that. */
+    if (!span_length(known.span) || span.start_ns < known.span.start_ns) {
+        const struct span hosted = {time_floor(span.start_ns, NS_PER_MINUTE),
+                                    archive_first_probed_ns(arrivals->archive)};
+
+        if (span.start_ns < hosted.end_ns)
+            mark(arrivals, span_intersect(hosted, arrivals->joined));
+    }
     find_growth(known.span, span, growth);
     mark(arrivals, growth[0]);
     mark(arrivals, growth[1]);
@@ -293,6 +302,15 @@ static void note_counter(struct arrivals *arrivals, const struct counter_record 
     file->busy = span_hull(file->busy, span);
 }
 
+void arrivals_note_count(struct arrivals *arrivals, struct span span)
+{
+    if (is_far_ahead(arrivals, span) || span_overlap(arrivals->counted, span) == span_length(span))
+        return;
+    arrivals->counted = span_hull(arrivals->counted, span);
+    archive_write_times(arrivals->archive, TIME_COUNTED,
+                        &(struct span_set){&arrivals->counted, 1, 1});
+}
+
 void arrivals_note_batch(struct arrivals *arrivals, const struct batch_header *header,
                          const struct batch_counts *counts, const struct loaded_batch *loaded,
                          struct archived_file *file)
@@ -309,6 +327,8 @@ void arrivals_note_batch(struct arrivals *arrivals, const struct batch_header *h
     }
     if (header->kind != SOURCE_RECORDS)
         note_feed(arrivals, header);
+    if (counts->sockets && header->kind == SOURCE_AGENT)
+        arrivals_note_count(arrivals, span);
     if (counts->sockets)
         mark_usage_around(arrivals, span);
     for (size_t i = 0; i < header->address_count; i++)

@@ -11,8 +11,9 @@ struct arrivals {
     struct names *names;
     struct span_set *pending;
     int64_t now_ns;
-    int64_t slot_ns;    /* the longest of the probes' intervals */
-    struct span joined; /* no other time can have been */
+    int64_t slot_ns;     /* the longest of the probes' intervals */
+    struct span joined;  /* no other time can have been */
+    struct span counted; /* see TIME_COUNTED */
     struct unmatched_cache unmatched;
 
     /* Of the batch that was admitted last: whether its run's previous and next ones are there. */
@@ -36,3 +37,6 @@ void arrivals_note_batch(struct arrivals *arrivals, const struct batch_header *h
 /* For a batch of SOURCE_RECORDS, also: the span of its sockets, and their local addresses. */
 void arrivals_note_sockets(struct arrivals *arrivals, struct span span, struct archived_file *file);
 void arrivals_note_claims(struct arrivals *arrivals, const struct roster *roster);
+
+/* For the span of records that have the hosts' own counts. May be empty. */
+void arrivals_note_count(struct arrivals *arrivals, struct span span);

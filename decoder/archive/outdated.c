@@ -25,7 +25,7 @@ static char *describe(const struct config *config)
                 config->sites[config->prefixes[i].site].name);
     for (size_t i = 0; i < config->link_count; i++)
         fprintf(out, "%s\t%s\n", config->links[i].name, config->sites[config->links[i].site].name);
-    fprintf(out, "%lld\n", (long long)config->clock_skew_ns);
+    fprintf(out, "%lld\t%d\n", (long long)config->clock_skew_ns, config->host_counts);
     describe_groups(out, config->services, config->service_count);
     describe_groups(out, config->teams, config->team_count);
     fclose(out);

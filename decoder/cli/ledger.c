@@ -108,7 +108,8 @@ static void add_switch_lines(struct table *table, const struct link_ledger *link
 
     add_line(table, 0, "switch counted", LINE_OF(it->is_compared ? (double)it->switch_bytes : NAN),
              whole);
-    add_line(table, 1, "seen by the probe", LINE_OF(it->probe_bytes), whole);
+    add_line(table, 1, link->by_hosts ? "explained by the hosts" : "seen by the probe",
+             LINE_OF(it->probe_bytes), whole);
     if (link->fcs_bytes)
         add_line(table, 1, "their checksums (FCS)", LINE_OF(it->probe_frames * link->fcs_bytes),
                  whole);
@@ -149,7 +150,8 @@ static void print_figures(const struct ledger *ledger, const struct link_ledger 
         table_add_column(&table, headings[i], ALIGN_RIGHT);
     if (link->compared.count)
         add_switch_lines(&table, link);
-    add_line(&table, 0, "probe saw", LINE_OF(it->bytes), (double)link->all.bytes);
+    add_line(&table, 0, link->by_hosts ? "hosts counted" : "probe saw", LINE_OF(it->bytes),
+             (double)link->all.bytes);
     for (enum ledger_part part = 0; part < PART_COUNT; part++)
         if (part <= PART_UNATTRIBUTED || link->all.parts[part].bytes)
             add_part_lines(&table, ledger, link, part);

@@ -28,7 +28,7 @@ static bool print_age(int64_t end_ns, FILE *out)
     char age[TIME_TEXT_SIZE];
 
     if (!end_ns)
-        fputs("Waiting for a probe's first batch.\n", out);
+        fputs("Waiting for a probe's or an agent's first batch.\n", out);
     else
         fprintf(out, "The latest data is %s old.\n",
                 duration_format(time_floor(MAX_OF(time_now() - end_ns, 0), NS_PER_SECOND), age));

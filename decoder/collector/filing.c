@@ -7,6 +7,7 @@
 #include "decoder/archive/record_ids.h"
 #include "decoder/collector/copies.h"
 #include "decoder/collector/forward.h"
+#include "decoder/input/host_time.h"
 #include "decoder/input/record_batches.h"
 
 enum { HELD_BYTES_MAX = 64 << 20 };
@@ -36,7 +37,7 @@ struct filing {
     /* The current frame and batch */
     struct archived_file *file; /* NULL until the frame has been copied */
     uint64_t batch_key;
-    struct span socket_span;
+    struct span socket_span, counted_span;
 };
 
 struct filing *filing_begin(struct archive *archive, const struct argument_list *forwards,
@@ -80,6 +81,8 @@ static void on_record(void *context, const struct text_record *record)
             &filing->roster, &socket->local, socket->host,
             span_of_record(socket->start_ns, MIN_OF(socket->end_ns, filing->arrivals.now_ns)));
         filing->socket_span = span_hull(filing->socket_span, record_span(record));
+        if (socket_has_count(socket))
+            filing->counted_span = span_hull(filing->counted_span, record_span(record));
     }
 }
 
@@ -100,8 +103,9 @@ static void store(struct filing *filing, const struct input_batch *batch,
     if (!loaded)
         return;
     filing->batch_key = batch_key(batch->header);
-    filing->socket_span = (struct span){0};
+    filing->socket_span = filing->counted_span = (struct span){0};
     batch_visit_records(filing->reader, loaded, on_record, filing);
+    arrivals_note_count(&filing->arrivals, filing->counted_span);
     if (span_length(filing->socket_span))
         arrivals_note_sockets(&filing->arrivals, filing->socket_span, filing->file);
 }

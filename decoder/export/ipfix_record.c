@@ -136,6 +136,7 @@ uint8_t *ipfix_put_preamble(uint8_t *at, uint32_t domain)
 struct encoder {
     const struct query *query;
     const struct names *names;
+    struct warnings *warnings;
     const struct ipfix_sink *sink;
     size_t name_size_max;
     struct ipfix_totals *totals;
@@ -279,7 +280,11 @@ static void on_shares(void *context, const struct share *shares, size_t count)
     struct encoder *encoder = context;
 
     for (const struct share *share = shares; share < shares + count && !encoder->failed; share++)
-        if (!is_empty(&share->volume) && query_matches(encoder->query, share))
+        if (share->measured_by == MEASURED_BY_HOST)
+            warnings_add(
+                encoder->warnings, WARNING_HOST_COUNTS,
+                "the hosts' own counts are not exported, as IPFIX cannot mark them as such");
+        else if (!is_empty(&share->volume) && query_matches(encoder->query, share))
             encoder->failed = encode_share(encoder, share) < 0;
     encoder->scan.quiet = encoder->failed;
 }
@@ -299,6 +304,7 @@ int ipfix_make_records(struct catalog *catalog, const struct query *query,
     struct encoder encoder = {
         .query = query,
         .names = catalog->names,
+        .warnings = catalog->warnings,
         .sink = sink,
         .name_size_max = room_for_a_name(sink->message_size),
         .totals = totals,

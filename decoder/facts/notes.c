@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "decoder/input/host_time.h"
+
 void notes_add(struct notes *notes, const struct note *note)
 {
     notes->items = memory_reserve(notes->items, &notes->capacity, notes->count + 1, sizeof *note);
@@ -59,6 +61,16 @@ void notes_collect(struct notes *notes, const struct catalog *catalog, struct sp
 {
     for (size_t i = 0; i < catalog->feeds.count; i++)
         collect_feed(notes, catalog, map_item(&catalog->feeds, i), span);
+    for (size_t i = 0; i < catalog->links.count; i++) {
+        const struct catalog_link *link = map_item(&catalog->links, i);
+
+        if (link->by_hosts.count)
+            add_spans(notes,
+                      (struct note){NOTE_COVERAGE, link->name,
+                                    names_add(catalog->names, HOST_COUNTS_POINT), link->site,
+                                    .figures = {(uint64_t)catalog->slot_ns}},
+                      &link->by_hosts, span);
+    }
     for (size_t i = 0; i < catalog->counter_count; i++) {
         const struct note note = note_of_counter(&catalog->counters[i]);
 
@@ -81,9 +93,26 @@ void notes_collect(struct notes *notes, const struct catalog *catalog, struct sp
     }
 }
 
+bool note_is_of_hosts(const struct note *note, const struct names *names)
+{
+    return note->kind == NOTE_COVERAGE &&
+           !strcmp(names_text(names, note->name) ?: "", HOST_COUNTS_POINT);
+}
+
 static void apply_coverage(struct catalog *catalog, const struct note *note)
 {
     const int64_t interval_ns = (int64_t)note->figures[0];
+
+    catalog->probed = span_hull(catalog->probed, note->span);
+    catalog->slot_ns = common_interval_ns(catalog->slot_ns ?: interval_ns, interval_ns);
+    if (note_is_of_hosts(note, catalog->names)) {
+        struct catalog_link *link = map_obtain(&catalog->links, &note->link);
+
+        link->site = link->site ?: note->text;
+        span_set_add(&link->by_hosts, note->span);
+        return;
+    }
+
     struct feed *feed = catalog_obtain_feed(
         catalog, &(struct feed_key){SOURCE_PROBE, note->link, note->name}, note->text);
 
@@ -91,8 +120,6 @@ static void apply_coverage(struct catalog *catalog, const struct note *note)
         feed->interval_ns = interval_ns;
     feed->known = span_hull(feed->known, note->span);
     span_set_add(&feed->covered, note->span);
-    catalog->probed = span_hull(catalog->probed, note->span);
-    catalog->slot_ns = common_interval_ns(catalog->slot_ns ?: interval_ns, interval_ns);
 }
 
 static void apply_gap(struct catalog *catalog, const struct note *note)

@@ -33,6 +33,9 @@ struct notes {
 void notes_add(struct notes *notes, const struct note *note);
 void notes_release(struct notes *notes);
 
+/* Whether it is coverage by the hosts' own counts. */
+bool note_is_of_hosts(const struct note *note, const struct names *names);
+
 /* Adds what the catalog knows of that time, after its join. */
 void notes_collect(struct notes *notes, const struct catalog *catalog, struct span span);
 

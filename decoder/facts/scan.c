@@ -1,6 +1,6 @@
 #include "decoder/facts/scan.h"
 
-struct span link_covered_span(const struct catalog *catalog, name_id link, struct span range)
+struct span link_probed_span(const struct catalog *catalog, name_id link, struct span range)
 {
     struct span covered = {0};
 
@@ -19,6 +19,23 @@ struct span link_covered_span(const struct catalog *catalog, name_id link, struc
     return span_length(covered) ? covered : (struct span){0};
 }
 
+struct span link_hosted_span(const struct catalog *catalog, name_id link, struct span range)
+{
+    const struct catalog_link *known = map_find(&catalog->links, &link);
+
+    if (!known || !known->by_hosts.count)
+        return (struct span){0};
+    return span_set_extent(&known->by_hosts,
+                           (struct span){time_ceil(range.start_ns, catalog->slot_ns),
+                                         time_ceil(range.end_ns, catalog->slot_ns)});
+}
+
+struct span link_covered_span(const struct catalog *catalog, name_id link, struct span range)
+{
+    return span_hull(link_probed_span(catalog, link, range),
+                     link_hosted_span(catalog, link, range));
+}
+
 struct span scan_covered_span(const struct catalog *catalog, const struct scan *scan)
 {
     struct span covered = {0};
@@ -32,7 +49,7 @@ struct span scan_covered_span(const struct catalog *catalog, const struct scan *
     return covered;
 }
 
-void link_add_covered(const struct catalog *catalog, name_id link, struct span_set *covered)
+void link_add_probed(const struct catalog *catalog, name_id link, struct span_set *covered)
 {
     for (size_t i = 0; i < catalog->feeds.count; i++) {
         const struct feed *feed = map_item(&catalog->feeds, i);
@@ -41,6 +58,15 @@ void link_add_covered(const struct catalog *catalog, name_id link, struct span_s
             for (size_t k = 0; k < feed->covered.count; k++)
                 span_set_add(covered, feed->covered.spans[k]);
     }
+}
+
+void link_add_covered(const struct catalog *catalog, name_id link, struct span_set *covered)
+{
+    const struct catalog_link *known = map_find(&catalog->links, &link);
+
+    link_add_probed(catalog, link, covered);
+    if (known)
+        span_set_add_all(covered, &known->by_hosts);
 }
 
 size_t counters_seek(const struct catalog *catalog, name_id link, int64_t time_ns)

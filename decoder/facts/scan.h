@@ -132,12 +132,17 @@ void warn_of_hours(struct warnings *warnings, int64_t first_ns);
 int traffic_describe(const struct traffic *traffic, struct span *range, bool wants_counters,
                      struct error *err);
 
-/* The time that probes covered in the intervals that start within range: on a link, or all wanted.
+/*
+ * Of the intervals that start within range, the time that a link is counted: by probes and routers,
+ * by hosts, or by either. Or that of all the links that a scan wants.
  */
+struct span link_probed_span(const struct catalog *catalog, name_id link, struct span range);
+struct span link_hosted_span(const struct catalog *catalog, name_id link, struct span range);
 struct span link_covered_span(const struct catalog *catalog, name_id link, struct span range);
 struct span scan_covered_span(const struct catalog *catalog, const struct scan *scan);
 
-/* Adds all the time that the link's probes cover. */
+/* Adds all the time that the link's probes and routers cover, or that and the hosts'. */
+void link_add_probed(const struct catalog *catalog, name_id link, struct span_set *covered);
 void link_add_covered(const struct catalog *catalog, name_id link, struct span_set *covered);
 
 /* The index of the link's first counter reading at that time or later, or of whatever follows. */

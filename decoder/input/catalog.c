@@ -48,6 +48,9 @@ void catalog_free(struct catalog *catalog)
     }
     for (size_t i = 0; i < catalog->file_count; i++)
         free(catalog->files[i].path);
+    for (size_t i = 0; i < catalog->links.count; i++)
+        span_set_release(&((struct catalog_link *)map_item(&catalog->links, i))->by_hosts);
+    span_set_release(&catalog->host_slots);
     span_set_release(&catalog->hours_only);
     free(catalog->files);
     if (catalog->open_fd >= 0)

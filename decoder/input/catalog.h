@@ -63,7 +63,8 @@ struct catalog_link {
     name_id name; /* NAME_NONE where nobody said */
     name_id site;
     bool has_batches;
-    uint8_t witnesses; /* a bit for the measured_by of each of its feeds */
+    uint8_t witnesses;        /* a bit for the measured_by of each of its feeds */
+    struct span_set by_hosts; /* the time in which the hosts' own counts stand in */
 };
 
 struct catalog {
@@ -81,9 +82,11 @@ struct catalog {
 
     struct map links, feeds;
     struct roster roster;
-    struct span probed; /* from the first probe batch to the last */
+    struct span probed; /* from the first time that any link is counted to the last */
     int64_t slot_ns;    /* the shortest time that every probe's interval divides; 0 with none */
     int64_t spread_ns;  /* the longest batch_spread_ns of those that count */
+    int64_t first_probed_ns;    /* of a collector: TIME_MAX before its first probe; else 0 */
+    struct span_set host_slots; /* in which hosts stand in, and have records */
     struct span_set hours_only; /* of a store: whole hours whose link readings have expired */
 
     struct catalog_file *files;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "decoder/input/catalog.h"
+#include "decoder/input/host_time.h"
 #include "decoder/input/overlaps.h"
 #include "decoder/input/precedence.h"
 #include "decoder/input/settle_rows.h"
@@ -220,6 +221,7 @@ int catalog_settle(struct catalog *catalog, struct error *err)
     precedence_settle(catalog);
 
     settle_rows(catalog);
+    host_time_settle(catalog);
     catalog_order_counters(catalog);
     return scratch_check(&catalog->scratch, err);
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "decoder/input/host_time.h"
 #include "decoder/input/record_batches.h"
 
 /* One batch's rows of one type. */
@@ -13,6 +14,7 @@ struct row_list {
 struct batch_lists {
     struct catalog *catalog;
     uint64_t batch_key;
+    struct span of_hosts; /* the time in which their counts may be used */
     struct row_list sockets, usage;
 };
 
@@ -54,17 +56,21 @@ static void on_record(void *context, const struct text_record *record)
         note_row(record->type == RECORD_SOCKET ? &lists->sockets : &lists->usage, span, kept);
     if (kept && record->type == RECORD_SOCKET)
         roster_add(&lists->catalog->roster, &record->socket.local, record->socket.host, span);
+    if (kept && record->type == RECORD_SOCKET && span_overlap(span, lists->of_hosts) &&
+        socket_has_count(&record->socket))
+        span_set_add(&lists->catalog->host_slots, span_round_out(span, HOST_SLOT_NS));
     if (kept && record->type == RECORD_COUNTER)
         catalog_add_counter(lists->catalog, &record->counter);
 }
 
 /* A service may log long after the transfer, so records are indexed by their own times. */
-static bool index_records(struct catalog *catalog, struct stored_batch *batch)
+static bool index_records(struct catalog *catalog, struct stored_batch *batch, struct span of_hosts)
 {
     const struct loaded_batch *loaded = catalog_load(catalog, batch);
     struct batch_lists lists = {
         .catalog = catalog,
         .batch_key = batch_key(&batch->header),
+        .of_hosts = of_hosts,
         .sockets = {.kept.batch = batch, .total = batch->counts.sockets},
         .usage = {.kept.batch = batch, .total = batch->counts.usage},
     };
@@ -88,6 +94,7 @@ void settle_rows(struct catalog *catalog)
     struct stored_batch **with_records =
         memory_alloc(catalog->batch_count + catalog->record_batch_count, sizeof(void *));
     struct map text_seen = SET_OF(uint64_t);
+    const struct span of_hosts = host_time_allowed(catalog);
     size_t count = 0;
 
     for (size_t i = 0; i < catalog->batch_count; i++) {
@@ -110,7 +117,7 @@ void settle_rows(struct catalog *catalog)
         const uint64_t key = batch_key(&batch->header);
 
         batch->superseded = from_text && map_find(&text_seen, &key);
-        if (!batch->superseded && index_records(catalog, batch) && from_text)
+        if (!batch->superseded && index_records(catalog, batch, of_hosts) && from_text)
             map_add(&text_seen, &key);
     }
     row_index_sort(&catalog->sockets);

@@ -123,3 +123,13 @@ void span_set_keep(struct span_set *set, const struct span_set *other)
     span_set_release(set);
     *set = common;
 }
+
+struct span span_set_extent(const struct span_set *set, struct span range)
+{
+    struct span extent = {0};
+
+    for (size_t i = span_set_seek(set, range.start_ns);
+         i < set->count && set->spans[i].start_ns < range.end_ns; i++)
+        extent = span_hull(extent, span_intersect(set->spans[i], range));
+    return span_length(extent) ? extent : (struct span){0};
+}

@@ -105,3 +105,6 @@ size_t span_set_seek(const struct span_set *set, int64_t time_ns);
 /* How much of `span` is in the set. */
 int64_t span_set_overlap(const struct span_set *set, struct span span);
 struct span span_set_hull(const struct span_set *set);
+
+/* From the first time of the set that is in range to the last. */
+struct span span_set_extent(const struct span_set *set, struct span range);

@@ -48,6 +48,7 @@ static const struct {
     [WARNING_FROM_MINUTES] = {"from-minutes", false},
     [WARNING_OLD_CONFIGURATION] = {"old-configuration", false},
     [WARNING_LOSSY_MIRROR] = {"lossy-mirror", true},
+    [WARNING_HOST_COUNTS] = {"host-counts", true},
     [WARNING_PENDING] = {"pending", true},
     [WARNING_UNWATCHED_SITE] = {"unwatched-site", true},
     [WARNING_LOST_ROLLUPS] = {"lost-rollups", true},

@@ -1,10 +1,10 @@
 #include "decoder/join/join.h"
 
-#include <netinet/in.h>
 #include <stdlib.h>
 
 #include "decoder/facts/readings.h"
 #include "decoder/join/clock_match.h"
+#include "decoder/join/host_flows.h"
 #include "decoder/join/losses.h"
 #include "decoder/join/observers.h"
 #include "decoder/join/owners.h"
@@ -31,6 +31,7 @@ struct join {
     struct owners owners;
     struct services services;
     struct transfers transfers;
+    struct host_flows host_flows;
     bool passes_on; /* there is usage, so shares go through the services */
     struct share_stream owned, passed_on;
 
@@ -49,6 +50,17 @@ struct join {
     struct crossing crossings[2];
 };
 
+static bool counts_here(struct join *join, const struct share *share)
+{
+    if (join->scan->scope == SCOPE_EACH_LINK)
+        return true;
+    if (share->measured_by == MEASURED_BY_HOST)
+        return host_flows_counted_link(&join->host_flows, share->src_site, share->dst_site) ==
+               join->link_index;
+    return observers_count(join->observers, join->link_index, share->src_site, share->dst_site,
+                           share->direction);
+}
+
 /* Says where the traffic crossed; false if nobody asked for this copy of it. */
 static bool place_share(struct join *join, struct share *share, name_id src_site, name_id dst_site,
                         enum direction by_mac)
@@ -57,9 +69,7 @@ static bool place_share(struct join *join, struct share *share, name_id src_site
     share->src_site = src_site;
     share->dst_site = dst_site;
     share->direction = direction_at(join->link->site, src_site, dst_site, by_mac);
-    share->counted =
-        join->scan->scope == SCOPE_EACH_LINK ||
-        observers_count(join->observers, join->link_index, src_site, dst_site, share->direction);
+    share->counted = counts_here(join, share);
     return share->counted || join->scan->scope != SCOPE_COUNTED_ONCE;
 }
 
@@ -188,21 +198,30 @@ static void join_flows(struct join *join, const struct flow *flows, size_t count
         join_flow(join, &flows[i], hashes[i]);
 }
 
+static void enter_batch(struct join *join, const struct loaded_batch *loaded, uint32_t link_index)
+{
+    const struct catalog *catalog = join->catalog;
+    const int64_t start_ns = batch_interval_start_ns(&loaded->header);
+
+    join->loaded = loaded;
+    join->interval = (struct span){start_ns, start_ns + loaded->header.interval_ns};
+    join->reach_ns = MAX_OF(catalog->config->clock_skew_ns, batch_spread_ns(&loaded->header));
+    join->link_index = link_index;
+    join->link = map_item(&catalog->links, link_index);
+    join->crossings[0] = join->crossings[1] =
+        (struct crossing){.share = share_of_interval(join->link->name, start_ns)};
+}
+
 static void join_batch(struct join *join, struct stored_batch *batch)
 {
     struct catalog *catalog = join->catalog;
-    const int64_t start_ns = batch_interval_start_ns(&batch->header);
+    const struct loaded_batch *loaded = catalog_load(catalog, batch);
     struct flow flows[FLOW_BURST];
     size_t count;
 
-    if (!(join->loaded = catalog_load(catalog, batch)))
+    if (!loaded)
         return;
-    join->interval = (struct span){start_ns, start_ns + batch->header.interval_ns};
-    join->reach_ns = MAX_OF(catalog->config->clock_skew_ns, batch_spread_ns(&batch->header));
-    join->link_index = catalog_feed(catalog, batch)->link;
-    join->link = map_item(&catalog->links, join->link_index);
-    join->crossings[0] = join->crossings[1] =
-        (struct crossing){.share = share_of_interval(join->link->name, start_ns)};
+    enter_batch(join, loaded, catalog_feed(catalog, batch)->link);
 
     const bool is_unreadable =
         unreadable_add_batch(&join->unreadable, &batch->header, join->loaded);
@@ -216,6 +235,55 @@ static void join_batch(struct join *join, struct stored_batch *batch)
     share_stream_flush(&join->owned);
     if (wants_tallies(join->scan))
         tallies_finish(&join->tallies);
+}
+
+/* As if a probe on the link had written a batch of them. */
+static void join_hosts_on(struct join *join, uint32_t link_index, struct span slot)
+{
+    /* Without a link's site to go by, directions are the host's own. */
+    static const struct flow_path paths[] = {
+        {.vlan = VLAN_NONE}, {.vlan = VLAN_NONE, .direction = {DIRECTION_OUT, DIRECTION_IN}}};
+    const struct catalog_link *link = map_item(&join->catalog->links, link_index);
+    struct host_flows *flows = &join->host_flows;
+    struct loaded_batch batch = {
+        .header = {.measured_by = MEASURED_BY_HOST,
+                   .link = link->name,
+                   .start_ns = slot.start_ns,
+                   .end_ns = slot.end_ns,
+                   .interval_ns = span_length(slot)},
+        .paths = paths,
+    };
+
+    enter_batch(join, &batch, link_index);
+    if (wants_tallies(join->scan))
+        tallies_begin(&join->tallies, &batch.header, false);
+    for (struct host_flow *it = flows->items; it && it < flows->items + flows->count; it++) {
+        if (!host_flow_crosses(flows, it, link_index))
+            continue;
+        it->flow.path = !link->site && it->is_one_ended;
+        batch.header.bytes += it->flow.side[0].volume.bytes + it->flow.side[1].volume.bytes;
+        batch.header.frames += it->flow.side[0].volume.packets + it->flow.side[1].volume.packets;
+        join_flow(join, &it->flow, it->hash);
+    }
+    share_stream_flush(&join->owned);
+    if (wants_tallies(join->scan))
+        tallies_finish(&join->tallies);
+    join->loaded = NULL;
+}
+
+static void join_hosts(struct join *join, struct span slot)
+{
+    const struct catalog *catalog = join->catalog;
+
+    if (join->scan->skips_owners)
+        socket_index_advance(&join->owners.index, span_widen(slot, catalog->config->clock_skew_ns));
+    host_flows_gather(&join->host_flows, &join->owners.index, slot);
+    for (uint32_t i = 0; i < catalog->links.count; i++) {
+        const struct catalog_link *link = map_item(&catalog->links, i);
+
+        if (span_set_overlap(&link->by_hosts, slot) && scan_wants_link(join->scan, link->name))
+            join_hosts_on(join, i, slot);
+    }
 }
 
 static void enter_slot(struct join *join, struct span slot)
@@ -279,6 +347,7 @@ static struct join *join_new(struct catalog *catalog, const struct scan *scan,
                   &join->passed_on);
     join->transfers =
         (struct transfers){.scan = scan, .owners = &join->owners, .placer = &join->placer};
+    host_flows_init(&join->host_flows, catalog, &join->placer);
     tallies_init(&join->tallies, catalog, scan);
     readings_init(&join->readings, scan, catalog);
     handshakes_init(&join->handshakes, true);
@@ -291,6 +360,7 @@ static void join_free(struct join *join)
     unreadable_release(&join->unreadable);
     handshakes_release(&join->handshakes);
     readings_release(&join->readings);
+    host_flows_release(&join->host_flows);
     tallies_release(&join->tallies);
     transfers_release(&join->transfers);
     services_release(&join->services);
@@ -307,42 +377,35 @@ static bool wants_batch(const struct scan *scan, const struct stored_batch *batc
            scan_wants_link(scan, batch->header.link);
 }
 
+/* Through the slots that have a probe's batch or hosts' counts. */
 static void walk(struct join *join)
 {
     struct catalog *catalog = join->catalog;
-    const struct span range = join->scan->range;
-    const size_t after = catalog_seek(catalog, range.end_ns + catalog->slot_ns);
-    struct span slot = {0};
+    const struct scan *scan = join->scan;
+    const size_t after = catalog_seek(catalog, scan->range.end_ns + catalog->slot_ns);
+    size_t at = catalog_seek(catalog, scan->range.start_ns);
+    struct span slot = {.end_ns = scan->range.start_ns};
 
-    for (size_t i = catalog_seek(catalog, range.start_ns); i < after; i++) {
-        struct stored_batch *batch = &catalog->batches[i];
+    while (!cancellation_has_come(scan->cancellation)) {
+        const int64_t of_hosts_ns = host_flows_next_slot(catalog, slot.end_ns);
 
-        if (!wants_batch(join->scan, batch))
-            continue;
-        if (cancellation_has_come(join->scan->cancellation))
+        while (at < after && !wants_batch(scan, &catalog->batches[at]))
+            at++;
+        slot.start_ns = of_hosts_ns < scan->range.end_ns ? of_hosts_ns : TIME_MAX;
+        if (at < after)
+            slot.start_ns = MIN_OF(
+                slot.start_ns, time_floor(catalog->batches[at].header.start_ns, catalog->slot_ns));
+        if (slot.start_ns == TIME_MAX)
             break;
-        if (!span_holds(slot, batch->header.start_ns)) {
-            leave_slot(join);
-            slot.start_ns = time_floor(batch->header.start_ns, catalog->slot_ns);
-            slot.end_ns = slot.start_ns + catalog->slot_ns;
-            enter_slot(join, slot);
-        }
-        join_batch(join, batch);
-    }
-    leave_slot(join);
-}
-
-static void estimate_payload(void *payload, const struct share *shares, size_t count)
-{
-    for (const struct share *share = shares; share < shares + count; share++) {
-        const double header_bytes =
-            (addr_is_ipv4(&share->src) ? 20 : 40) + (share->proto == IPPROTO_TCP ? 20 : 8);
-
-        if (share->service && !share->returning)
-            payload_add_estimate(
-                payload, (struct service_route){share->service, share->src_site, share->dst_site},
-                share->active,
-                (double)share->volume.ip_bytes - header_bytes * (double)share->volume.packets);
+        slot.end_ns = slot.start_ns + catalog->slot_ns;
+        enter_slot(join, slot);
+        for (; at < after && catalog->batches[at].header.start_ns < slot.end_ns; at++)
+            if (wants_batch(scan, &catalog->batches[at]) &&
+                !cancellation_has_come(scan->cancellation))
+                join_batch(join, &catalog->batches[at]);
+        if (slot.start_ns == of_hosts_ns)
+            join_hosts(join, slot);
+        leave_slot(join);
     }
 }
 
@@ -357,7 +420,7 @@ static void prepare_services(struct join *join, struct span usage_span)
             .range = {time_floor(usage_span.start_ns, join->catalog->slot_ns), usage_span.end_ns},
             .wanted = WANT(FACT_SHARE),
             .scope = SCOPE_COUNTED_ONCE,
-            .shares = estimate_payload,
+            .shares = payload_add_shares,
             .context = payload,
         };
         struct join *ahead = join_new(join->catalog, &scan, NULL);

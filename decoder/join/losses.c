@@ -16,16 +16,6 @@ struct feed_loss {
     struct span sliced; /* from the first interval with sliced frames to the last */
 };
 
-/* From the first time of the set that is in range to the last. */
-static struct span extent_within(const struct span_set *set, struct span range)
-{
-    struct span extent = {0};
-
-    for (size_t i = span_set_seek(set, range.start_ns); i < set->count; i++)
-        extent = span_hull(extent, span_intersect(set->spans[i], range));
-    return extent;
-}
-
 /* "for 30s, first at TIME", or NULL if none of the set is in range. Free it. */
 static char *describe_extent(const struct span_set *set, struct span range)
 {
@@ -36,7 +26,7 @@ static char *describe_extent(const struct span_set *set, struct span range)
         return NULL;
     return memory_printf(
         "for %s, first at %s", duration_format(time_ceil(length_ns, NS_PER_MS), length),
-        time_format(time_floor(extent_within(set, range).start_ns, NS_PER_MS), first));
+        time_format(time_floor(span_set_extent(set, range).start_ns, NS_PER_MS), first));
 }
 
 void losses_warn_of_gaps(const struct catalog *catalog, const struct feed_key *source,
@@ -48,7 +38,7 @@ void losses_warn_of_gaps(const struct catalog *catalog, const struct feed_key *s
         warning_place(warnings_add(catalog->warnings, WARNING_GAP, "%s: batches are missing %s%s",
                                    feed_describe(catalog, source, name), extent, cause),
                       source->kind == SOURCE_PROBE ? source->name : NAME_NONE,
-                      extent_within(gaps, range));
+                      span_set_extent(gaps, range));
     free(extent);
 }
 
@@ -81,15 +71,15 @@ static void warn_of_feed(const struct catalog *catalog, const struct feed *feed,
                                    name, dropped,
                                    100.0 * (double)dropped / (double)(dropped + sum->frames),
                                    loss->nic_frames, loss->mbuf_frames, loss->kernel_frames, lossy),
-                      link, extent_within(&feed->lossy, range));
+                      link, span_set_extent(&feed->lossy, range));
     if (lossy)
-        export_losses_warn(catalog, feed, &loss->exports, extent_within(&feed->lossy, range),
+        export_losses_warn(catalog, feed, &loss->exports, span_set_extent(&feed->lossy, range),
                            lossy);
     if (loss->agent_events && lossy)
         warning_place(warnings_add(catalog->warnings, WARNING_AGENT_LOSS,
                                    "%s lost %" PRIu64 " events %s: its maps were full", name,
                                    loss->agent_events, lossy),
-                      link, extent_within(&feed->lossy, range));
+                      link, span_set_extent(&feed->lossy, range));
     if (sum->copies_in_an_interval || mirror_shows_copies(&sum->mirror))
         warning_place(warnings_add(catalog->warnings, WARNING_DUPLICATE_FRAMES,
                                    "%s: " MIRROR_COPIES_ADVICE, name),
@@ -160,7 +150,7 @@ static void warn_of_stand_in(const struct catalog *catalog, const struct feed *f
                          "%s: the probe was absent, dropped frames or saw none %s, so the "
                          "router's exports are counted then",
                          feed_describe(catalog, &feed->key, name), extent),
-            feed->key.name, extent_within(&feed->passed_over, time));
+            feed->key.name, span_set_extent(&feed->passed_over, time));
     free(extent);
 }
 
@@ -170,8 +160,8 @@ void losses_warn_of_no_data(struct warnings *warnings, struct span probed)
 
     if (!span_length(probed))
         warnings_add(warnings, WARNING_NO_TRAFFIC_DATA,
-                     "the input has no probe's batches and no packets, and only those give bytes: "
-                     "add a probe's spool or a capture");
+                     "the input has no probe's batches, no packets and no hosts' counts: "
+                     "add a probe's or an agent's spool, or a capture");
     else
         warnings_add(warnings, WARNING_NO_TRAFFIC_DATA,
                      "no probe covers that time and link; the input runs from %s to %s",

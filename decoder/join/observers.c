@@ -467,7 +467,7 @@ void observers_warn(const struct observers *observers, const struct scan *scan)
 
     observer_faults_warn(&observers->faults, observers->catalog, scan);
     for (size_t i = 0; i < observers->catalog->links.count; i++)
-        unplaced += !link_at(observers, i)->site;
+        unplaced += !link_at(observers, i)->site && link_at(observers, i)->has_batches;
     if (unplaced && observers->rivals && scan->scope != SCOPE_EACH_LINK)
         warnings_add(observers->catalog->warnings, WARNING_UNPLACED_LINKS,
                      "%zu of the links belong to no known site, so traffic that crossed two of "

@@ -1,5 +1,6 @@
 #include "decoder/join/payload.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 
 #include "common/hash.h"
@@ -122,8 +123,8 @@ void payload_add_sockets(struct payload *payload, struct catalog *catalog,
     map_release(&scan.seen);
 }
 
-void payload_add_estimate(struct payload *payload, struct service_route route, struct span span,
-                          double bytes)
+static void add_estimate(struct payload *payload, struct service_route route, struct span span,
+                         double bytes)
 {
     const struct timeline *timeline = map_obtain(&payload->timelines, &route);
 
@@ -138,6 +139,20 @@ static int compare_changes(const void *left, const void *right, void *unused)
     (void)unused;
     return a->timeline != b->timeline ? COMPARE(a->timeline, b->timeline)
                                       : COMPARE(a->second, b->second);
+}
+
+void payload_add_shares(void *payload, const struct share *shares, size_t count)
+{
+    for (const struct share *share = shares; share < shares + count; share++) {
+        const double header_bytes =
+            (addr_is_ipv4(&share->src) ? 20 : 40) + (share->proto == IPPROTO_TCP ? 20 : 8);
+
+        if (share->service && !share->returning)
+            add_estimate(
+                payload, (struct service_route){share->service, share->src_site, share->dst_site},
+                share->active,
+                (double)share->volume.ip_bytes - header_bytes * (double)share->volume.packets);
+    }
 }
 
 void payload_finish(struct payload *payload)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "decoder/facts/share.h"
 #include "decoder/join/accounts.h"
 #include "decoder/join/placement.h"
 
@@ -27,9 +28,8 @@ void payload_add_sockets(struct payload *payload, struct catalog *catalog,
                          const struct accounts *accounts, const struct placer *placer,
                          struct span span);
 
-/* From the wire. It counts only on routes for which sockets gave nothing. */
-void payload_add_estimate(struct payload *payload, struct service_route route, struct span span,
-                          double bytes);
+/* A scan's `shares`: estimates from the wire, for the routes on which sockets gave nothing. */
+void payload_add_shares(void *payload, const struct share *shares, size_t count);
 
 /* Once everything is added. */
 void payload_finish(struct payload *payload);

@@ -96,7 +96,11 @@ void transfers_measure(struct transfers *transfers, int sender, struct span inte
 static void give_copy(struct transfers *transfers, struct share *share)
 {
     const struct scan *scan = transfers->scan;
+    const struct catalog_link *link = map_find(&transfers->owners->catalog->links, &share->link);
 
+    share->measured_by = link && span_set_overlap(&link->by_hosts, transfers->slot)
+                             ? MEASURED_BY_HOST
+                             : MEASURED_BY_PROBE;
     if (scan_wants_link(scan, share->link) && (share->counted || scan->scope != SCOPE_COUNTED_ONCE))
         owners_charge(transfers->owners, 0, share_stream_add(transfers->owners->out, share));
     share->counted = scan->scope == SCOPE_EACH_LINK;

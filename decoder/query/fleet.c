@@ -109,7 +109,7 @@ static void add_links_without_probes(struct fleet *fleet)
 
             probed = feed->key.kind == SOURCE_PROBE && feed->key.name == link->name;
         }
-        if (!probed)
+        if (!probed && link->name)
             map_obtain(&fleet->sources, &(struct feed_key){SOURCE_PROBE, link->name, NAME_NONE});
     }
 }

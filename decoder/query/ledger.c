@@ -27,6 +27,8 @@ static void read_switch(const struct ledger *ledger, struct link_ledger *link)
     const struct counter_steps steps = counter_steps_find(catalog, link->link, link->covered);
     struct span_set sound = link_sound_time(catalog, link->link, link->covered, MEASURED_BY_EXPORT);
 
+    if (link->by_hosts)
+        span_set_add_common(&sound, &link->probed, link->covered);
     link->fcs_bytes = link_counted_fcs_bytes(catalog, link->link);
     for (const struct counter_step *step = steps.items; step < steps.items + steps.count; step++) {
         if (span_set_overlap(&sound, step->span) < span_length(step->span))
@@ -76,6 +78,12 @@ static struct link_ledger *find_link(const struct ledger *ledger, name_id name)
 static bool wants_link(void *context, name_id link)
 {
     return find_link(context, link);
+}
+
+/* A probe's ledger is not filled up with what hosts counted in its gaps. */
+static bool is_of_its_witness(const struct link_ledger *link, const struct share *share)
+{
+    return link->by_hosts || share->measured_by != MEASURED_BY_HOST;
 }
 
 static void add_figures(struct ledger_figures *figures, const struct volume *volume,
@@ -132,12 +140,12 @@ static void on_fact(void *context, enum fact_kind kind, const struct fact *fact)
     struct ledger *ledger = context;
     struct link_ledger *link = find_link(ledger, fact->share.link);
 
-    if (kind == FACT_TALLY)
-        add_tally(ledger, link, fact);
-    else if (kind == FACT_SUSPECT)
-        suspects_add(fact->share.reason ? &link->suspects : &link->clients, fact);
-    else
+    if (kind == FACT_HANDSHAKE)
         handshakes_add(&ledger->clocks.handshakes, fact);
+    else if (kind == FACT_TALLY && is_of_its_witness(link, &fact->share))
+        add_tally(ledger, link, fact);
+    else if (kind == FACT_SUSPECT && is_of_its_witness(link, &fact->share))
+        suspects_add(fact->share.reason ? &link->suspects : &link->clients, fact);
 }
 
 /* Tallies know no owners, so with conditions the first two parts are summed from shares. */
@@ -146,7 +154,8 @@ static void on_shares(void *context, const struct share *shares, size_t count)
     struct ledger *ledger = context;
 
     for (const struct share *share = shares; share < shares + count; share++)
-        if (query_matches(ledger->query, share))
+        if (query_matches(ledger->query, share) &&
+            is_of_its_witness(find_link(ledger, share->link), share))
             add_part(find_link(ledger, share->link),
                      share->reason ? PART_UNATTRIBUTED : PART_ATTRIBUTED, share);
 }
@@ -268,7 +277,7 @@ static void warn_of_one_way(const struct ledger *ledger, const struct traffic *t
     const uint64_t in = link->directions[DIRECTION_IN].frames;
     const uint64_t out = link->directions[DIRECTION_OUT].frames;
 
-    if (!ledger->filtered && mirror_is_one_way(in, out) &&
+    if (!ledger->filtered && !link->by_hosts && mirror_is_one_way(in, out) &&
         !is_routed_one_way(ledger, traffic, link, in > out ? DIRECTION_OUT : DIRECTION_IN) &&
         !carries_only_feeds(ledger, traffic, link))
         warning_place(warnings_add(ledger->catalog->warnings, WARNING_ONE_WAY_MIRROR,
@@ -318,12 +327,17 @@ static void open_links(struct ledger *ledger, struct span range)
     ledger->links = memory_alloc(catalog->links.count, sizeof *ledger->links);
     for (size_t i = 0; i < catalog->links.count; i++) {
         const struct catalog_link *known = map_item(&catalog->links, i);
+        const struct span probed = link_probed_span(catalog, known->name, range);
+        const struct span hosted = link_hosted_span(catalog, known->name, range);
+        const bool by_hosts = !span_length(probed) && span_length(hosted) &&
+                              (known->name || catalog->links.count == 1);
 
-        if (!known->has_batches || !query_matches_link(ledger->query, known->name))
+        if (!(known->has_batches || by_hosts) || !query_matches_link(ledger->query, known->name))
             continue;
         ledger->links[ledger->link_count++] = (struct link_ledger){
             .link = known->name,
-            .covered = link_covered_span(catalog, known->name, range),
+            .by_hosts = by_hosts,
+            .covered = by_hosts ? hosted : probed,
             .details = MAP_OF(struct ledger_detail, key),
             .comparison = SWITCH_FILTERED,
             .suspects = SUSPECTS_NONE,
@@ -335,7 +349,7 @@ static void open_links(struct ledger *ledger, struct span range)
     for (struct link_ledger *link = ledger->links; link < ledger->links + ledger->link_count;
          link++) {
         ((struct link_place *)map_obtain(&ledger->places, &link->link))->ledger = link;
-        link_add_covered(catalog, link->link, &link->probed);
+        (link->by_hosts ? link_add_covered : link_add_probed)(catalog, link->link, &link->probed);
     }
 }
 
@@ -374,7 +388,7 @@ int ledger_make(struct ledger *ledger, const struct traffic *traffic, const stru
                   (sums_shares ? WANT(FACT_SHARE) : 0),
         .scope = SCOPE_EACH_LINK,
         .needed = query_filter_columns(query) | SHARE_COLUMN(link) | SHARE_COLUMN(direction) |
-                  SHARE_COLUMN(reason) | SHARE_COLUMN(basis),
+                  SHARE_COLUMN(reason) | SHARE_COLUMN(basis) | SHARE_COLUMN(measured_by),
         .edges = &edges,
         .filter = filtered ? query : NULL,
         .takes_hours = true,
@@ -454,4 +468,9 @@ int64_t ledger_unseen(const struct link_ledger *link, const struct ledger_figure
 {
     return (int64_t)(figures->switch_bytes - (uint64_t)llround(figures->probe_bytes) -
                      link->fcs_bytes * (uint64_t)llround(figures->probe_frames));
+}
+
+double ledger_explained(const struct link_ledger *link, const struct ledger_figures *figures)
+{
+    return 1 - (double)ledger_unseen(link, figures) / (double)MAX_OF(figures->switch_bytes, 1);
 }

@@ -37,6 +37,7 @@ enum switch_comparison {
 
 struct link_ledger {
     name_id link;
+    bool by_hosts; /* no probe or router has any of the time, so the figures are the hosts' own */
     struct span covered;
     struct span_set probed; /* all the time that is */
     struct ledger_figures all, directions[LEDGER_DIRECTIONS];
@@ -73,6 +74,9 @@ int64_t ledger_residual(const struct ledger_figures *figures);
 
 /* What the mirror or the probe lost. */
 int64_t ledger_unseen(const struct link_ledger *link, const struct ledger_figures *figures);
+
+/* Of the switch's count, the part that is not unseen. */
+double ledger_explained(const struct link_ledger *link, const struct ledger_figures *figures);
 
 /* What to do about it; NULL if it is nothing to speak of. */
 const char *ledger_unseen_fix(const struct ledger *ledger, const struct link_ledger *link);

@@ -19,6 +19,8 @@ static json_t *switch_json(const struct link_ledger *link, const struct ledger_f
     json_object_set_new(object, "probe_bytes", json_integer(llround(figures->probe_bytes)));
     json_object_set_new(object, "probe_frames", json_integer(llround(figures->probe_frames)));
     json_object_set_new(object, "unseen", json_integer(ledger_unseen(link, figures)));
+    if (link->by_hosts)
+        json_object_set_new(object, "explained", json_real(ledger_explained(link, figures)));
     json_object_set_new(object, "discards",
                         link->has_discards ? json_integer((json_int_t)figures->switch_discards)
                                            : json_null());
@@ -94,6 +96,7 @@ static json_t *link_json(const struct ledger *ledger, const struct link_ledger *
 
     answer_put_text(object, "link", names_text(ledger->catalog->names, link->link));
     answer_put_span(object, link->covered);
+    json_object_set_new(object, "by_hosts", json_boolean(link->by_hosts));
     put_figures(object, link, &link->all);
     for (enum direction way = DIRECTION_IN; way <= DIRECTION_OUT; way++)
         json_object_set_new(directions, direction_name(way),

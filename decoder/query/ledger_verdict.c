@@ -16,6 +16,8 @@
     "check that the mirror covers both directions of the WAN port, and that its own port is fast " \
     "enough for their sum"
 
+#define HOSTS_FIX "install the agent on the other hosts, or add a probe or the router's exports"
+
 const char *ledger_comparison_code(enum switch_comparison comparison)
 {
     static const char *const codes[] = {
@@ -58,9 +60,7 @@ static bool is_warned_of(const struct ledger *ledger, const struct link_ledger *
 
 static double unseen_part(const struct link_ledger *link)
 {
-    return link->compared.count
-               ? (double)ledger_unseen(link, &link->all) / (double)MAX_OF(link->all.switch_bytes, 1)
-               : 0;
+    return link->compared.count ? 1 - ledger_explained(link, &link->all) : 0;
 }
 
 const char *ledger_unseen_fix(const struct ledger *ledger, const struct link_ledger *link)
@@ -69,6 +69,8 @@ const char *ledger_unseen_fix(const struct ledger *ledger, const struct link_led
 
     if (unseen_part(link) <= (is_proved ? 0 : UNSEEN_MIN))
         return NULL;
+    if (link->by_hosts)
+        return HOSTS_FIX;
     if (link->dropped_frames)
         return "the probe dropped frames: give it more queues or a larger ring, or let it sample";
     return is_proved ? MIRROR_FIX
@@ -117,8 +119,9 @@ static bool judge_warnings(struct verdict *verdict, const struct ledger *ledger,
     for (size_t i = 0; i < warnings->count; i++) {
         const struct warning *it = &warnings->items[i];
 
-        if (is_about(it, link) && (it->leaves_incomplete || it->kind == WARNING_ONE_WAY_MIRROR ||
-                                   it->kind == WARNING_NO_TRAFFIC_DATA)) {
+        if (it->kind != WARNING_HOST_COUNTS && is_about(it, link) &&
+            (it->leaves_incomplete || it->kind == WARNING_ONE_WAY_MIRROR ||
+             it->kind == WARNING_NO_TRAFFIC_DATA)) {
             verdict->text = memory_printf("These figures cannot be trusted: %s.", it->message);
             verdict->fix = memory_strdup(fix_of_warning(it->kind));
             return true;
@@ -147,6 +150,19 @@ static bool judge_owners(struct verdict *verdict, const struct ledger *ledger,
     return true;
 }
 
+static struct verdict judge_hosts(const struct link_ledger *link, const char *name)
+{
+    return (struct verdict){
+        link->compared.count ? memory_printf("Only the hosts' own counts are known. They explain "
+                                             "%.0f%% of what the switch counted on link %s.",
+                                             100 * ledger_explained(link, &link->all), name)
+                             : memory_printf("Only the hosts' own counts are known on link %s, and "
+                                             "no switch says how much they miss.",
+                                             name),
+        memory_strdup(unseen_part(link) > UNSEEN_MIN ? HOSTS_FIX
+                                                     : "for exact figures, add a probe")};
+}
+
 static struct verdict judge_link(const struct ledger *ledger, const struct link_ledger *link)
 {
     const char *name = link_label(ledger->catalog->names, link->link);
@@ -158,6 +174,8 @@ static struct verdict judge_link(const struct ledger *ledger, const struct link_
     if (!span_length(link->covered))
         return (struct verdict){memory_printf("Link %s has no data for this time.", name),
                                 memory_strdup(fix_of_warning(WARNING_NO_TRAFFIC_DATA))};
+    if (link->by_hosts)
+        return judge_hosts(link, name);
     if (unseen_fix)
         return (struct verdict){
             memory_printf("These figures may be too low: the probe did not see %.1f%% of what the "

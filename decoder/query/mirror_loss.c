@@ -237,11 +237,11 @@ struct mirror_loss mirror_loss_find(struct probe_totals *totals, const struct ca
     const struct witness witness = {
         totals, direction, link_counted_fcs_bytes(catalog, totals->link),
         catalog->config->clock_skew_ns, totals->step_ns == catalog->slot_ns};
-    const struct span covered = link_covered_span(catalog, totals->link, range);
+    const struct span covered = link_probed_span(catalog, totals->link, range);
     const struct counter_steps steps = counter_steps_find_quietly(catalog, totals->link, covered);
     struct span_set sound =
         link_sound_time(catalog, totals->link,
-                        link_covered_span(catalog, totals->link, totals->range), MEASURED_BY_PROBE);
+                        link_probed_span(catalog, totals->link, totals->range), MEASURED_BY_PROBE);
     struct mirror_loss loss = {0};
     struct seen sums[DIRECTION_OUT + 1] = {0};
     size_t after = 0;

@@ -5,6 +5,7 @@
 #include "decoder/query/clocks.h"
 #include "decoder/query/late_exports.h"
 #include "decoder/query/near_values.h"
+#include "decoder/query/review_hosts.h"
 #include "decoder/query/review_mirrors.h"
 
 /* Of any figure of an answer: with more than this in doubt, nobody should bill by it. */
@@ -41,7 +42,7 @@ bool site_is_watched(const struct catalog *catalog, name_id site, struct span ra
 
         /* A link of no known site may be this one's. */
         if ((link->site == site || !link->site) &&
-            span_length(link_covered_span(catalog, link->name, range)))
+            span_length(link_probed_span(catalog, link->name, range)))
             return true;
     }
     return false;
@@ -81,7 +82,8 @@ static void review_sites(const struct catalog *catalog, const struct query *quer
                          struct span range)
 {
     if (query_scope(query) == SCOPE_EACH_LINK ||
-        catalog->warnings->of_kind[WARNING_NO_TRAFFIC_DATA])
+        catalog->warnings->of_kind[WARNING_NO_TRAFFIC_DATA] ||
+        catalog->warnings->of_kind[WARNING_HOST_COUNTS])
         return;
     for (size_t i = 0; i < query->where_count; i++) {
         const struct condition *it = &query->where[i];
@@ -287,6 +289,7 @@ void review_answer(const struct traffic *traffic, const struct query *query, str
         is_empty &= !by_reason[reason].bytes;
     if (is_empty)
         suggest_near_values(traffic, query, range);
+    review_hosts(traffic, query, range, scope);
     review_sites(traffic->catalog, query, range);
     late_exports_warn(traffic->catalog, query, range);
     review_mirrors(traffic, query, range, scope);

@@ -73,7 +73,8 @@ static void add_made_up(void *context, const struct share *shares, size_t count)
         const double bytes = (double)(it->volume.bytes + made_up->fcs_bytes * it->volume.packets) *
                              (it->counted - (link && link->site == made_up->site));
 
-        if (it->src_site != made_up->site && it->dst_site != made_up->site)
+        if ((it->src_site != made_up->site && it->dst_site != made_up->site) ||
+            it->measured_by == MEASURED_BY_HOST)
             continue;
         map_obtain(&made_up->other_ends,
                    it->src_site == made_up->site ? &it->dst_site : &it->src_site);
@@ -121,15 +122,16 @@ static bool others_stood_in(const struct traffic *traffic, const struct query *q
     struct made_up made_up = {
         catalog, ((struct catalog_link *)map_find(&catalog->links, &link))->site,
         .other_ends = SET_OF(name_id), .fcs_bytes = link_counted_fcs_bytes(catalog, link)};
-    bool all =
-        links_with_data(catalog) > 1 &&
-        scan_aside(traffic, (struct scan){.range = range,
-                                          .wanted = WANT(FACT_SHARE),
-                                          .scope = SCOPE_BOTH,
-                                          .needed = SHARE_COLUMN(src_site) | SHARE_COLUMN(dst_site),
-                                          .skips_owners = true,
-                                          .shares = add_made_up,
-                                          .context = &made_up});
+    bool all = links_with_data(catalog) > 1 &&
+               scan_aside(traffic,
+                          (struct scan){.range = range,
+                                        .wanted = WANT(FACT_SHARE),
+                                        .scope = SCOPE_BOTH,
+                                        .needed = SHARE_COLUMN(src_site) | SHARE_COLUMN(dst_site) |
+                                                  SHARE_COLUMN(measured_by),
+                                        .skips_owners = true,
+                                        .shares = add_made_up,
+                                        .context = &made_up});
 
     for (enum direction way = DIRECTION_NONE; way <= DIRECTION_OUT; way++)
         all &= losses[way].bytes <= 0 ||
@@ -194,7 +196,7 @@ void review_mirrors(const struct traffic *traffic, const struct query *query, st
         excuse_copies(catalog);
     for (size_t i = 0; i < catalog->links.count; i++) {
         const name_id link = ((const struct catalog_link *)map_item(&catalog->links, i))->name;
-        const struct span own = link_covered_span(catalog, link, range);
+        const struct span own = link_probed_span(catalog, link, range);
 
         if (span_length(own) && query_matches_link(query, link) &&
             counters_seek(catalog, link, own.end_ns + 1) >

@@ -179,7 +179,7 @@ static void warn_of_no_data(const struct why *why)
 
         link_add_covered(catalog, link, &covered);
         if (query_matches_link(why->query, link) && span_length(last) &&
-            !span_set_overlap(&covered, why->range))
+            (link || catalog->links.count == 1) && !span_set_overlap(&covered, why->range))
             warnings_add(catalog->warnings, WARNING_NO_TRAFFIC_DATA,
                          "no probe covers that time on link %s; its data before that ends at %s",
                          link_label(catalog->names, link), time_format(last.end_ns, time));

@@ -279,7 +279,11 @@ static void tell_unexplained(struct teller *teller)
         }
         if (unseen_bps > 0) {
             tell_rate(teller, "; the switch counted ", unseen_bps);
-            fputs(" that the probe missed", teller->out);
+            fputs(span_length(link_probed_span(teller->why->catalog, episode->series->key.link,
+                                               episode->span))
+                      ? " that the probe missed"
+                      : " that no host with an agent explains",
+                  teller->out);
         }
     }
     end(teller);

@@ -33,6 +33,14 @@ static void add_probed_minutes(const struct catalog *catalog, struct span extent
         if (header->kind == SOURCE_PROBE)
             span_set_add(minutes, span_intersect(span_round_out(span, NS_PER_MINUTE), extent));
     }
+    for (size_t i = 0; i < catalog->links.count; i++) {
+        const struct span_set *hosted =
+            &((struct catalog_link *)map_item(&catalog->links, i))->by_hosts;
+
+        for (size_t k = 0; k < hosted->count; k++)
+            span_set_add(minutes,
+                         span_intersect(span_round_out(hosted->spans[k], NS_PER_MINUTE), extent));
+    }
 }
 
 /* To the end of the first hour that has a batch, or less if its rows would be too many to hold. */

@@ -322,8 +322,9 @@ int writer_check_links(const struct writer *writer, struct store *store,
                                         writer->names, &stored, err);
 
     for (size_t i = 0; result == 0 && i < stored.count; i++) {
-        if (span_length(link_covered_span(catalog, stored.items[i].link,
-                                          span_widen(writer->minutes, catalog->slot_ns))))
+        if (note_is_of_hosts(&stored.items[i], writer->names) ||
+            span_length(link_probed_span(catalog, stored.items[i].link,
+                                         span_widen(writer->minutes, catalog->slot_ns))))
             continue;
         error_format(err,
                      "the store has link %s at %s and these batches do not, so that time is left "

@@ -59,7 +59,7 @@ function probeLines(link) {
     ...(within[key] ?? []),
   ]);
 
-  return [line(link, "Probe saw", "sum", (it) => it.bytes, link.bytes), ...parts];
+  return [line(link, link.by_hosts ? "Hosts counted" : "Probe saw", "sum", (it) => it.bytes, link.bytes), ...parts];
 }
 
 /** @param {{trusted: boolean, text: string, fix: ?string}} verdict */

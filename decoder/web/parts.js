@@ -106,7 +106,7 @@ export const noTraffic = (context) => h("div.no-traffic", {}, whyNoTraffic(conte
 function whyNoTraffic({ state, info }) {
   if (!info.end) {
     return empty("No probe has reported yet", [
-      "Send a probe's spool with ", h("code", {}, `probe-ship DIR ${location.origin}`),
+      "Send a probe's or an agent's spool with ", h("code", {}, `probe-ship DIR ${location.origin}`),
       ", or copy it into the collector's data folder. This page follows by itself.",
     ]);
   }

@@ -28,6 +28,11 @@ QUESTIONS = {
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
+    parser.add_argument(
+        "--host",
+        nargs=argparse.REMAINDER,
+        help="instead show who uses this host's own network; what follows are options of wanprobe-top",
+    )
     parser.add_argument("--replay", action="store_true", help="replay a generated capture, also as root")
     parser.add_argument(
         "--out", metavar="DIR", type=Path, default=ROOT / "demo-data", help="where to leave the data (demo-data)"
@@ -66,6 +71,16 @@ def prepare(lab_too: bool) -> None:
     subprocess.run([ROOT / "scripts/build"], check=True)
 
 
+def watch_this_host(options: list[str]) -> None:
+    """Becomes wanprobe-top, with the programs of this build."""
+    if os.geteuid() != 0:
+        raise LabError("the agent needs root: run sudo scripts/demo --host")
+    prepare(lab_too=False)
+    folders = [str(find_program(name).parent) for name in ("probe-agent", "probe-decode")]
+    top = ROOT / "scripts/top"
+    os.execve(top, [top, *options], {**os.environ, "PATH": os.pathsep.join([*folders, os.environ["PATH"]])})
+
+
 def as_typed(path: Path) -> str:
     return f"./{path.relative_to(Path.cwd())}" if path.is_relative_to(Path.cwd()) else str(path)
 
@@ -89,9 +104,11 @@ def show(folder: Path, inputs: list[Path]) -> int:
 def main() -> int:
     arguments = parse_arguments()
     folder = arguments.out.resolve()
-    is_live = os.geteuid() == 0 and not arguments.replay
+    is_live = os.geteuid() == 0 and not arguments.replay and arguments.host is None
     is_played = False
     try:
+        if arguments.host is not None:
+            watch_this_host(arguments.host)
         renew(folder)
         try:
             prepare(lab_too=is_live)

@@ -128,3 +128,13 @@ def test_the_incidents_cause_is_named_from_exports_alone(scene, incident, export
     assert (episode["cause"]["user"], episode["cause"]["job"]) == ("research7", incident.job)
     by, probed = "measured_by,user,job", [f"ny-wan={capture}", incident.sockets]
     assert scene.bytes_by(by, exports, *probed, "--until", EPOCH + 300) == scene.bytes_by(by, *probed)
+
+
+def test_hosts_alone_name_the_same_cause_and_add_nothing_to_the_other_two(scene, incident):
+    scene.configure(SITES + NY_LINK + "speed = 20M\n" + EXPORTER + CHI_LINK + "[attribution]\nhost_counts = yes\n")
+    (episode,) = scene.decode("why", incident.sockets, incident.counters, "--where", "link=ny-wan")["episodes"]
+    assert (episode["cause"]["user"], episode["cause"]["job"]) == ("research7", incident.job)
+    probes = [f"{link}={capture}" for link, capture in incident.captures.items()]
+    exports = scene.exports(as_ipfix(frames_of(incident.captures["ny-wan"])))
+    total = scene.bytes_by("measured_by", *probes)
+    assert scene.bytes_by("measured_by", *probes, exports, incident.sockets) == total

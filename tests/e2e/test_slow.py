@@ -40,6 +40,13 @@ def rows(scene, by, *args):
     return {row[by]: row for row in scene.decode("slow", *args, "--by", by, "--top", 0)["rows"]}
 
 
+def test_hosts_alone_give_the_same_limits_but_for_the_link(day):
+    scene, inputs = day
+    probed, alone = rows(scene, "program", *inputs), rows(scene, "program", inputs[-1])
+    own = {name: row["limit"] for name, row in probed.items() if row["limit"] not in ("link", "unknown")}
+    assert own and {name: alone[name]["limit"] for name in own} == own
+
+
 def test_each_limit_is_named_with_who_can_act(day):
     scene, inputs = day
     found = rows(scene, "program", *inputs)
