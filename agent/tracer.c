@@ -32,7 +32,7 @@ struct tracer {
     struct agent_bpf *bpf;
     struct hooks *hooks;
     bool nfs_tried;
-    struct site_edition sites, next_sites;
+    struct site_version sites, next_sites;
     uint32_t activities_max, owners_max;
 };
 
@@ -179,7 +179,7 @@ static struct tracer *tracer_load(const struct tracer_settings *settings, struct
     const void *image = agent_bpf__elf_bytes(&image_size);
 
     tracer->hooks = hooks_new(image, image_size);
-    tracer->sites = tracer->next_sites = (struct site_edition){settings->config, 0};
+    tracer->sites = tracer->next_sites = (struct site_version){settings->config, 0};
     tracer->activities_max = settings->table_size;
     tracer->owners_max = MAX_OF(settings->table_size / ACTIVITIES_PER_OWNER, OWNER_TABLE_MIN);
     libbpf_set_print(settings->verbose ? print_libbpf : NULL);
@@ -307,7 +307,7 @@ int tracer_drain(struct tracer *tracer, const struct tracer_visitor *visitor, st
 
 int tracer_prepare_sites(struct tracer *tracer, const struct config *config, struct error *err)
 {
-    const struct site_edition next = {config, tracer->next_sites.number + 1};
+    const struct site_version next = {config, tracer->next_sites.number + 1};
 
     if (site_table_add(sites_fd(tracer), next, err))
         return -1;
@@ -321,7 +321,7 @@ int tracer_switch_sites(struct tracer *tracer, struct error *err)
 {
     struct agent_bpf__bss *shared = tracer->bpf->bss;
 
-    __atomic_store_n(&shared->sites_edition, tracer->next_sites.number, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&shared->sites_version, tracer->next_sites.number, __ATOMIC_SEQ_CST);
     /* At once, and again for what programs that were running put there by the old sites. */
     memset(shared->same_site_pairs, 0, sizeof shared->same_site_pairs);
     if (await_running_programs(tracer, err))

@@ -1,6 +1,6 @@
 /*
- * Records travel in parcels, with the positions that they reach. A position is saved only once its
- * parcel is in a batch. A crash between the two repeats records, whose ids the decoder knows.
+ * Records travel in groups, with the positions that they reach. A position is saved only once its
+ * group is in a batch. A crash between the two repeats records, whose ids the decoder knows.
  */
 #include "agent/usage.h"
 
@@ -15,52 +15,52 @@
 #include "common/hash.h"
 #include "common/log.h"
 #include "common/memory.h"
-#include "proto/text_records.h"
+#include "proto/text/records.h"
 
-enum { PARCEL_BYTES_MAX = 16 << 20, TICK_US = 100000 };
+enum { GROUP_BYTES_MAX = 16 << 20, TICK_US = 100000 };
 
-struct parcel {
+struct record_group {
     struct names *names;
     struct usage_record *records;
     size_t count, capacity, text_bytes;
 };
 
-struct source {
+struct followed_log {
     struct usage_log *log;
     char *position_path;
     struct usage_position read, lent, written;
 };
 
 struct usage_feed {
-    struct source *sources;
+    struct followed_log *logs;
     size_t source_count;
     pthread_t thread;
     atomic_bool stopping, must_save;
     pthread_mutex_t lock; /* of `filling` and the positions; never held while a file is used */
-    struct parcel filling, lent;
+    struct record_group filling, lent;
     struct usage_record *rows; /* `lent`, in the batch's names */
 };
 
 static bool take_line(void *context, const char *path, uint64_t number, char *line, size_t size)
 {
     struct usage_feed *feed = context;
-    struct parcel *parcel = &feed->filling;
+    struct record_group *group = &feed->filling;
     struct text_record record;
     struct error err;
     int status = 0;
 
     pthread_mutex_lock(&feed->lock);
-    const bool has_room = parcel->text_bytes < PARCEL_BYTES_MAX;
+    const bool has_room = group->text_bytes < GROUP_BYTES_MAX;
     if (has_room) {
-        parcel->text_bytes += size + 1;
-        status = text_record_parse(line, size, parcel->names, &record, &err);
+        group->text_bytes += size + 1;
+        status = text_record_parse(line, size, group->names, &record, &err);
     }
     if (status > 0 && record.type != RECORD_USAGE)
         status = error_set(&err, "only records of the type usage belong here");
     if (status > 0) {
-        parcel->records = memory_reserve(parcel->records, &parcel->capacity, parcel->count + 1,
-                                         sizeof record.usage);
-        parcel->records[parcel->count++] = record.usage;
+        group->records =
+            memory_reserve(group->records, &group->capacity, group->count + 1, sizeof record.usage);
+        group->records[group->count++] = record.usage;
     }
     pthread_mutex_unlock(&feed->lock);
     if (status < 0)
@@ -100,9 +100,9 @@ static void save_positions(struct usage_feed *feed)
         return;
     for (size_t i = 0; i < feed->source_count; i++) {
         pthread_mutex_lock(&feed->lock);
-        const struct usage_position position = feed->sources[i].written;
+        const struct usage_position position = feed->logs[i].written;
         pthread_mutex_unlock(&feed->lock);
-        save_position(feed->sources[i].position_path, &position);
+        save_position(feed->logs[i].position_path, &position);
     }
 }
 
@@ -111,9 +111,9 @@ static void read_logs(struct usage_feed *feed)
     for (size_t i = 0; i < feed->source_count; i++) {
         struct usage_position position;
 
-        usage_log_read(feed->sources[i].log, take_line, feed, &position);
+        usage_log_read(feed->logs[i].log, take_line, feed, &position);
         pthread_mutex_lock(&feed->lock);
-        feed->sources[i].read = position;
+        feed->logs[i].read = position;
         pthread_mutex_unlock(&feed->lock);
     }
 }
@@ -144,19 +144,19 @@ struct usage_feed *usage_feed_start(const struct argument_list *paths, const cha
         return NULL;
 
     struct usage_feed *feed = memory_alloc(1, sizeof *feed);
-    feed->sources = memory_alloc(paths->count, sizeof *feed->sources);
+    feed->logs = memory_alloc(paths->count, sizeof *feed->logs);
     feed->source_count = paths->count;
     feed->filling.names = names_new();
     pthread_mutex_init(&feed->lock, NULL);
     for (size_t i = 0; i < paths->count; i++) {
-        struct source *source = &feed->sources[i];
+        struct followed_log *followed = &feed->logs[i];
         const char *path = paths->items[i];
         const uint64_t id = hash_bytes(path, strlen(path), hash_bytes(host, strlen(host), 0));
 
-        source->position_path = memory_printf("%s/.usage-%016" PRIx64, spool, id);
-        if (!load_position(source->position_path, &source->read))
-            source->read = (struct usage_position){.complete_ns = usage_log_now()};
-        source->log = usage_log_new(path, &source->read);
+        followed->position_path = memory_printf("%s/.usage-%016" PRIx64, spool, id);
+        if (!load_position(followed->position_path, &followed->read))
+            followed->read = (struct usage_position){.complete_ns = usage_log_now()};
+        followed->log = usage_log_new(path, &followed->read);
     }
     /* A thread is refused only for want of memory or the like. */
     memory_checked(pthread_create(&feed->thread, NULL, follow, feed) == 0 ? feed : NULL);
@@ -173,9 +173,9 @@ void usage_feed_lend(struct usage_feed *feed, bool last, struct names *names,
     if (!feed->lent.names) {
         pthread_mutex_lock(&feed->lock);
         feed->lent = feed->filling;
-        feed->filling = (struct parcel){.names = names_new()};
+        feed->filling = (struct record_group){.names = names_new()};
         for (size_t i = 0; i < feed->source_count; i++)
-            feed->sources[i].lent = feed->sources[i].read;
+            feed->logs[i].lent = feed->logs[i].read;
         pthread_mutex_unlock(&feed->lock);
     }
     feed->rows = memory_resize(feed->rows, feed->lent.count + 1, sizeof *feed->rows);
@@ -191,22 +191,22 @@ void usage_feed_lend(struct usage_feed *feed, bool last, struct names *names,
     rows->usage_count = feed->lent.count;
 }
 
-static void empty_parcel(struct parcel *parcel)
+static void empty_group(struct record_group *group)
 {
-    if (parcel->names)
-        names_free(parcel->names);
-    free(parcel->records);
-    *parcel = (struct parcel){0};
+    if (group->names)
+        names_free(group->names);
+    free(group->records);
+    *group = (struct record_group){0};
 }
 
 void usage_feed_confirm(struct usage_feed *feed)
 {
     if (!feed)
         return;
-    empty_parcel(&feed->lent);
+    empty_group(&feed->lent);
     pthread_mutex_lock(&feed->lock);
     for (size_t i = 0; i < feed->source_count; i++)
-        feed->sources[i].written = feed->sources[i].lent;
+        feed->logs[i].written = feed->logs[i].lent;
     pthread_mutex_unlock(&feed->lock);
     feed->must_save = true;
 }
@@ -218,13 +218,13 @@ void usage_feed_stop(struct usage_feed *feed)
     finish_reading(feed);
     save_positions(feed);
     for (size_t i = 0; i < feed->source_count; i++) {
-        usage_log_free(feed->sources[i].log);
-        free(feed->sources[i].position_path);
+        usage_log_free(feed->logs[i].log);
+        free(feed->logs[i].position_path);
     }
-    empty_parcel(&feed->filling);
-    empty_parcel(&feed->lent);
+    empty_group(&feed->filling);
+    empty_group(&feed->lent);
     pthread_mutex_destroy(&feed->lock);
-    free(feed->sources);
+    free(feed->logs);
     free(feed->rows);
     free(feed);
 }

@@ -25,7 +25,7 @@ struct queued_file {
     struct file_version version;
 
     uint64_t done_bytes;   /* from its start: stored, or refused for good */
-    uint64_t parcel_limit; /* halves with each refusal that it had a part in; 0 before any */
+    uint64_t upload_limit; /* halves with each refusal that it had a part in; 0 before any */
     bool refused;          /* some of it, for good */
     bool gone;             /* or none of our business */
 

@@ -8,14 +8,14 @@
 #include "common/memory.h"
 #include "common/timestamp.h"
 #include "common/units.h"
-#include "ship/parcel.h"
+#include "ship/upload.h"
 
 enum {
     /* The newest files go first, but one upload in so many is of the oldest. */
     BACKLOG_TURN = 4,
-    PARCEL_BYTES_MIN = 4 << 10,
-    PARCEL_BYTES_FIRST = 64 << 10,
-    PARCEL_BYTES_MAX = 8 << 20,
+    UPLOAD_BYTES_MIN = 4 << 10,
+    UPLOAD_BYTES_FIRST = 64 << 10,
+    UPLOAD_BYTES_MAX = 8 << 20,
     /* Listing a long backlog takes at most one part in so many of the time. */
     SCAN_SHARE = 20,
     /* With --once: for the collector, and for each file that is busy. */
@@ -31,8 +31,8 @@ enum {
 struct shipper {
     struct queue *queue;
     struct uplink *uplink;
-    struct parcel parcel;
-    size_t parcel_limit;
+    struct upload upload;
+    size_t upload_limit;
     unsigned turn;
     unsigned failures; /* in a row */
     struct shipping_totals totals;
@@ -41,33 +41,33 @@ struct shipper {
 enum step { STEP_IDLE, STEP_ANSWERED, STEP_FAILED };
 
 /* Whatever the link's speed, an upload should be short, because fresh data waits behind it. */
-static void fit_parcel_limit(struct shipper *shipper, size_t size, int64_t took_ns)
+static void fit_upload_limit(struct shipper *shipper, size_t size, int64_t took_ns)
 {
     const size_t fitting = size * UPLOAD_NS / (size_t)MAX_OF(took_ns, 1);
     const size_t limit =
-        took_ns > UPLOAD_NS ? fitting : MAX_OF(shipper->parcel_limit, MIN_OF(fitting, 4 * size));
+        took_ns > UPLOAD_NS ? fitting : MAX_OF(shipper->upload_limit, MIN_OF(fitting, 4 * size));
 
-    shipper->parcel_limit = MIN_OF(MAX_OF(limit, PARCEL_BYTES_MIN), PARCEL_BYTES_MAX);
+    shipper->upload_limit = MIN_OF(MAX_OF(limit, UPLOAD_BYTES_MIN), UPLOAD_BYTES_MAX);
 }
 
 static enum step send_next(struct shipper *shipper, struct error *reason)
 {
-    struct parcel *parcel = &shipper->parcel;
+    struct upload *upload = &shipper->upload;
 
     daemon_alive();
-    parcel_pack(parcel, shipper->queue, shipper->turn == BACKLOG_TURN - 1, shipper->parcel_limit);
-    if (parcel->part_count == 0)
+    upload_pack(upload, shipper->queue, shipper->turn == BACKLOG_TURN - 1, shipper->upload_limit);
+    if (upload->part_count == 0)
         return STEP_IDLE;
 
     const int64_t start_ns = time_monotonic();
     const enum verdict verdict =
-        uplink_send(shipper->uplink, (struct bytes){parcel->body, parcel->size}, reason);
+        uplink_send(shipper->uplink, (struct bytes){upload->body, upload->size}, reason);
 
     if (verdict == VERDICT_STORED)
-        fit_parcel_limit(shipper, parcel->size, time_monotonic() - start_ns);
-    parcel_settle(parcel, verdict, reason, &shipper->totals);
+        fit_upload_limit(shipper, upload->size, time_monotonic() - start_ns);
+    upload_settle(upload, verdict, reason, &shipper->totals);
     if (verdict == VERDICT_FAILED) {
-        shipper->parcel_limit = MIN_OF(shipper->parcel_limit, PARCEL_BYTES_FIRST);
+        shipper->upload_limit = MIN_OF(shipper->upload_limit, UPLOAD_BYTES_FIRST);
         shipper->turn = 0;
         shipper->failures++;
         return STEP_FAILED;
@@ -92,7 +92,7 @@ static void reload(struct shipper *shipper)
         struct queued_file *file = map_item(&shipper->queue->files, i);
 
         file->due_ns = 0;
-        file->parcel_limit = 0;
+        file->upload_limit = 0;
         file->delays = 0;
     }
     log_info("reloaded");
@@ -136,12 +136,12 @@ static void finish(struct shipper *shipper)
     log_info("sent %" PRIu64 " file%s, %s, in %" PRIu64 " upload%s", totals->files,
              totals->files == 1 ? "" : "s", bytes_format((double)totals->bytes, bytes),
              totals->uploads, totals->uploads == 1 ? "" : "s");
-    parcel_release(&shipper->parcel);
+    upload_release(&shipper->upload);
 }
 
 void shipper_run(struct queue *queue, struct uplink *uplink)
 {
-    struct shipper shipper = {.queue = queue, .uplink = uplink, .parcel_limit = PARCEL_BYTES_FIRST};
+    struct shipper shipper = {.queue = queue, .uplink = uplink, .upload_limit = UPLOAD_BYTES_FIRST};
     int64_t next_scan_ns = 0;
     struct error err;
 
@@ -183,7 +183,7 @@ static size_t count_left(struct queue *queue, size_t *hopeless)
 
 int shipper_run_once(struct queue *queue, struct uplink *uplink, struct error *err)
 {
-    struct shipper shipper = {.queue = queue, .uplink = uplink, .parcel_limit = PARCEL_BYTES_FIRST};
+    struct shipper shipper = {.queue = queue, .uplink = uplink, .upload_limit = UPLOAD_BYTES_FIRST};
     const int listed = queue_scan(queue, err);
     struct error reason;
     size_t left, hopeless;

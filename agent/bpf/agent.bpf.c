@@ -41,7 +41,7 @@ static __always_inline int packet(struct __sk_buff *skb, bool outgoing)
         count_loss();
         return ALLOW;
     }
-    if (state->sites_edition != sites_edition)
+    if (state->sites_version != sites_version)
         follow_sites(state, bare_address(sk));
     /* The commonest WAN packet: its connection has its entry, and its payload counts when read. */
     if (!outgoing && !state->stall && state->booked_jiffy &&
@@ -89,7 +89,7 @@ static __always_inline int stream_call(__u64 *arguments, bool sending)
     if (!state && is_held(sk) &&
         (state = bpf_sk_storage_get(&sockets, sk, 0, BPF_SK_STORAGE_GET_F_CREATE)))
         adopt(state, bare_address(sk));
-    if (state && state->sites_edition != sites_edition)
+    if (state && state->sites_version != sites_version)
         follow_sites(state, bare_address(sk));
     if (!state || state->scope == SCOPE_LOCAL)
         return 0;

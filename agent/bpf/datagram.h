@@ -48,7 +48,7 @@ static __always_inline __u32 peer_verdict(struct socket_state *state, const stru
                                           bool outgoing)
 {
     const __u64 peer = tuple_hash(tuple);
-    const __u64 hash = hash_step(peer, sites_edition) & ~(__u64)VERDICT_MASK;
+    const __u64 hash = hash_step(peer, sites_version) & ~(__u64)VERDICT_MASK;
     const __u64 last = *(volatile __u64 *)&state->last_peer;
     __u32 verdict = VERDICT_LOCAL;
 

@@ -12,7 +12,7 @@ const volatile __u32 activities_max = 1, owners_max = 1;
 /* Written by user space. */
 volatile __u64 wall_offset_ns; /* wall time less monotonic time */
 volatile __u32 generation;
-volatile __u32 sites_edition; /* changes with a reload */
+volatile __u32 sites_version; /* changes with a reload */
 
 /* Read by user space. */
 __u64 activity_count[GENERATIONS], owner_count[GENERATIONS];
@@ -43,7 +43,7 @@ struct socket_state {
     __u32 first_sent_bytes;    /* the socket's count of payload, less repeats, at its last packet */
     __u32 read_bytes;          /* how much of the received stream is booked, modulo 2^32 */
     __u32 booked_jiffy;        /* during this tick, a packet without payload is no news */
-    __u32 sites_edition;       /* that `scope` goes by */
+    __u32 sites_version;       /* that `scope` goes by */
     __u32 looked_jiffy;        /* when its health was last looked at */
     __u32 timed_jiffy;         /* how far its sender's time is booked; 0 before the first look */
     __u32 starved_jiffy;       /* when it last had nothing to send for lack of room */

@@ -141,7 +141,7 @@ static __noinline int adopt(struct socket_state *state, struct sock *sk)
 /* After a reload, a connection that was within a site may cross the WAN, or the reverse. */
 static __noinline int follow_sites(struct socket_state *state, struct sock *sk)
 {
-    const __u32 edition = sites_edition;
+    const __u32 version = sites_version;
 
     if (state->tuple.proto == PROTO_TCP && state->scope != SCOPE_UNKNOWN) {
         const enum scope scope = scope_of(&state->tuple);
@@ -153,6 +153,6 @@ static __noinline int follow_sites(struct socket_state *state, struct sock *sk)
         state->scope = scope;
     }
     /* Last, so that no other CPU takes the old scope for a current one. */
-    *(volatile __u32 *)&state->sites_edition = edition;
+    *(volatile __u32 *)&state->sites_version = version;
     return 0;
 }

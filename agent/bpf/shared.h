@@ -11,11 +11,11 @@ struct tuple {
     __u16 echo_id; /* of a ping, as on the wire: NAT knows it by this. In no record. */
 };
 
-enum { SITE_EDITION_BITS = 32 };
+enum { SITE_VERSION_BITS = 32 };
 
 struct site_key {
     __u32 length; /* of the rest, in bits */
-    __u32 edition;
+    __u32 version;
     __u32 addr[4];
 };
 

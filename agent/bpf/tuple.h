@@ -15,9 +15,9 @@ static __always_inline bool is_unroutable(const __u64 addr[2])
     return low == 1 || low >> 24 == 0xffff7f || low >> 16 == 0xffffa9fe;
 }
 
-static __always_inline __u32 site_of(const __u64 addr[2], __u32 edition)
+static __always_inline __u32 site_of(const __u64 addr[2], __u32 version)
 {
-    struct site_key key = {.length = SITE_EDITION_BITS + 128, .edition = edition};
+    struct site_key key = {.length = SITE_VERSION_BITS + 128, .version = version};
 
     __builtin_memcpy(key.addr, addr, sizeof key.addr);
 
@@ -33,9 +33,9 @@ static __always_inline bool stays_in_site(const struct tuple *tuple)
         (tuple->local[0] == tuple->remote[0] && tuple->local[1] == tuple->remote[1]))
         return true;
 
-    const __u32 edition = sites_edition, site = site_of(tuple->remote, edition);
+    const __u32 version = sites_version, site = site_of(tuple->remote, version);
 
-    return site && site == site_of(tuple->local, edition);
+    return site && site == site_of(tuple->local, version);
 }
 
 static __noinline enum scope scope_of(const struct tuple *tuple)

@@ -19,8 +19,8 @@ static void add_feeds(struct archive *archive, struct catalog *catalog, struct s
         archive->index,
         "SELECT kind, name, point, site, start_ns, end_ns, stopped, interval_ns FROM feeds "
         "WHERE end_ns + iif(kind = ?, ?, ?) > ? AND start_ns < ?",
-        "iiis", (int64_t)SOURCE_PROBE, ROSTER_HORIZON_NS, AGENT_MEMORY_NS,
-        span_widen(range, ROSTER_LEAD_NS));
+        "iiis", (int64_t)SOURCE_PROBE, AGENT_ADDRESS_HORIZON_NS, AGENT_MEMORY_NS,
+        span_widen(range, AGENT_ADDRESS_LEAD_NS));
 
     while (database_next(archive->index, row)) {
         const struct feed_key key = {(uint32_t)sqlite3_column_int(row, 0),
@@ -63,13 +63,13 @@ static void add_claims(struct archive *archive, struct catalog *catalog, struct 
     sqlite3_stmt *row = database_query(archive->index,
                                        "SELECT address, host, start_ns, end_ns FROM claims "
                                        "WHERE end_ns > ? AND start_ns < ? AND length(address) = 16",
-                                       "s", span_widen(range, ROSTER_HORIZON_NS));
+                                       "s", span_widen(range, AGENT_ADDRESS_HORIZON_NS));
     struct addr addr;
 
     while (database_next(archive->index, row)) {
         memcpy(&addr, sqlite3_column_blob(row, 0), sizeof addr);
-        roster_add(&catalog->roster, &addr, names_add(catalog->names, column_text(row, 1)),
-                   column_span(row, 2));
+        agent_addresses_add(&catalog->agent_addresses, &addr,
+                            names_add(catalog->names, column_text(row, 1)), column_span(row, 2));
     }
 }
 
@@ -130,7 +130,7 @@ int archive_add_to_catalog(struct archive *archive, struct catalog *catalog, str
                            bool with_inbox, struct error *err)
 {
     if (with_inbox)
-        inbox_add_to_catalog(archive->folder, span_widen(range, ROSTER_HORIZON_NS), catalog);
+        inbox_add_to_catalog(archive->folder, span_widen(range, AGENT_ADDRESS_HORIZON_NS), catalog);
 
     const struct span window = find_window(archive, range);
     archive_add_sources(archive, catalog, window);

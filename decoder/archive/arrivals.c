@@ -111,9 +111,9 @@ static void find_growth(struct span known, struct span span, struct span growth[
 
 static struct span claimed_time(struct span span)
 {
-    return span_length(span)
-               ? (struct span){span.start_ns - ROSTER_LEAD_NS, span.end_ns + ROSTER_HORIZON_NS}
-               : span;
+    return span_length(span) ? (struct span){span.start_ns - AGENT_ADDRESS_LEAD_NS,
+                                             span.end_ns + AGENT_ADDRESS_HORIZON_NS}
+                             : span;
 }
 
 /* An address that has an agent changes who pays for its flows, far beyond the records themselves.
@@ -208,7 +208,7 @@ static void mark_agent(struct arrivals *arrivals, const struct batch_header *hea
     if (!span_length(known.span))
         changed[3] = claimed_time(span);
     else if (is_latest && header->last != known.stopped)
-        changed[3] = (struct span){span.end_ns, span.end_ns + ROSTER_HORIZON_NS};
+        changed[3] = (struct span){span.end_ns, span.end_ns + AGENT_ADDRESS_HORIZON_NS};
     for (size_t i = 0; i < COUNT_OF(changed); i++)
         mark_unmatched(arrivals, changed[i], header->addresses, header->address_count);
 }
@@ -350,7 +350,7 @@ void arrivals_note_sockets(struct arrivals *arrivals, struct span span, struct a
     file->span = span_hull(file->span, span);
 }
 
-void arrivals_note_claims(struct arrivals *arrivals, const struct roster *roster)
+void arrivals_note_claims(struct arrivals *arrivals, const struct agent_addresses *agent_addresses)
 {
-    roster_visit(roster, on_claim, arrivals);
+    agent_addresses_visit(agent_addresses, on_claim, arrivals);
 }

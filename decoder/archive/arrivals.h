@@ -36,7 +36,7 @@ void arrivals_note_batch(struct arrivals *arrivals, const struct batch_header *h
 
 /* For a batch of SOURCE_RECORDS, also: the span of its sockets, and their local addresses. */
 void arrivals_note_sockets(struct arrivals *arrivals, struct span span, struct archived_file *file);
-void arrivals_note_claims(struct arrivals *arrivals, const struct roster *roster);
+void arrivals_note_claims(struct arrivals *arrivals, const struct agent_addresses *agent_addresses);
 
 /* For the span of records that have the hosts' own counts. May be empty. */
 void arrivals_note_count(struct arrivals *arrivals, struct span span);

@@ -5,7 +5,7 @@
 #include "decoder/join/placement.h"
 #include "decoder/query/answer.h"
 #include "decoder/query/raw_json.h"
-#include "proto/text_output.h"
+#include "proto/text/output.h"
 
 struct dump_options {
     bool batches;

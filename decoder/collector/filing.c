@@ -19,8 +19,8 @@ struct filing {
     struct batch_reader *reader;
     struct arrivals arrivals;
     struct span_set pending;
-    struct roster roster; /* of text records */
-    struct map added;     /* the identities of batches that this filing has stored */
+    struct agent_addresses agent_addresses; /* of text records */
+    struct map added; /* the identities of batches that this filing has stored */
     struct new_files files;
     int64_t arrived_ns;
     struct copies copies;
@@ -52,7 +52,7 @@ struct filing *filing_begin(struct archive *archive, const struct argument_list 
     filing->added = SET_OF(struct batch_identity);
     filing->forward.folders = forwards;
     filing->err = err;
-    roster_init(&filing->roster);
+    agent_addresses_init(&filing->agent_addresses);
     copies_init(&filing->copies);
     database_begin(archive->index);
     archive_read_times(archive, TIME_PENDING, &filing->pending);
@@ -77,8 +77,8 @@ static void on_record(void *context, const struct text_record *record)
         const struct socket_record *socket = &record->socket;
 
         /* The index refuses claims on the future, which an open socket reaches into. */
-        roster_add(
-            &filing->roster, &socket->local, socket->host,
+        agent_addresses_add(
+            &filing->agent_addresses, &socket->local, socket->host,
             span_of_record(socket->start_ns, MIN_OF(socket->end_ns, filing->arrivals.now_ns)));
         filing->socket_span = span_hull(filing->socket_span, record_span(record));
         if (socket_has_count(socket))
@@ -234,14 +234,14 @@ int filing_commit(struct filing *filing, struct filing_counts *counts)
     if (forward_finish(&filing->forward, filing->result < 0 ? &cause : filing->err) < 0)
         filing->result = -1;
     write_held(filing);
-    arrivals_note_claims(&filing->arrivals, &filing->roster);
+    arrivals_note_claims(&filing->arrivals, &filing->agent_addresses);
     archive_write_times(archive, TIME_PENDING, &filing->pending);
 
     const int result = archive_commit_files(archive, filing->result, filing->err);
     *counts = filing->counts;
     arrivals_end(&filing->arrivals);
     span_set_release(&filing->pending);
-    roster_release(&filing->roster);
+    agent_addresses_release(&filing->agent_addresses);
     map_release(&filing->added);
     new_files_release(&filing->files);
     copies_release(&filing->copies);

@@ -28,7 +28,7 @@ struct receipt {
 };
 
 struct ipfix_session {
-    struct outlet outlet;
+    struct ipfix_output output;
     uint32_t domain, sequence;
     uint64_t records_per_second; /* 0: no limit */
     int64_t next_send_ns, templates_sent_ns;
@@ -57,7 +57,7 @@ int ipfix_parse_mtu(const char *text, void *field, struct error *err)
 
 static bool is_udp(const struct ipfix_session *session)
 {
-    return session->outlet.target->transport == TRANSPORT_UDP;
+    return session->output.target->transport == TRANSPORT_UDP;
 }
 
 /* The sequence number counts the data records before this message, those of options too. */
@@ -71,7 +71,7 @@ static int send_message(struct ipfix_session *session, uint8_t *message, size_t 
     at = ipfix_put(at, session->sequence, 4);
     ipfix_put(at, session->domain, 4);
     session->sequence += records;
-    return outlet_write(&session->outlet, message, size, err);
+    return ipfix_output_write(&session->output, message, size, err);
 }
 
 static int send_templates(struct ipfix_session *session, struct error *err)
@@ -102,7 +102,7 @@ static void keep_pace(struct ipfix_session *session)
 
 uint64_t ipfix_session_delivered(struct ipfix_session *session)
 {
-    const uint64_t bytes = outlet_delivered(&session->outlet);
+    const uint64_t bytes = ipfix_output_delivered(&session->output);
     size_t done = 0;
 
     while (done < session->receipt_count && session->receipts[done].bytes <= bytes)
@@ -132,7 +132,7 @@ static int send_records(struct ipfix_session *session, struct error *err)
     session->receipts = memory_reserve(session->receipts, &session->receipt_capacity,
                                        session->receipt_count + 1, sizeof *session->receipts);
     session->receipts[session->receipt_count++] =
-        (struct receipt){session->outlet.written, session->records_sent};
+        (struct receipt){session->output.written, session->records_sent};
     return 0;
 }
 
@@ -163,7 +163,7 @@ struct ipfix_sink ipfix_session_sink(struct ipfix_session *session)
 
 int ipfix_session_flush(struct ipfix_session *session, struct error *err)
 {
-    return send_records(session, err) < 0 ? -1 : outlet_drain(&session->outlet, err);
+    return send_records(session, err) < 0 ? -1 : ipfix_output_drain(&session->output, err);
 }
 
 static void apply_settings(struct ipfix_session *session, const struct ipfix_settings *settings)
@@ -173,7 +173,8 @@ static void apply_settings(struct ipfix_session *session, const struct ipfix_set
     session->size = IPFIX_MESSAGE_HEADER_SIZE;
     session->size_max = IPFIX_MESSAGE_MAX;
     if (is_udp(session)) {
-        const size_t size = outlet_datagram_size(&session->outlet, settings->mtu ?: MTU_DEFAULT);
+        const size_t size =
+            ipfix_output_datagram_size(&session->output, settings->mtu ?: MTU_DEFAULT);
 
         session->size_max = MAX_OF(size, MESSAGE_MIN);
         session->records_per_second = settings->records_per_second ?: UDP_RECORDS_PER_SECOND;
@@ -184,7 +185,7 @@ struct ipfix_session *ipfix_session_open(const struct ipfix_settings *settings, 
 {
     struct ipfix_session *session = memory_alloc(1, sizeof *session);
 
-    if (outlet_open(&session->outlet, &settings->target, err) == 0) {
+    if (ipfix_output_open(&session->output, &settings->target, err) == 0) {
         apply_settings(session, settings);
 
         /* The flush lets a closed port show before any record is spent on it. */
@@ -199,7 +200,7 @@ void ipfix_session_close(struct ipfix_session *session)
 {
     if (!session)
         return;
-    outlet_close(&session->outlet);
+    ipfix_output_close(&session->output);
     free(session->receipts);
     free(session);
 }
@@ -216,7 +217,7 @@ int ipfix_export(struct catalog *catalog, const struct query *query,
     const struct ipfix_sink sink = ipfix_session_sink(session);
     const bool failed = ipfix_make_records(catalog, query, &sink, totals, err) < 0 ||
                         ipfix_session_flush(session, err) < 0 ||
-                        outlet_finish(&session->outlet, err) < 0;
+                        ipfix_output_finish(&session->output, err) < 0;
     if (failed)
         error_prepend(err, "the export is incomplete, after %" PRIu64 " records",
                       session->records_sent);

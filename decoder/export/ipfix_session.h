@@ -1,12 +1,12 @@
 /* One IPFIX transport session: packs records into numbered messages, and paces them. */
 #pragma once
 
+#include "decoder/export/ipfix_output.h"
 #include "decoder/export/ipfix_record.h"
-#include "decoder/export/outlet.h"
 
 /* A zero stands for the default. */
 struct ipfix_settings {
-    struct outlet_target target;
+    struct ipfix_output_target target;
     uint64_t records_per_second, mtu, domain;
 };
 
@@ -15,7 +15,7 @@ option_parser ipfix_parse_positive, ipfix_parse_mtu;
 /* Rows for an option table whose struct has the settings at offset `at`. */
 /* clang-format off */
 #define IPFIX_OPTIONS(at)                                                                          \
-    {"ipfix", "HOST:PORT", outlet_parse_target, (at) + offsetof(struct ipfix_settings, target),    \
+    {"ipfix", "HOST:PORT", ipfix_output_parse_target, (at) + offsetof(struct ipfix_settings, target),    \
      "send flows to an IPFIX collector over UDP; or tcp://HOST:PORT"},                             \
     {"ipfix-rate", "N", ipfix_parse_positive,                                                      \
      (at) + offsetof(struct ipfix_settings, records_per_second),                                   \

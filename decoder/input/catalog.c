@@ -22,7 +22,7 @@ struct catalog *catalog_new(const struct config *config, struct names *names,
         .record_ids = MAP_OF(struct id_owner, record_key),
         .reader = batch_reader_new(names),
     };
-    roster_init(&catalog->roster);
+    agent_addresses_init(&catalog->agent_addresses);
     for (size_t i = 0; i < config->link_count; i++) {
         const name_id name = names_add(names, config->links[i].name);
         struct catalog_link *link = map_obtain(&catalog->links, &name);
@@ -64,7 +64,7 @@ void catalog_free(struct catalog *catalog)
     map_release(&catalog->links);
     map_release(&catalog->feeds);
     map_release(&catalog->record_ids);
-    roster_release(&catalog->roster);
+    agent_addresses_release(&catalog->agent_addresses);
     scratch_release(&catalog->scratch);
     batch_reader_free(catalog->reader);
     free(catalog);
@@ -105,8 +105,8 @@ static void add_to_feed(struct catalog *catalog, struct stored_batch batch)
     struct feed *feed = catalog_obtain_feed(catalog, &key, header->site);
 
     for (size_t i = 0; i < header->address_count; i++)
-        roster_add(&catalog->roster, &header->addresses[i], header->source,
-                   span_of_record(header->start_ns, header->end_ns));
+        agent_addresses_add(&catalog->agent_addresses, &header->addresses[i], header->source,
+                            span_of_record(header->start_ns, header->end_ns));
     if (header->discarded) {
         span_set_add(&feed->discarded, batch_span(&batch));
         return;

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "common/config.h"
+#include "decoder/input/agent_addresses.h"
 #include "decoder/input/input.h"
-#include "decoder/input/roster.h"
 #include "decoder/input/row_index.h"
 #include "decoder/input/scratch.h"
 #include "decoder/input/warnings.h"
@@ -19,7 +19,7 @@ struct catalog_file {
 };
 
 struct stored_batch {
-    struct batch_header header; /* without its addresses, which are in the roster */
+    struct batch_header header; /* without its addresses, which are in the agents' addresses */
     struct batch_counts counts;
     struct batch_place place;
     uint64_t frame_offset; /* in its file, or in the scratch file */
@@ -81,7 +81,7 @@ struct catalog {
     size_t counter_count, counter_capacity;
 
     struct map links, feeds;
-    struct roster roster;
+    struct agent_addresses agent_addresses;
     struct span probed; /* from the first time that any link is counted to the last */
     int64_t slot_ns;    /* the shortest time that every probe's interval divides; 0 with none */
     int64_t spread_ns;  /* the longest batch_spread_ns of those that count */

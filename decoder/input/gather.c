@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "decoder/input/folder.h"
+#include "probe/file/byte_stream.h"
 #include "probe/file/replay.h"
-#include "probe/file/source.h"
 
 enum { PIPE_BYTES = 1 << 20 }; /* room for REPLAY_RECOGNISE_BYTES, even from small writes */
 enum { FD_PATH_SIZE = 32 };
@@ -98,7 +98,7 @@ static int gather_regular(struct gatherer *gatherer, int fd, const char *path, u
         warnings_add(catalog->warnings,
                      gatherer->in_folder ? WARNING_IGNORED_FILE : WARNING_DAMAGED_INPUT,
                      "%s: offset 0: not a batch file, a pcap or pcapng capture, or text records, "
-                     "plain or in " SOURCE_COMPRESSIONS
+                     "plain or in " BYTE_STREAM_COMPRESSIONS
                      "; counters as CSV need the columns " TEXT_COUNTER_COLUMNS,
                      input.name);
     input_release(&input);

@@ -7,8 +7,8 @@
 #include "common/memory.h"
 #include "decoder/input/record_batches.h"
 #include "decoder/input/text_input.h"
+#include "probe/file/byte_stream.h"
 #include "probe/file/replay.h"
-#include "probe/file/source.h"
 #include "proto/frames.h"
 #include "proto/schema.h"
 
@@ -62,7 +62,7 @@ int input_open(struct input *input, const char *name, int fd, uint64_t size,
     if (input->kind != INPUT_UNKNOWN || size <= HEAD_BYTES)
         return 0;
     input_release(input);
-    return open_with_head(input, name, fd, size, SOURCE_COMPRESSED_BLOCK_MAX, reader, err);
+    return open_with_head(input, name, fd, size, BYTE_STREAM_COMPRESSED_BLOCK_MAX, reader, err);
 }
 
 void input_release(struct input *input)

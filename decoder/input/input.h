@@ -6,7 +6,7 @@
 #pragma once
 
 #include "proto/reader.h"
-#include "proto/text_records.h"
+#include "proto/text/records.h"
 #include "proto/wire.h"
 
 #define BATCH_SUFFIX ".pb.zst"

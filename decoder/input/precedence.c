@@ -16,9 +16,10 @@ static void add_feed(struct witness *witness, const struct feed *feed, int64_t s
     struct span_set covered = {0}, absent = {0};
 
     add_slots(&covered, &feed->covered, slot_ns);
-    span_set_add(&absent, span_round_out((struct span){feed->known.start_ns,
-                                                       feed->known.end_ns + ROSTER_HORIZON_NS},
-                                         slot_ns));
+    span_set_add(&absent,
+                 span_round_out((struct span){feed->known.start_ns,
+                                              feed->known.end_ns + AGENT_ADDRESS_HORIZON_NS},
+                                slot_ns));
     span_set_remove_all(&absent, &covered);
     span_set_add_all(&witness->covered, &covered);
     span_set_add_all(&witness->flawed, &absent);

@@ -55,7 +55,8 @@ static void on_record(void *context, const struct text_record *record)
     if (record->type != RECORD_COUNTER)
         note_row(record->type == RECORD_SOCKET ? &lists->sockets : &lists->usage, span, kept);
     if (kept && record->type == RECORD_SOCKET)
-        roster_add(&lists->catalog->roster, &record->socket.local, record->socket.host, span);
+        agent_addresses_add(&lists->catalog->agent_addresses, &record->socket.local,
+                            record->socket.host, span);
     if (kept && record->type == RECORD_SOCKET && span_overlap(span, lists->of_hosts) &&
         socket_has_count(&record->socket))
         span_set_add(&lists->catalog->host_slots, span_round_out(span, HOST_SLOT_NS));

@@ -25,7 +25,7 @@ void handshakes_note(struct handshakes *handshakes, const struct catalog *catalo
         if (share->proto != IPPROTO_TCP || !(share->tcp_flags & TH_SYN) ||
             share->volume.variance > 0 ||
             !handshakes_would_keep(handshakes, share, share->active.start_ns) ||
-            !map_find(&catalog->roster.addresses, &share->src))
+            !map_find(&catalog->agent_addresses.addresses, &share->src))
             continue;
 
         struct fact fact = {.share = *share, .opened_ns = share->active.start_ns};
@@ -212,13 +212,13 @@ static void search_for(struct search *search, const struct catalog *catalog,
     for (size_t i = 0; i < address->count; i++) {
         const int64_t time_ns = address->kept[i].opened_ns;
         const struct address_claim *claim =
-            roster_find(&catalog->roster, &address->key.addr, time_ns);
+            agent_addresses_find(&catalog->agent_addresses, &address->key.addr, time_ns);
         const struct tuple tuple = tuple_of_handshake(address, i);
 
         map_obtain(&search->connections, &tuple);
         map_obtain(&search->hosts, &(name_id){claim ? claim->host : NAME_NONE});
-        search->reach = span_hull(search->reach,
-                                  span_widen((struct span){time_ns, time_ns}, ROSTER_HORIZON_NS));
+        search->reach = span_hull(
+            search->reach, span_widen((struct span){time_ns, time_ns}, AGENT_ADDRESS_HORIZON_NS));
     }
 }
 
@@ -243,7 +243,7 @@ static bool follows_a_gap(const struct handshake *handshake, const struct catalo
 static void match_found(struct address_handshakes *address, const struct search *search,
                         const struct catalog *catalog)
 {
-    struct evidence evidence = {.address = address, .within_ns = ROSTER_HORIZON_NS - 1};
+    struct evidence evidence = {.address = address, .within_ns = AGENT_ADDRESS_HORIZON_NS - 1};
 
     for (size_t k = 0; k < address->count; k++) {
         const struct tuple tuple = tuple_of_handshake(address, k);

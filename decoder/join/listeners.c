@@ -45,8 +45,8 @@ void listeners_keep(struct holders *listeners, struct host_sites *sites,
     if (!listeners->count || !link_site || !config->site_map)
         return;
     if (!sites->filled)
-        roster_visit(&catalog->roster, add_claim,
-                     &(struct filling){&sites->hosts, config->site_map});
+        agent_addresses_visit(&catalog->agent_addresses, add_claim,
+                              &(struct filling){&sites->hosts, config->site_map});
     sites->filled = true;
 
     for (size_t i = 0; i < listeners->count; i++) {

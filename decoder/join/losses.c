@@ -107,8 +107,9 @@ static int64_t heard_until_ns(const struct catalog *catalog)
 static void warn_if_silent(const struct catalog *catalog, const struct feed *feed,
                            struct span range)
 {
-    struct span silence = {feed->known.end_ns,
-                           MIN_OF(heard_until_ns(catalog), feed->known.end_ns + ROSTER_HORIZON_NS)};
+    struct span silence = {
+        feed->known.end_ns,
+        MIN_OF(heard_until_ns(catalog), feed->known.end_ns + AGENT_ADDRESS_HORIZON_NS)};
     struct span_set missed = {0};
 
     if (feed->stopped || span_length(silence) <= MAX_OF(catalog->slot_ns, SOURCES_APART_NS))
@@ -138,8 +139,8 @@ static struct feed feed_while_counted(const struct feed *feed)
 static void warn_of_stand_in(const struct catalog *catalog, const struct feed *feed,
                              struct span range)
 {
-    const struct span expected = {feed->known.start_ns,
-                                  feed->known.end_ns + (feed->stopped ? 0 : ROSTER_HORIZON_NS)};
+    const struct span expected = {
+        feed->known.start_ns, feed->known.end_ns + (feed->stopped ? 0 : AGENT_ADDRESS_HORIZON_NS)};
     const struct span time = span_intersect(range, expected);
     char *extent = feed->measured_by ? NULL : describe_extent(&feed->passed_over, time);
     char name[FEED_TEXT_SIZE];

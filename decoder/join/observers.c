@@ -124,7 +124,7 @@ static void assess_links(struct observers *observers)
         const struct feed *feed = map_item(feeds, i);
         struct span expected = feed->known;
 
-        expected.end_ns += ROSTER_HORIZON_NS;
+        expected.end_ns += AGENT_ADDRESS_HORIZON_NS;
         if (feed->key.kind != SOURCE_PROBE || !span_overlap(expected, slot) ||
             span_set_overlap(&feed->passed_over, slot))
             continue;

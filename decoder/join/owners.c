@@ -66,7 +66,7 @@ static enum reason explain_silence(struct owners *owners, const struct flow_matc
     const struct catalog *catalog = owners->catalog;
     const struct span active = match->active;
     const struct address_claim *claim =
-        roster_find(&catalog->roster, &match->flow->addr[end], active.start_ns);
+        agent_addresses_find(&catalog->agent_addresses, &match->flow->addr[end], active.start_ns);
 
     /* One host that listens to a group does not answer for all. */
     if (!claim || end == match->group_end)
@@ -112,7 +112,7 @@ void owners_judge(struct owners *owners, const struct flow_match *match)
     }
 
     /* The server is asked only if the client has no agent at all. */
-    const bool knows_hosts = owners->index.count || owners->catalog->roster.claim_count;
+    const bool knows_hosts = owners->index.count || owners->catalog->agent_addresses.claim_count;
 
     owners->reason = REASON_NO_AGENT;
     for (int turn = 0; knows_hosts && turn < 2 && owners->reason == REASON_NO_AGENT; turn++) {

@@ -64,7 +64,7 @@ static bool would_pay(const struct catalog *catalog, const struct socket_record 
     if (socket->role == ROLE_CLIENT ||
         (socket->role == ROLE_UNKNOWN && socket->local_port > socket->remote_port))
         return true;
-    return !roster_find(&catalog->roster, &socket->remote, socket->start_ns);
+    return !agent_addresses_find(&catalog->agent_addresses, &socket->remote, socket->start_ns);
 }
 
 static bool is_copy(struct socket_scan *scan, const struct socket_record *socket)

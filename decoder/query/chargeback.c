@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "decoder/query/review.h"
+#include "decoder/query/completeness.h"
 
 struct sample_link {
     name_id link;
@@ -457,8 +457,8 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
     make_charges(chargeback);
     if (chargeback->total.billed_to_server)
         read_clients(chargeback, traffic, scan);
-    review_answer(traffic, query, scan.range, scan.scope, chargeback->by_reason,
-                  least_bytes(chargeback));
+    completeness_check(traffic, query, scan.range, scan.scope, chargeback->by_reason,
+                       least_bytes(chargeback));
     return 0;
 }
 

@@ -121,10 +121,10 @@ static struct source *find_host(const struct fleet *fleet, uint32_t kind, name_i
 
 static void add_hosts_without_agents(struct fleet *fleet)
 {
-    const struct roster *roster = &fleet->catalog->roster;
+    const struct agent_addresses *agent_addresses = &fleet->catalog->agent_addresses;
 
-    for (size_t i = 0; i < roster->claim_count; i++) {
-        const struct address_claim *claim = &roster->claims[i];
+    for (size_t i = 0; i < agent_addresses->claim_count; i++) {
+        const struct address_claim *claim = &agent_addresses->claims[i];
 
         if (find_host(fleet, SOURCE_AGENT, claim->host))
             continue;

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "common/text.h"
+#include "decoder/query/completeness.h"
 #include "decoder/query/counters.h"
 #include "decoder/query/mirror_loss.h"
-#include "decoder/query/review.h"
 
 struct link_place {
     name_id link;
@@ -437,7 +437,7 @@ int ledger_make(struct ledger *ledger, const struct traffic *traffic, const stru
             by_reason[reason].bytes += all->reasons[reason];
     }
     clocks_estimate(&ledger->clocks, traffic);
-    review_answer(traffic, query, scan.range, scan.scope, by_reason, UINT64_MAX);
+    completeness_check(traffic, query, scan.range, scan.scope, by_reason, UINT64_MAX);
     return 0;
 }
 

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "decoder/query/completeness.h"
 #include "decoder/query/counters.h"
-#include "decoder/query/review.h"
 
 #define STEP_WITHOUT_PROBES_NS (10 * NS_PER_SECOND)
 

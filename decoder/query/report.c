@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "decoder/query/review.h"
+#include "decoder/query/completeness.h"
 
 enum { SHARE_BURST = 64 };
 
@@ -192,7 +192,8 @@ int report_make(struct report *report, const struct traffic *traffic, struct err
     report->covered = scan_covered_span(traffic->catalog, &scan);
     report->step_ns = MAX_OF(report->step_ns, traffic->catalog->slot_ns);
     report_finish(report);
-    review_answer(traffic, query, scan.range, scan.scope, report->by_reason, least_bytes(report));
+    completeness_check(traffic, query, scan.range, scan.scope, report->by_reason,
+                       least_bytes(report));
     return 0;
 }
 

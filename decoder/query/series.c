@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "decoder/query/completeness.h"
 #include "decoder/query/part_minutes.h"
 #include "decoder/query/percentile.h"
-#include "decoder/query/review.h"
 
 enum { POINTS_WANTED = 240, KEY_WORDS_MAX = sizeof(struct share) / sizeof(uint64_t) };
 
@@ -426,10 +426,11 @@ int series_make(struct series *series, const struct traffic *traffic, const stru
                          read_billed(series, traffic);
     finish_loads(series);
     rank_groups(series);
-    review_answer(traffic, query, query->range, SCOPE_BOTH, series->by_reason,
-                  series->row_count && query_groups_by_owner(query)
-                      ? series_group(series, series->ranked[series->row_count - 1])->volume.bytes
-                      : UINT64_MAX);
+    completeness_check(
+        traffic, query, query->range, SCOPE_BOTH, series->by_reason,
+        series->row_count && query_groups_by_owner(query)
+            ? series_group(series, series->ranked[series->row_count - 1])->volume.bytes
+            : UINT64_MAX);
     return 0;
 }
 

@@ -4,7 +4,7 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 
-#include "decoder/query/review.h"
+#include "decoder/query/completeness.h"
 #include "decoder/query/why_movers.h"
 
 /* Of a row's time, or of a share's: a limit with less is not worth a sentence. */
@@ -443,8 +443,8 @@ int slow_make(struct slow *slow, const struct traffic *traffic, const struct que
         for (size_t i = 0; i < slow->row_count; i++)
             judge_row(&slow->rows[i]);
         qsort_r(slow->rows, slow->row_count, sizeof *slow->rows, compare_rows, slow);
-        review_answer(traffic, query, slow->why.range, query_scope(query), reading.by_reason,
-                      UINT64_MAX);
+        completeness_check(traffic, query, slow->why.range, query_scope(query), reading.by_reason,
+                           UINT64_MAX);
     }
     reading_release(&reading);
     return result;

@@ -12,7 +12,7 @@
 enum { SPEEDUP_WITHOUT_LINK = 10 };
 
 /* Each writes the rest of "For 80% of the time, from ... to ..., ", and gives who can act. */
-typedef char *limit_teller(FILE *out, const struct slow *slow, const struct slow_row *row);
+typedef char *limit_writer(FILE *out, const struct slow *slow, const struct slow_row *row);
 
 /* Of one connection. */
 static double connection_bps(const struct tcp_sums *tcp)
@@ -149,7 +149,7 @@ static char *tell_unknown(FILE *out, const struct slow *slow, const struct slow_
 static void add_sentences(json_t *sentences, const struct slow *slow, const struct slow_row *row,
                           enum limit limit, const struct time_zone *zone)
 {
-    static limit_teller *const tellers[LIMIT_COUNT] = {
+    static limit_writer *const writers[LIMIT_COUNT] = {
         [LIMIT_LINK] = tell_link,
         [LIMIT_PATH] = tell_path,
         [LIMIT_RECEIVER] = tell_receiver,
@@ -167,7 +167,7 @@ static void add_sentences(json_t *sentences, const struct slow *slow, const stru
             local_time_format(zone, span.start_ns, start),
             local_time_format(zone, span.end_ns, end));
 
-    char *who = tellers[limit](out, slow, row);
+    char *who = writers[limit](out, slow, row);
 
     fclose(out);
     json_array_append_new(sentences, json_sprintf("%s.", text));

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "common/units.h"
+#include "decoder/query/completeness.h"
 #include "decoder/query/counters.h"
 #include "decoder/query/episodes.h"
-#include "decoder/query/review.h"
 #include "decoder/query/why_movers.h"
 
 int why_parse_threshold(const char *text, void *threshold, struct error *err)
@@ -229,7 +229,7 @@ static void review(const struct why *why, const struct traffic *traffic)
             volume_add(&by_reason[mover->key.reason], &mover->during);
         }
     }
-    review_answer(traffic, why->query, why->range, SCOPE_EACH_LINK, by_reason, UINT64_MAX);
+    completeness_check(traffic, why->query, why->range, SCOPE_EACH_LINK, by_reason, UINT64_MAX);
 }
 
 static void begin(struct why *why, const struct traffic *traffic, const struct query *query,

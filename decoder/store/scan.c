@@ -8,7 +8,7 @@
 enum { HANDSHAKE_ROWS_MAX = 100000 };
 
 /* The rows of one kind of fact. */
-struct source {
+struct fact_plans {
     struct plan own;
     struct plan of_shares; /* from which movers or suspects are made */
 };
@@ -18,7 +18,7 @@ struct scanning {
     struct store_scan *request;
     const struct scan *scan;
     struct commit_list commits;
-    struct source sources[FACT_KIND_COUNT];
+    struct fact_plans plans[FACT_KIND_COUNT];
 
     /* While rows are read */
     enum fact_kind kind;
@@ -75,7 +75,7 @@ static void plan_from_minutes(struct scanning *scanning, enum fact_kind kind, st
         span_set_add(&minutes, kind == FACT_MOVER ? span_round_out(left->spans[i], NS_PER_MINUTE)
                                                   : left->spans[i]);
     span_set_add_all(&answered, &minutes);
-    plan_add(&scanning->sources[kind].of_shares, &scanning->commits, &need, &minutes);
+    plan_add(&scanning->plans[kind].of_shares, &scanning->commits, &need, &minutes);
     span_set_remove_all(&answered, &minutes);
     span_set_remove_all(left, &answered);
     span_set_release(&minutes);
@@ -88,7 +88,7 @@ static void plan_exactly(struct scanning *scanning, enum fact_kind kind, struct 
     const struct plan_need need = plan_need_of_scan(scanning->scan, kind);
 
     if (filter_fits(scanning->scan, kind))
-        plan_add(&scanning->sources[kind].own, &scanning->commits, &need, left);
+        plan_add(&scanning->plans[kind].own, &scanning->commits, &need, left);
     if (is_made_of_shares(kind) && scanning->request->batches_are_costly)
         plan_from_minutes(scanning, kind, left);
 }
@@ -113,27 +113,27 @@ static void plan_roughly(struct scanning *scanning, enum fact_kind kind, struct 
 {
     const struct scan *scan = scanning->scan;
     const struct plan_need own = plan_need_of_scan(scan, kind), shares = need_of_shares(scan, kind);
-    struct source *source = &scanning->sources[kind];
+    struct fact_plans *plans = &scanning->plans[kind];
     const struct span_set *hours = &scanning->request->catalog->hours_only;
 
     if (scan->takes_hours && left->count && span_set_overlap(hours, span_set_hull(left))) {
-        const size_t before = source->own.count + source->of_shares.count;
+        const size_t before = plans->own.count + plans->of_shares.count;
         const int64_t first_ns = left->spans->start_ns;
         struct span_set taken = {0};
 
         fill_hours(scanning, left);
         span_set_add_all(&taken, left);
         if (filter_fits(scan, kind))
-            plan_add_hours(&source->own, &scanning->commits, &own, left);
+            plan_add_hours(&plans->own, &scanning->commits, &own, left);
         if (is_made_of_shares(kind))
-            plan_add_hours(&source->of_shares, &scanning->commits, &shares, left);
-        if (source->own.count + source->of_shares.count > before)
+            plan_add_hours(&plans->of_shares, &scanning->commits, &shares, left);
+        if (plans->own.count + plans->of_shares.count > before)
             warn_of_hours(scanning->request->catalog->warnings, first_ns);
 
         /* Some of an hour's minutes may have readings, and must not count beside it. */
         span_set_remove_all(&taken, left);
-        plan_remove_minutes(&source->own, &taken);
-        plan_remove_minutes(&source->of_shares, &taken);
+        plan_remove_minutes(&plans->own, &taken);
+        plan_remove_minutes(&plans->of_shares, &taken);
         span_set_release(&taken);
     }
     if (is_made_of_shares(kind))
@@ -143,7 +143,7 @@ static void plan_roughly(struct scanning *scanning, enum fact_kind kind, struct 
 
         uncut.edges = NULL;
         uncut.step_ns = uncut.longest_ns = NS_PER_MINUTE;
-        plan_add(&source->own, &scanning->commits, &uncut, left);
+        plan_add(&plans->own, &scanning->commits, &uncut, left);
     }
 }
 
@@ -167,8 +167,8 @@ static void warn_of_lack(const struct scanning *scanning, const struct span_set 
 static void release_plans(struct scanning *scanning)
 {
     for (enum fact_kind kind = 0; kind < FACT_KIND_COUNT; kind++) {
-        plan_release(&scanning->sources[kind].own);
-        plan_release(&scanning->sources[kind].of_shares);
+        plan_release(&scanning->plans[kind].own);
+        plan_release(&scanning->plans[kind].of_shares);
     }
 }
 
@@ -291,8 +291,8 @@ static void plan_all(struct scanning *scanning)
         span_set_remove_all(&left, &request->unwritten);
         if (left.count)
             warn_of_lack(scanning, &left);
-        warn_of_late_minutes(scanning, &scanning->sources[kind].own);
-        if (scanning->sources[kind].of_shares.count)
+        warn_of_late_minutes(scanning, &scanning->plans[kind].own);
+        if (scanning->plans[kind].of_shares.count)
             warnings_add(request->catalog->warnings, WARNING_FROM_MINUTES,
                          "link readings lack what this question needs, so owners are taken from "
                          "sums by the minute or hour, which have no addresses");
@@ -308,7 +308,7 @@ static int check_cost(const struct scanning *scanning, struct error *err)
     uint64_t rows = 0;
 
     for (enum fact_kind kind = 0; kind < FACT_KIND_COUNT; kind++)
-        rows += scanning->sources[kind].own.rows + scanning->sources[kind].of_shares.rows;
+        rows += scanning->plans[kind].own.rows + scanning->plans[kind].of_shares.rows;
     if (!rows_max || rows <= rows_max || scanning->store->ops->merges_rows ||
         query_only_user(scanning->scan->filter))
         return 0;
@@ -381,17 +381,17 @@ static struct row_request request_rows(struct scanning *scanning, enum fact_kind
 
 static int read_kind(struct scanning *scanning, enum fact_kind kind, struct error *err)
 {
-    const struct source *source = &scanning->sources[kind];
+    const struct fact_plans *plans = &scanning->plans[kind];
     struct row_request rows = request_rows(scanning, kind);
     struct scan one_kind = *scanning->scan;
     struct readings readings;
 
     scanning->kind = kind;
 
-    int result = store_read_plan(scanning->store, &source->own, rows, err);
+    int result = store_read_plan(scanning->store, &plans->own, rows, err);
 
     share_stream_flush(&scanning->shares);
-    if (result < 0 || !source->of_shares.count)
+    if (result < 0 || !plans->of_shares.count)
         return result;
     one_kind.wanted = WANT(kind);
     readings_init(&readings, &one_kind, scanning->request->catalog);
@@ -399,7 +399,7 @@ static int read_kind(struct scanning *scanning, enum fact_kind kind, struct erro
     rows.range = span_round_out(rows.range, NS_PER_MINUTE);
     rows.row = on_share_for_readings;
     rows.context = &readings;
-    result = store_read_plan(scanning->store, &source->of_shares, rows, err);
+    result = store_read_plan(scanning->store, &plans->of_shares, rows, err);
     readings_flush(&readings);
     readings_release(&readings);
     return result;
@@ -448,7 +448,7 @@ int store_scan(struct store *store, struct store_scan *request, struct error *er
 
     if (result == 0) {
         plan_all(&scanning);
-        keep_latest_handshakes(&scanning.sources[FACT_HANDSHAKE].own);
+        keep_latest_handshakes(&scanning.plans[FACT_HANDSHAKE].own);
         result = check_cost(&scanning, err);
     }
     for (enum fact_kind kind = 0; result == 0 && kind < FACT_KIND_COUNT; kind++)

@@ -10,7 +10,7 @@
 
 #include "common/memory.h"
 #include "probe/capture/bench_load.h"
-#include "probe/capture/sources.h"
+#include "probe/capture/run.h"
 #include "probe/meter/thread.h"
 #include "proto/reader.h"
 

@@ -10,7 +10,7 @@
 #include "common/metrics_server.h"
 #include "common/timestamp.h"
 #include "common/units.h"
-#include "probe/capture/sources.h"
+#include "probe/capture/run.h"
 
 static int parse_count(const char *text, uint64_t min, uint64_t max, unsigned *count,
                        struct error *err)

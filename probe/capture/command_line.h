@@ -23,7 +23,7 @@ struct command_line {
     bool busy_poll, survey, check, bench;
 };
 
-/* With OPTIONS_PARSED there is exactly one source, or `bench`. Free the result either way. */
+/* With OPTIONS_PARSED there is exactly one input, or `bench`. Free the result either way. */
 enum options_result command_line_parse(int argc, char **argv, struct command_line *line,
                                        struct error *err);
 void command_line_free(struct command_line *line);

@@ -6,7 +6,7 @@
 #include "dpdk/dpdk.h"
 #include "probe/capture/metering.h"
 
-struct source {
+struct dpdk_run {
     struct metering metering;
     struct netdev *netdevs; /* one for each interface behind a virtual port */
     size_t netdev_count;
@@ -16,7 +16,7 @@ struct source {
 
 static void *open_lane(void *context, unsigned loop, struct error *err)
 {
-    return metering_open_lane(&((struct source *)context)->metering, loop, err);
+    return metering_open_lane(&((struct dpdk_run *)context)->metering, loop, err);
 }
 
 static void tick(void *lane, int64_t now_ns, unsigned backlog_percent)
@@ -36,24 +36,24 @@ static void hash(void *lane, const struct burst *burst, uint32_t hashes[BURST_MA
 
 static void ready(void *context, const char *ports)
 {
-    metering_ready(&((struct source *)context)->metering, ports);
+    metering_ready(&((struct dpdk_run *)context)->metering, ports);
 }
 
 static void watch(void *context, const struct dpdk_drops *drops)
 {
-    struct source *source = context;
+    struct dpdk_run *run = context;
     struct loss loss = {
         .nic_frames = drops->nic_frames,
         .mbuf_frames = drops->mbuf_frames,
         .kernel_frames = drops->kernel_frames,
     };
 
-    for (size_t i = 0; i < source->netdev_count; i++)
-        loss.nic_frames += netdev_take_oversize(&source->netdevs[i]);
-    metering_watch(&source->metering, &loss);
-    for (size_t i = 0; i < source->netdev_count && !daemon_stopping(); i++) {
-        if (netdev_watch(&source->netdevs[i], &source->err) < 0) {
-            source->failed = true;
+    for (size_t i = 0; i < run->netdev_count; i++)
+        loss.nic_frames += netdev_take_oversize(&run->netdevs[i]);
+    metering_watch(&run->metering, &loss);
+    for (size_t i = 0; i < run->netdev_count && !daemon_stopping(); i++) {
+        if (netdev_watch(&run->netdevs[i], &run->err) < 0) {
+            run->failed = true;
             daemon_stop();
         }
     }
@@ -61,55 +61,56 @@ static void watch(void *context, const struct dpdk_drops *drops)
 
 static void damaged(void *context, const char *message)
 {
-    capture_report_damage(((struct source *)context)->metering.capture, message);
+    capture_report_damage(((struct dpdk_run *)context)->metering.capture, message);
 }
 
-static bool is_known(const struct source *source, const struct netdev *netdev)
+static bool is_known(const struct dpdk_run *run, const struct netdev *netdev)
 {
-    for (size_t i = 0; i < source->netdev_count; i++)
-        if (source->netdevs[i].index == netdev->index)
+    for (size_t i = 0; i < run->netdev_count; i++)
+        if (run->netdevs[i].index == netdev->index)
             return true;
     return false;
 }
 
-static int adopt_sockets(struct source *source, const struct dpdk *dpdk, enum outgoing outgoing,
+static int adopt_sockets(struct dpdk_run *run, const struct dpdk *dpdk, enum outgoing outgoing,
                          struct error *err)
 {
     size_t socket_count;
     const int *sockets = dpdk_packet_sockets(dpdk, &socket_count);
 
-    source->netdevs = memory_alloc(socket_count + 1, sizeof *source->netdevs);
+    run->netdevs = memory_alloc(socket_count + 1, sizeof *run->netdevs);
     for (size_t i = 0; i < socket_count; i++) {
-        struct netdev *netdev = &source->netdevs[source->netdev_count];
+        struct netdev *netdev = &run->netdevs[run->netdev_count];
 
         /* Uncut, because the drivers take a frame's length from what they get of it. */
         if (netdev_adopt(netdev, sockets[i], outgoing, INT32_MAX, err) < 0)
             return -1;
-        if (!is_known(source, netdev)) {
+        if (!is_known(run, netdev)) {
             netdev_announce(netdev);
-            source->netdev_count++;
+            run->netdev_count++;
         }
     }
     return 0;
 }
 
-static int run(struct source *source, struct dpdk *dpdk, struct capture *capture, struct error *err)
+static int meter_ports(struct dpdk_run *run, struct dpdk *dpdk, struct capture *capture,
+                       struct error *err)
 {
-    const struct dpdk_consumer consumer = {source, open_lane, tick,  count,
-                                           hash,   ready,     watch, damaged};
+    const struct dpdk_consumer consumer = {run,  open_lane, tick,  count,
+                                           hash, ready,     watch, damaged};
     const bool files = dpdk_reads_files(dpdk);
 
-    if (adopt_sockets(source, dpdk, capture->line->outgoing, err) < 0 ||
-        metering_start(&source->metering, capture, files ? CLOCK_OF_PACKETS : CLOCK_OF_WALL,
+    if (adopt_sockets(run, dpdk, capture->line->outgoing, err) < 0 ||
+        metering_start(&run->metering, capture, files ? CLOCK_OF_PACKETS : CLOCK_OF_WALL,
                        dpdk_loop_count(dpdk), err) < 0)
         return -1;
 
     int result = files ? dpdk_run_files(dpdk, &consumer, capture->line->duration_ns, err)
                        : dpdk_run_live(dpdk, &consumer, err);
 
-    if (source->failed)
-        result = error_set(err, "%s", source->err.message);
-    return metering_finish(&source->metering, result, err);
+    if (run->failed)
+        result = error_set(err, "%s", run->err.message);
+    return metering_finish(&run->metering, result, err);
 }
 
 int capture_from_dpdk(struct capture *capture, struct error *err)
@@ -122,10 +123,10 @@ int capture_from_dpdk(struct capture *capture, struct error *err)
         .busy_poll = capture->line->busy_poll,
     };
     struct dpdk *dpdk = dpdk_open(&settings, err);
-    struct source source = {0};
-    const int result = dpdk ? run(&source, dpdk, capture, err) : -1;
+    struct dpdk_run run = {0};
+    const int result = dpdk ? meter_ports(&run, dpdk, capture, err) : -1;
 
-    free(source.netdevs);
+    free(run.netdevs);
     dpdk_close(dpdk);
     return result;
 }

@@ -41,7 +41,7 @@ static void refill(struct merge *merge, struct open_file *file)
 static void open_track(struct merge *merge, struct track *track)
 {
     struct error damage;
-    struct source *source = track->capture ? NULL : source_open(track->path, &damage);
+    struct byte_stream *source = track->capture ? NULL : byte_stream_open(track->path, &damage);
 
     if (!track->capture && !source) {
         replay_report_damage(merge->replay, track->path, &damage);

@@ -1,5 +1,5 @@
 /* --read: capture files, by their own clock. */
-#include "probe/capture/sources.h"
+#include "probe/capture/run.h"
 
 static void report_damage(void *capture, const char *message)
 {

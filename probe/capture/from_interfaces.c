@@ -29,7 +29,7 @@ struct interface {
     unsigned full_bursts, backlog_percent;
 };
 
-struct source {
+struct interface_set {
     struct interface *interfaces;
     struct pollfd *fds;
     size_t count;
@@ -82,20 +82,20 @@ static int open_interface(struct interface *interface, const char *name, enum ou
     return netdev_adopt(&interface->netdev, pcap_fileno(pcap), outgoing, SNAP_BYTES, err);
 }
 
-static int open_interfaces(struct source *source, const struct command_line *line,
+static int open_interfaces(struct interface_set *set, const struct command_line *line,
                            struct error *err)
 {
-    for (size_t i = 0; i < source->count; i++) {
-        struct interface *interface = &source->interfaces[i];
+    for (size_t i = 0; i < set->count; i++) {
+        struct interface *interface = &set->interfaces[i];
 
         if (open_interface(interface, line->interfaces.items[i], line->outgoing, err) < 0)
             return -1;
         for (size_t earlier = 0; earlier < i; earlier++)
-            if (source->interfaces[earlier].netdev.index == interface->netdev.index)
+            if (set->interfaces[earlier].netdev.index == interface->netdev.index)
                 return error_set(err, "%s is given twice, which would count each frame twice",
                                  interface->netdev.name);
         netdev_announce(&interface->netdev);
-        source->fds[i] = (struct pollfd){.fd = interface->netdev.fd, .events = POLLIN};
+        set->fds[i] = (struct pollfd){.fd = interface->netdev.fd, .events = POLLIN};
     }
     return 0;
 }
@@ -103,13 +103,13 @@ static int open_interfaces(struct source *source, const struct command_line *lin
 /* NOLINTNEXTLINE(readability-non-const-parameter): the type is libpcap's */
 static void take_frame(u_char *context, const struct pcap_pkthdr *header, const u_char *data)
 {
-    struct source *source = (struct source *)(void *)context;
-    const uint32_t slot = source->burst.count++;
+    struct interface_set *set = (struct interface_set *)(void *)context;
+    const uint32_t slot = set->burst.count++;
     const uint32_t size = MIN_OF(header->caplen, (uint32_t)SNAP_BYTES);
 
-    source->burst.packets[slot] = (struct packet){
-        .data = memcpy(source->frames[slot], data, size),
-        .time_ns = source->now_ns,
+    set->burst.packets[slot] = (struct packet){
+        .data = memcpy(set->frames[slot], data, size),
+        .time_ns = set->now_ns,
         .captured_bytes = size,
         .wire_bytes = header->len,
     };
@@ -132,42 +132,42 @@ static void update_backlog(struct interface *interface, unsigned received)
 }
 
 /* One burst from each interface. Returns how many frames that was. */
-static int read_pass(struct source *source, struct error *err)
+static int read_pass(struct interface_set *set, struct error *err)
 {
     unsigned backlog_percent = 0;
     int frames = 0;
 
-    for (size_t i = 0; i < source->count; i++)
-        backlog_percent = MAX_OF(backlog_percent, source->interfaces[i].backlog_percent);
-    source->now_ns = time_now();
-    lane_tick(source->lane, source->now_ns, backlog_percent);
+    for (size_t i = 0; i < set->count; i++)
+        backlog_percent = MAX_OF(backlog_percent, set->interfaces[i].backlog_percent);
+    set->now_ns = time_now();
+    lane_tick(set->lane, set->now_ns, backlog_percent);
 
-    for (size_t i = 0; i < source->count; i++) {
-        struct interface *interface = &source->interfaces[i];
+    for (size_t i = 0; i < set->count; i++) {
+        struct interface *interface = &set->interfaces[i];
 
-        source->burst.count = 0;
-        source->burst.link_type = interface->link_type;
+        set->burst.count = 0;
+        set->burst.link_type = interface->link_type;
 
-        const int status = pcap_dispatch(interface->pcap, BURST_MAX, take_frame, (u_char *)source);
+        const int status = pcap_dispatch(interface->pcap, BURST_MAX, take_frame, (u_char *)set);
 
-        if (source->burst.count)
-            lane_count(source->lane, &source->burst);
+        if (set->burst.count)
+            lane_count(set->lane, &set->burst);
         if (status < 0 && netdev_watch(&interface->netdev, err) < 0)
             return -1;
         if (status < 0)
             return error_set(err, "%s: %s", interface->netdev.name, pcap_geterr(interface->pcap));
-        update_backlog(interface, source->burst.count);
-        frames += (int)source->burst.count;
+        update_backlog(interface, set->burst.count);
+        frames += (int)set->burst.count;
     }
     return frames;
 }
 
-static void report_drops(struct source *source)
+static void report_drops(struct interface_set *set)
 {
     struct loss loss = {0};
 
-    for (size_t i = 0; i < source->count; i++) {
-        struct interface *interface = &source->interfaces[i];
+    for (size_t i = 0; i < set->count; i++) {
+        struct interface *interface = &set->interfaces[i];
         struct pcap_stat stats;
 
         loss.nic_frames += netdev_take_oversize(&interface->netdev);
@@ -179,35 +179,35 @@ static void report_drops(struct source *source)
             loss.nic_frames += stats.ps_ifdrop - interface->reported.ps_ifdrop;
         interface->reported = stats;
     }
-    metering_watch(&source->metering, &loss);
+    metering_watch(&set->metering, &loss);
 }
 
-static int read_until_stopped(struct source *source, struct error *err)
+static int read_until_stopped(struct interface_set *set, struct error *err)
 {
     int64_t watched_ns = 0;
 
     while (!daemon_stopping()) {
-        const int frames = read_pass(source, err);
+        const int frames = read_pass(set, err);
 
         if (frames < 0)
             return -1;
-        if (llabs(source->now_ns - watched_ns) >= WATCH_PERIOD_NS) {
-            watched_ns = source->now_ns;
-            report_drops(source);
-            for (size_t i = 0; i < source->count; i++)
-                if (netdev_watch(&source->interfaces[i].netdev, err) < 0)
+        if (llabs(set->now_ns - watched_ns) >= WATCH_PERIOD_NS) {
+            watched_ns = set->now_ns;
+            report_drops(set);
+            for (size_t i = 0; i < set->count; i++)
+                if (netdev_watch(&set->interfaces[i].netdev, err) < 0)
                     return -1;
         }
         if (frames == 0)
-            poll(source->fds, source->count, BLOCK_WAIT_MS);
+            poll(set->fds, set->count, BLOCK_WAIT_MS);
     }
     return 0;
 }
 
-static bool frames_wait(const struct source *source)
+static bool frames_wait(const struct interface_set *set)
 {
-    for (size_t i = 0; i < source->count; i++) {
-        const struct interface *interface = &source->interfaces[i];
+    for (size_t i = 0; i < set->count; i++) {
+        const struct interface *interface = &set->interfaces[i];
 
         if ((int)(interface->reported.ps_recv - interface->reported.ps_drop -
                   interface->read_frames) > 0)
@@ -217,66 +217,66 @@ static bool frames_wait(const struct source *source)
 }
 
 /* Reads the frames that were in the rings at the stop. The last are in a block that is not full. */
-static int drain(struct source *source, struct error *err)
+static int drain(struct interface_set *set, struct error *err)
 {
     enum { WAITS_MAX = 25 };
 
-    report_drops(source);
-    for (unsigned waits = 0; waits < WAITS_MAX && frames_wait(source);) {
-        const int frames = read_pass(source, err);
+    report_drops(set);
+    for (unsigned waits = 0; waits < WAITS_MAX && frames_wait(set);) {
+        const int frames = read_pass(set, err);
 
         if (frames < 0)
             return -1;
-        if (frames == 0 && poll(source->fds, source->count, BLOCK_WAIT_MS) >= 0)
+        if (frames == 0 && poll(set->fds, set->count, BLOCK_WAIT_MS) >= 0)
             waits++;
     }
     return 0;
 }
 
-static void announce(struct source *source)
+static void announce(struct interface_set *set)
 {
-    char *names = memory_strdup(source->interfaces[0].netdev.name);
+    char *names = memory_strdup(set->interfaces[0].netdev.name);
 
-    for (size_t i = 1; i < source->count; i++) {
-        char *longer = memory_printf("%s, %s", names, source->interfaces[i].netdev.name);
+    for (size_t i = 1; i < set->count; i++) {
+        char *longer = memory_printf("%s, %s", names, set->interfaces[i].netdev.name);
 
         free(names);
         names = longer;
     }
-    metering_ready(&source->metering, names);
+    metering_ready(&set->metering, names);
     free(names);
 }
 
-static int run(struct source *source, struct error *err)
+static int run(struct interface_set *set, struct error *err)
 {
-    if (!(source->lane = metering_open_lane(&source->metering, 0, err)))
+    if (!(set->lane = metering_open_lane(&set->metering, 0, err)))
         return -1;
-    announce(source);
+    announce(set);
 
-    const int result = read_until_stopped(source, err) < 0 ? -1 : drain(source, err);
+    const int result = read_until_stopped(set, err) < 0 ? -1 : drain(set, err);
 
-    report_drops(source);
+    report_drops(set);
     return result;
 }
 
 int capture_from_interfaces(struct capture *capture, struct error *err)
 {
-    struct source *source = memory_alloc(1, sizeof *source);
+    struct interface_set *set = memory_alloc(1, sizeof *set);
     int result = -1;
 
-    source->count = capture->line->interfaces.count;
-    source->interfaces = memory_alloc(source->count, sizeof *source->interfaces);
-    source->fds = memory_alloc(source->count, sizeof *source->fds);
+    set->count = capture->line->interfaces.count;
+    set->interfaces = memory_alloc(set->count, sizeof *set->interfaces);
+    set->fds = memory_alloc(set->count, sizeof *set->fds);
 
-    if (open_interfaces(source, capture->line, err) == 0 &&
-        metering_start(&source->metering, capture, CLOCK_OF_WALL, 1, err) == 0)
-        result = metering_finish(&source->metering, run(source, err), err);
+    if (open_interfaces(set, capture->line, err) == 0 &&
+        metering_start(&set->metering, capture, CLOCK_OF_WALL, 1, err) == 0)
+        result = metering_finish(&set->metering, run(set, err), err);
 
-    for (size_t i = 0; i < source->count; i++)
-        if (source->interfaces[i].pcap)
-            pcap_close(source->interfaces[i].pcap);
-    free(source->fds);
-    free(source->interfaces);
-    free(source);
+    for (size_t i = 0; i < set->count; i++)
+        if (set->interfaces[i].pcap)
+            pcap_close(set->interfaces[i].pcap);
+    free(set->fds);
+    free(set->interfaces);
+    free(set);
     return result;
 }

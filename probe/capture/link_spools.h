@@ -1,7 +1,7 @@
 /* A receiver serves several links. Each has its own files in the folder, and its own size limit. */
 #pragma once
 
-#include "probe/capture/sources.h"
+#include "probe/capture/run.h"
 #include "probe/exports/receiver.h"
 
 struct link_spools {

@@ -1,4 +1,4 @@
-/* probe-capture: one source of packets, through the meter, into a spool. */
+/* probe-capture: one input of packets, through the meter, into a spool. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include "common/daemon.h"
 #include "common/log.h"
 #include "common/metrics_server.h"
-#include "probe/capture/sources.h"
+#include "probe/capture/run.h"
 #include "probe/exports/receiver.h"
 #include "probe/survey/survey.h"
 
@@ -37,7 +37,7 @@ static enum exit_status fail(const struct error *err, enum exit_status status)
     return status;
 }
 
-static int run_source(struct capture *capture, struct error *err)
+static int read_traffic(struct capture *capture, struct error *err)
 {
     if (capture->line->eal_arguments)
         return capture_from_dpdk(capture, err);
@@ -84,7 +84,7 @@ static enum exit_status run_with_config(const struct command_line *line,
     capture.metrics = spool_metrics_new(SOURCE_PROBE);
     if (metrics_server_start(&server, &line->metrics, spool_metrics_write, capture.metrics, &err) <
             0 ||
-        run_source(&capture, &err) < 0 ||
+        read_traffic(&capture, &err) < 0 ||
         (line->survey &&
          survey_report(&capture.sample, config, capture.settings.link, stdout, &err) < 0))
         status = fail(&err, EXIT_FAILED);

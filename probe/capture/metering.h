@@ -1,12 +1,12 @@
 /*
- * What the sources with loops of their own share: the recorder and its meters, the ready line,
+ * What the inputs with loops of their own share: the recorder and its meters, the ready line,
  * --duration, drops, and the totals that are logged at the end.
  */
 #pragma once
 
 #include <stdatomic.h>
 
-#include "probe/capture/sources.h"
+#include "probe/capture/run.h"
 
 /* One loop's meter. It fills a cache line, so that loops never write to the same one. */
 struct lane {
@@ -22,7 +22,7 @@ struct metering {
     struct recorder *recorder;
     struct lane *lanes;
     unsigned lane_count;
-    int64_t ready_ns; /* monotonic; 0 until a live source is ready */
+    int64_t ready_ns; /* monotonic; 0 until a live input is ready */
     int64_t wall_offset_ns;
     uint64_t watched_progress; /* the recorder's */
     struct loss loss;          /* of the whole run */
@@ -38,7 +38,7 @@ void lane_tick(struct lane *lane, int64_t now_ns, unsigned backlog_percent);
 void lane_count(struct lane *lane, const struct burst *burst);
 
 /*
- * Live sources: once when they count, then often, from one thread at a time. The second also
+ * Live inputs: once when they count, then often, from one thread at a time. The second also
  * reloads after SIGHUP, feeds the watchdog, and asks for a stop after --duration.
  */
 void metering_ready(struct metering *metering, const char *ports);

@@ -1,11 +1,11 @@
-/* --check: what the chosen source needs, and no more. */
+/* --check: what the chosen input needs, and no more. */
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "probe/capture/sources.h"
+#include "probe/capture/run.h"
 
 static void check_privileges(struct preflight *preflight)
 {

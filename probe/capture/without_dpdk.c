@@ -1,5 +1,5 @@
 /* Stands in for from_dpdk.c in a build without DPDK. */
-#include "probe/capture/sources.h"
+#include "probe/capture/run.h"
 
 int check_dpdk_arguments(const char *eal_arguments, struct error *err)
 {

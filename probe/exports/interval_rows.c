@@ -201,13 +201,13 @@ static void settle_copy(struct interval_rows *rows, struct flow *flow)
 }
 
 /* Gives the flow its path in the batch. A local flow is tallied instead, and gives false. */
-static bool place_flow(struct interval_rows *rows, const struct edition *edition,
+static bool place_flow(struct interval_rows *rows, const struct config_version *version,
                        struct map *known_paths, struct flow *flow)
 {
     struct known_path_key key = {flow->path, {SITE_EXTERNAL, SITE_EXTERNAL}};
     struct flow_path path = path_of_flow(rows, flow);
 
-    if (edition->config->site_map && !edition_place_flow(edition, flow, &path, key.sites)) {
+    if (version->config->site_map && !config_version_place_flow(version, flow, &path, key.sites)) {
         for (unsigned end = 0; end < 2; end++)
             add_tally(rows,
                       (struct tally_sum_key){.kind = TALLY_LOCAL, .direction = path.direction[end]},
@@ -218,8 +218,8 @@ static bool place_flow(struct interval_rows *rows, const struct edition *edition
     struct known_path *known = map_obtain(known_paths, &key);
 
     if (!known->index) {
-        path.site[0] = edition->site_names[key.sites[0]];
-        path.site[1] = edition->site_names[key.sites[1]];
+        path.site[0] = version->site_names[key.sites[0]];
+        path.site[1] = version->site_names[key.sites[1]];
         known->index = (uint32_t)map_index(&rows->paths, map_obtain(&rows->paths, &path)) + 1;
     }
     flow->path = known->index - 1;
@@ -252,7 +252,8 @@ static size_t finish_tallies(struct interval_rows *rows, struct batch_header *he
     return count;
 }
 
-struct batch_rows interval_rows_finish(struct interval_rows *rows, const struct edition *edition,
+struct batch_rows interval_rows_finish(struct interval_rows *rows,
+                                       const struct config_version *version,
                                        struct batch_header *header)
 {
     struct map known_paths = MAP_OF(struct known_path, key);
@@ -269,7 +270,7 @@ struct batch_rows interval_rows_finish(struct interval_rows *rows, const struct 
         struct flow *flow = &flows[i];
 
         if (!(flow->side[0].volume.packets | flow->side[1].volume.packets) ||
-            !place_flow(rows, edition, &known_paths, flow))
+            !place_flow(rows, version, &known_paths, flow))
             continue;
         add_to_totals(header, &flow->side[0].volume);
         add_to_totals(header, &flow->side[1].volume);

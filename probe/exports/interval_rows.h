@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/map.h"
-#include "probe/meter/edition.h"
+#include "probe/meter/config_version.h"
 #include "proto/batch.h"
 
 /* A record, scaled, and placed on a link. Pairs are source, then destination. */
@@ -72,5 +72,6 @@ static inline size_t interval_rows_count(const struct interval_rows *rows)
 }
 
 /* Call it once, after the last addition. Sets the header's totals. */
-struct batch_rows interval_rows_finish(struct interval_rows *rows, const struct edition *edition,
+struct batch_rows interval_rows_finish(struct interval_rows *rows,
+                                       const struct config_version *version,
                                        struct batch_header *header);

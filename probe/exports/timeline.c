@@ -27,7 +27,7 @@ enum {
 
 struct timeline {
     struct batch_header blank;
-    struct edition edition; /* with the receiver's names */
+    struct config_version version; /* with the receiver's names */
     struct batch_writer *writer;
     struct outbox *outbox; /* live only */
     bool failed;
@@ -65,7 +65,7 @@ struct timeline *timeline_new(const struct meter_settings *settings, const char 
     for (size_t i = 0; config->site_map && i < config->site_count; i++)
         site_names[i] = names_add(names, config->sites[i].name);
     *timeline = (struct timeline){
-        .edition = {.config = config, .link = known, .names = names, .site_names = site_names},
+        .version = {.config = config, .link = known, .names = names, .site_names = site_names},
         .writer = batch_writer_new(outbox ? outbox_sink(outbox) : sink),
         .outbox = outbox,
         .row_limit = settings->max_flows ?: OPEN_ROWS_DEFAULT,
@@ -105,7 +105,7 @@ static void write_batch(struct timeline *timeline, struct batch_header *header,
     header->previous_start_ns = timeline->blank.previous_start_ns;
     header->loss.batches = timeline->outbox ? outbox_take_lost(timeline->outbox) : 0;
     timeline->blank.previous_start_ns = header->start_ns;
-    if (timeline->failed || !batch_writer_write(timeline->writer, timeline->edition.names, header,
+    if (timeline->failed || !batch_writer_write(timeline->writer, timeline->version.names, header,
                                                 rows, &timeline->failure))
         return;
     if (timeline->outbox && !header->last)
@@ -154,7 +154,7 @@ static void write_interval(struct timeline *timeline, struct interval_rows *rows
     header.loss.exports = rows->loss;
     timeline->row_count -= interval_rows_count(rows);
 
-    const struct batch_rows batch = interval_rows_finish(rows, &timeline->edition, &header);
+    const struct batch_rows batch = interval_rows_finish(rows, &timeline->version, &header);
 
     bridge_to(timeline, header.start_ns, end_ns);
     write_batch(timeline, &header, &batch);
@@ -383,7 +383,7 @@ int timeline_finish(struct timeline *timeline, int64_t now_ns, struct error *err
     while (timeline->spare_count)
         interval_rows_free(timeline->spare[--timeline->spare_count]);
     batch_writer_free(timeline->writer);
-    free(timeline->edition.site_names);
+    free(timeline->version.site_names);
     free(timeline->open);
     free(timeline);
     return result;

@@ -6,13 +6,13 @@
 #include "common/memory.h"
 #include "probe/file/format.h"
 
-struct capture *capture_open(struct source *raw)
+struct capture *capture_open(struct byte_stream *raw)
 {
     struct capture *capture = memory_alloc(1, sizeof *capture);
     struct error repeated_later;
 
     capture->raw = raw;
-    capture->source = source_decompress(raw, &repeated_later);
+    capture->stream = byte_stream_decompress(raw, &repeated_later);
     return capture;
 }
 
@@ -20,14 +20,14 @@ void capture_close(struct capture *capture)
 {
     if (!capture)
         return;
-    source_close(capture->source);
+    byte_stream_close(capture->stream);
     free(capture->pcapng.interfaces);
     free(capture);
 }
 
 uint64_t capture_file_offset(const struct capture *capture)
 {
-    return source_offset(capture->raw);
+    return byte_stream_offset(capture->raw);
 }
 
 bool capture_is_unfinished(const struct capture *capture)
@@ -49,19 +49,20 @@ bool capture_take_drops(struct capture *capture, struct capture_drops *drops)
 
 static int choose_format(struct capture *capture, struct error *err)
 {
-    struct source *source = capture->source;
-    const int result = source_need(source, sizeof(uint32_t), err);
+    struct byte_stream *stream = capture->stream;
+    const int result = byte_stream_need(stream, sizeof(uint32_t), err);
 
     if (result < 0)
         return -1;
-    if (!source_available(source))
+    if (!byte_stream_available(stream))
         return error_set(err, "it is empty, without even a capture's header");
-    if (result && pcap_has_magic(load32(source->at)))
+    if (result && pcap_has_magic(load32(stream->at)))
         capture->walk = pcap_walk;
-    else if (result && pcapng_has_magic(load32(source->at)))
+    else if (result && pcapng_has_magic(load32(stream->at)))
         capture->walk = pcapng_walk;
     else
-        return error_set(err, "not a pcap or pcapng capture, plain or in " SOURCE_COMPRESSIONS);
+        return error_set(err,
+                         "not a pcap or pcapng capture, plain or in " BYTE_STREAM_COMPRESSIONS);
     return 0;
 }
 
@@ -74,7 +75,7 @@ bool capture_recognise(struct capture *capture)
 
 static int read_burst(struct capture *capture, struct burst *burst, struct error *err)
 {
-    struct source *source = capture->source;
+    struct byte_stream *stream = capture->stream;
 
     if (!capture->walk && choose_format(capture, err))
         return -1;
@@ -87,13 +88,13 @@ static int read_burst(struct capture *capture, struct burst *burst, struct error
         if (needed < 0)
             return -1;
 
-        const int result = source_need(source, (size_t)needed, err);
+        const int result = byte_stream_need(stream, (size_t)needed, err);
 
-        if (result < 0 || (!result && !source_available(source)))
+        if (result < 0 || (!result && !byte_stream_available(stream)))
             return result;
         if (!result)
             return error_set(err, "cut short: a record needs %" PRId64 " bytes, and %zu are left",
-                             needed, source_available(source));
+                             needed, byte_stream_available(stream));
     }
 }
 
@@ -104,7 +105,7 @@ int capture_read(struct capture *capture, struct burst *burst, struct error *err
     const int result = read_burst(capture, burst, err);
 
     if (result < 0)
-        return error_wrap(err, "offset %" PRIu64 "%s", source_offset(capture->source),
-                          capture->source->decompressed ? " after decompression" : "");
+        return error_wrap(err, "offset %" PRIu64 "%s", byte_stream_offset(capture->stream),
+                          capture->stream->decompressed ? " after decompression" : "");
     return result;
 }

@@ -1,16 +1,16 @@
 /*
- * A pcap or pcapng file as bursts. The packets stay in the source's window. libpcap is not used:
+ * A pcap or pcapng file as bursts. The packets stay in the stream's window. libpcap is not used:
  * its file loop is slower than the whole meter, and it stops at a second link type.
  */
 #pragma once
 
 #include "common/burst.h"
-#include "probe/file/source.h"
+#include "probe/file/byte_stream.h"
 
 struct capture;
 
 /* Takes over `raw`, which may be compressed. */
-struct capture *capture_open(struct source *raw);
+struct capture *capture_open(struct byte_stream *raw);
 void capture_close(struct capture *capture);
 
 /* How far the file has been read, before decompression. */

@@ -112,13 +112,13 @@ static void read_file(struct copies *copies, const struct track *tracks, size_t 
 {
     struct file *file = &copies->files[track];
     struct error ignored;
-    struct source *source =
-        tracks[track].is_pipe ? NULL : source_open(tracks[track].path, &ignored);
+    struct byte_stream *stream =
+        tracks[track].is_pipe ? NULL : byte_stream_open(tracks[track].path, &ignored);
 
-    if (!source)
+    if (!stream)
         return;
 
-    struct capture *capture = capture_open(source);
+    struct capture *capture = capture_open(stream);
     struct sample samples[MAX_OF(FIRST_SAMPLES, SPREAD_SAMPLES)];
     const size_t room = whole ? SPREAD_SAMPLES : FIRST_SAMPLES;
     size_t *found = NULL, found_count = 0, found_capacity = 0, seen = 0;

@@ -1,5 +1,5 @@
 /*
- * A compressed file as a source over another. Every format may have several members, as `cat`
+ * A compressed file as a stream over another. Every format may have several members, as `cat`
  * makes. Each format's own library is called, because libarchive hides damage: it checks no gzip
  * checksum, takes a corrupt member for the end, and drops what it had unpacked before a cut.
  */
@@ -12,7 +12,7 @@
 #include <zstd.h>
 
 #include "common/memory.h"
-#include "probe/file/source.h"
+#include "probe/file/byte_stream.h"
 #include "probe/parse/bytes.h"
 
 enum {
@@ -22,9 +22,9 @@ enum {
 };
 
 struct decompressor {
-    struct source source;
-    struct source *raw;
-    struct source_buffer buffer;
+    struct byte_stream stream;
+    struct byte_stream *raw;
+    struct byte_stream_buffer buffer;
     const struct codec *codec;
     bool inside_member;
     const char *damage; /* held until the bytes before it have been read */
@@ -46,7 +46,7 @@ static size_t step_gzip(struct decompressor *state, uint8_t *out, size_t room)
     if (!stream->state && inflateInit2(stream, GZIP_WINDOW_BITS) != Z_OK)
         memory_checked(NULL);
     stream->next_in = state->raw->at;
-    stream->avail_in = (uInt)MIN_OF(source_available(state->raw), SOURCE_WINDOW_MAX);
+    stream->avail_in = (uInt)MIN_OF(byte_stream_available(state->raw), BYTE_STREAM_WINDOW_MAX);
     stream->next_out = out;
     stream->avail_out = (uInt)room;
 
@@ -74,7 +74,7 @@ static size_t step_zstd(struct decompressor *state, uint8_t *out, size_t room)
     size_t hint = state->inside_member ? ZSTD_decompressStream(state->zstd, &output, &input) : 1;
 
     if (hint && !ZSTD_isError(hint) && !output.pos) {
-        input.size = MIN_OF(source_available(state->raw), hint);
+        input.size = MIN_OF(byte_stream_available(state->raw), hint);
         hint = ZSTD_decompressStream(state->zstd, &output, &input);
     }
     state->raw->at += input.pos;
@@ -92,7 +92,7 @@ static size_t step_xz(struct decompressor *state, uint8_t *out, size_t room)
     if (!stream->internal && lzma_stream_decoder(stream, XZ_MEMORY_MAX, LZMA_CONCATENATED))
         memory_checked(NULL);
     stream->next_in = state->raw->at;
-    stream->avail_in = source_available(state->raw);
+    stream->avail_in = byte_stream_available(state->raw);
     stream->next_out = out;
     stream->avail_out = room;
 
@@ -114,7 +114,7 @@ static size_t step_bzip2(struct decompressor *state, uint8_t *out, size_t room)
     if (!stream->state && BZ2_bzDecompressInit(stream, 0, 0) != BZ_OK)
         memory_checked(NULL);
     stream->next_in = (char *)state->raw->at;
-    stream->avail_in = (unsigned)MIN_OF(source_available(state->raw), SOURCE_WINDOW_MAX);
+    stream->avail_in = (unsigned)MIN_OF(byte_stream_available(state->raw), BYTE_STREAM_WINDOW_MAX);
     stream->next_out = (char *)out;
     stream->avail_out = (unsigned)room;
 
@@ -131,7 +131,7 @@ static size_t step_bzip2(struct decompressor *state, uint8_t *out, size_t room)
 
 static size_t step_lz4(struct decompressor *state, uint8_t *out, size_t room)
 {
-    size_t taken = source_available(state->raw);
+    size_t taken = byte_stream_available(state->raw);
 
     if (!state->lz4 && LZ4F_isError(LZ4F_createDecompressionContext(&state->lz4, LZ4F_VERSION)))
         memory_checked(NULL);
@@ -156,21 +156,21 @@ static const struct codec {
     {"lz4", 0x04224d18, 0xffffffff, step_lz4},
 };
 
-static int extend(struct source *source, size_t wanted, struct error *err)
+static int extend(struct byte_stream *stream, size_t wanted, struct error *err)
 {
-    struct decompressor *state = (struct decompressor *)source;
+    struct decompressor *state = (struct decompressor *)stream;
     size_t room;
-    uint8_t *out = source_make_room(source, &state->buffer, wanted, &room);
+    uint8_t *out = byte_stream_make_room(stream, &state->buffer, wanted, &room);
 
     while (!state->damage) {
-        const int has_input = source_need(state->raw, 1, err);
+        const int has_input = byte_stream_need(state->raw, 1, err);
 
         if (has_input < 0 || (!has_input && !state->inside_member))
             return has_input;
 
         const size_t size = state->codec->step(state, out, room);
 
-        source_append(source, size);
+        byte_stream_append(stream, size);
         if (size)
             return 1;
         if (!has_input && state->inside_member && !state->damage)
@@ -179,26 +179,26 @@ static int extend(struct source *source, size_t wanted, struct error *err)
     return error_set(err, "cannot decompress the %s data: %s", state->codec->name, state->damage);
 }
 
-static void close_decompressor(struct source *source)
+static void close_decompressor(struct byte_stream *stream)
 {
-    struct decompressor *state = (struct decompressor *)source;
+    struct decompressor *state = (struct decompressor *)stream;
 
     inflateEnd(&state->gzip);
     ZSTD_freeDStream(state->zstd);
     lzma_end(&state->xz);
     BZ2_bzDecompressEnd(&state->bzip2);
     LZ4F_freeDecompressionContext(state->lz4);
-    source_close(state->raw);
+    byte_stream_close(state->raw);
     free(state->buffer.bytes);
     free(state);
 }
 
-struct source *source_decompress(struct source *raw, struct error *err)
+struct byte_stream *byte_stream_decompress(struct byte_stream *raw, struct error *err)
 {
     const struct codec *codec = codecs;
 
     /* A failure to read comes up again for whoever reads next. */
-    if (source_need(raw, MAGIC_BYTES, err) <= 0)
+    if (byte_stream_need(raw, MAGIC_BYTES, err) <= 0)
         return raw;
     while ((load_be32(raw->at) & codec->mask) != codec->magic)
         if (++codec == codecs + COUNT_OF(codecs))
@@ -208,11 +208,11 @@ struct source *source_decompress(struct source *raw, struct error *err)
 
     state->raw = raw;
     state->codec = codec;
-    state->source = (struct source){
+    state->stream = (struct byte_stream){
         .decompressed = true,
         .rereadable = raw->rereadable,
         .extend = extend,
         .close = close_decompressor,
     };
-    return &state->source;
+    return &state->stream;
 }

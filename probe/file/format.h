@@ -36,15 +36,15 @@ struct pcapng_state {
 
 /*
  * Adds the packets that lie whole in the window to the burst, and stops at one that does not fit
- * there. Returns how many bytes the next record needs, or -1 with the source at the damage.
+ * there. Returns how many bytes the next record needs, or -1 with the stream at the damage.
  */
 typedef int64_t format_walker(struct capture *capture, struct burst *burst, struct error *err);
 
 struct capture {
-    struct source *source;
-    const struct source *raw; /* `source`, or the one that it decompresses */
-    format_walker *walk;      /* NULL until the format is known */
-    bool swapped;             /* the file's byte order is not this machine's */
+    struct byte_stream *stream;
+    const struct byte_stream *raw; /* `stream`, or the one that it decompresses */
+    format_walker *walk;           /* NULL until the format is known */
+    bool swapped;                  /* the file's byte order is not this machine's */
     bool keeps_fcs;
     struct capture_drops drops; /* not taken yet */
     struct pcap_state pcap;

@@ -40,7 +40,7 @@ bool pcap_has_magic(uint32_t magic)
 
 static int read_file_header(struct capture *capture, struct error *err)
 {
-    const uint8_t *header = capture->source->at;
+    const uint8_t *header = capture->stream->at;
     const struct variant *variant = find_variant(load32(header));
     const bool swapped = variant->magic != load32(header);
     const unsigned version = file_load16(header + 4, swapped);
@@ -53,12 +53,12 @@ static int read_file_header(struct capture *capture, struct error *err)
     capture->pcap = (struct pcap_state){
         .link_type = link & LINK_TYPE_MASK,
         .captured_max = MIN_OF(MAX_OF(snap_bytes, USUAL_SNAP_BYTES),
-                               SOURCE_WINDOW_MAX - variant->record_header_bytes),
+                               BYTE_STREAM_WINDOW_MAX - variant->record_header_bytes),
         .record_header_bytes = variant->record_header_bytes,
         .tick_ns = variant->tick_ns,
         .fcs_bytes = link & FCS_IS_STATED ? 2 * (link >> FCS_WORDS_SHIFT) : 0,
     };
-    capture->source->at += FILE_HEADER_BYTES;
+    capture->stream->at += FILE_HEADER_BYTES;
     return 0;
 }
 
@@ -67,7 +67,7 @@ ALWAYS_INLINE int64_t walk_records(struct capture *capture, struct burst *burst,
                                    struct error *err)
 {
     const struct pcap_state file = capture->pcap;
-    const uint8_t *at = capture->source->at, *end = capture->source->end;
+    const uint8_t *at = capture->stream->at, *end = capture->stream->end;
     struct packet *packet = burst->packets;
     int64_t needed = file.record_header_bytes;
 
@@ -96,7 +96,7 @@ ALWAYS_INLINE int64_t walk_records(struct capture *capture, struct burst *burst,
         };
         at = data + captured_bytes;
     }
-    capture->source->at = at;
+    capture->stream->at = at;
     burst->count = (uint32_t)(packet - burst->packets);
     burst->link_type = file.link_type;
     for (uint32_t i = 0; file.fcs_bytes && i < burst->count; i++)
@@ -107,7 +107,7 @@ ALWAYS_INLINE int64_t walk_records(struct capture *capture, struct burst *burst,
 int64_t pcap_walk(struct capture *capture, struct burst *burst, struct error *err)
 {
     if (!capture->pcap.record_header_bytes) {
-        if (source_available(capture->source) < FILE_HEADER_BYTES)
+        if (byte_stream_available(capture->stream) < FILE_HEADER_BYTES)
             return FILE_HEADER_BYTES;
         if (read_file_header(capture, err))
             return -1;

@@ -354,27 +354,27 @@ static enum outcome read_block(struct capture *capture, const struct block *bloc
 
 int64_t pcapng_walk(struct capture *capture, struct burst *burst, struct error *err)
 {
-    struct source *source = capture->source;
+    struct byte_stream *stream = capture->stream;
 
-    while (burst->count < BURST_MAX && source_available(source) >= BLOCK_FRAME_BYTES) {
+    while (burst->count < BURST_MAX && byte_stream_available(stream) >= BLOCK_FRAME_BYTES) {
         struct block block = {
-            .type = file_load32(source->at, capture->swapped),
-            .body = source->at + BLOCK_HEAD_BYTES,
+            .type = file_load32(stream->at, capture->swapped),
+            .body = stream->at + BLOCK_HEAD_BYTES,
             .swapped = capture->swapped,
         };
 
-        prefetch_records(source->at);
+        prefetch_records(stream->at);
         if (block.type == BLOCK_SECTION) {
             block.swapped = load32(block.body) != BYTE_ORDER_MAGIC;
             if (file_load32(block.body, block.swapped) != BYTE_ORDER_MAGIC)
                 return error_set(err, "corrupt: a section does not state its byte order");
         }
 
-        const uint32_t length = file_load32(source->at + 4, block.swapped);
+        const uint32_t length = file_load32(stream->at + 4, block.swapped);
 
-        if (length < BLOCK_FRAME_BYTES || length % 4 || length > SOURCE_WINDOW_MAX)
+        if (length < BLOCK_FRAME_BYTES || length % 4 || length > BYTE_STREAM_WINDOW_MAX)
             return error_set(err, "corrupt: a block claims %u bytes", length);
-        if (source_available(source) < length)
+        if (byte_stream_available(stream) < length)
             return length;
         block.size = length - BLOCK_FRAME_BYTES;
         if (file_load32(block.body + block.size, block.swapped) != length)
@@ -384,7 +384,7 @@ int64_t pcapng_walk(struct capture *capture, struct burst *burst, struct error *
 
         if (outcome != BLOCK_TAKEN)
             return outcome == BLOCK_DAMAGED ? -1 : (int64_t)length;
-        source->at += length;
+        stream->at += length;
     }
     return BLOCK_FRAME_BYTES;
 }

@@ -31,15 +31,15 @@ static bool add_file(struct playlist *playlist, const struct replay *replay, con
                      bool in_folder)
 {
     struct error damage;
-    struct source *source = source_open(path, &damage);
+    struct byte_stream *stream = byte_stream_open(path, &damage);
 
-    if (!source) {
+    if (!stream) {
         replay_report_damage(replay, path, &damage);
         return true;
     }
 
-    const bool rereadable = source->rereadable;
-    struct capture *capture = capture_open(source);
+    const bool rereadable = stream->rereadable;
+    struct capture *capture = capture_open(stream);
     struct burst burst;
 
     if (playlist->keeps_fcs)
@@ -142,13 +142,13 @@ struct capture *track_open(struct track *track, const struct playlist *playlist,
     if (capture)
         return capture;
 
-    struct source *source = source_open(track->path, &damage);
+    struct byte_stream *stream = byte_stream_open(track->path, &damage);
 
-    if (!source) {
+    if (!stream) {
         replay_report_damage(replay, track->path, &damage);
         return NULL;
     }
-    capture = capture_open(source);
+    capture = capture_open(stream);
     if (playlist->keeps_fcs)
         capture_keep_fcs(capture);
     return capture;

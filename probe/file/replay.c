@@ -28,7 +28,7 @@ struct run {
 
 bool replay_recognise(const void *data, size_t size)
 {
-    struct capture *capture = capture_open(source_of_memory(data, size));
+    struct capture *capture = capture_open(byte_stream_of_memory(data, size));
     const bool recognised = capture_recognise(capture);
 
     capture_close(capture);

@@ -89,49 +89,49 @@ bool exporter_failed(const struct exporter *exporter)
     return exporter->failed;
 }
 
-uint64_t exporter_oldest_edition(const struct exporter *exporter)
+uint64_t exporter_oldest_version(const struct exporter *exporter)
 {
     uint64_t oldest = UINT64_MAX;
 
     for (size_t i = 0; i < exporter->waiting_count; i++)
-        oldest = MIN_OF(oldest, exporter->waiting[i]->edition->number);
+        oldest = MIN_OF(oldest, exporter->waiting[i]->version->number);
     return oldest;
 }
 
 /* A reload may fall between two meters' turns to an interval, which then gets two batches. */
-static struct interval *find_interval(struct exporter *exporter, const struct sheet *sheet)
+static struct interval *find_interval(struct exporter *exporter, const struct interval_table *table)
 {
-    const int64_t start_ns = sheet->start_ns;
+    const int64_t start_ns = table->start_ns;
     size_t at = 0;
 
     for (; at < exporter->waiting_count && exporter->waiting[at]->start_ns <= start_ns; at++)
         if (exporter->waiting[at]->start_ns == start_ns &&
-            exporter->waiting[at]->edition == sheet->edition)
+            exporter->waiting[at]->version == table->version)
             return exporter->waiting[at];
 
     exporter->waiting = memory_reserve(exporter->waiting, &exporter->waiting_capacity,
                                        exporter->waiting_count + 1, sizeof(struct interval *));
     memmove(&exporter->waiting[at + 1], &exporter->waiting[at],
             (exporter->waiting_count++ - at) * sizeof(struct interval *));
-    return exporter->waiting[at] = interval_new(sheet->edition, start_ns);
+    return exporter->waiting[at] = interval_new(table->version, start_ns);
 }
 
-void exporter_add_sheet(struct exporter *exporter, const struct sheet *sheet)
+void exporter_add_table(struct exporter *exporter, const struct interval_table *table)
 {
     char text[TIME_TEXT_SIZE];
 
-    if (sheet->overran)
+    if (table->overran)
         log_warning("encoding fell behind, so the interval at %s also holds later frames; "
                     "leave it a core, or use a longer interval",
-                    time_format(sheet->start_ns, text));
-    interval_add_sheet(find_interval(exporter, sheet), sheet);
+                    time_format(table->start_ns, text));
+    interval_add_table(find_interval(exporter, table), table);
 }
 
-static void write_batch(struct exporter *exporter, const struct edition *edition,
+static void write_batch(struct exporter *exporter, const struct config_version *version,
                         const struct batch_header *header, const struct batch_rows *rows)
 {
     if (exporter->failed ||
-        !batch_writer_write(exporter->writer, edition->names, header, rows, &exporter->failure))
+        !batch_writer_write(exporter->writer, version->names, header, rows, &exporter->failure))
         return;
     if (exporter->live && !header->last)
         log_warning("an interval is lost: %s", exporter->failure.message);
@@ -140,28 +140,29 @@ static void write_batch(struct exporter *exporter, const struct edition *edition
 }
 
 /* Covers a time without frames, so that silence differs from absence. */
-static void write_silence(struct exporter *exporter, const struct edition *edition, int64_t from_ns,
-                          int64_t until_ns)
+static void write_silence(struct exporter *exporter, const struct config_version *version,
+                          int64_t from_ns, int64_t until_ns)
 {
-    struct batch_header header = edition->blank_header;
+    struct batch_header header = version->blank_header;
     const bool singly = exporter->live && (until_ns - from_ns) / header.interval_ns <= LIVE_GAP_MAX;
 
     for (header.start_ns = from_ns; header.start_ns < until_ns; header.start_ns = header.end_ns) {
         header.end_ns = singly ? header.start_ns + header.interval_ns : until_ns;
-        write_batch(exporter, edition, &header, &(struct batch_rows){0});
+        write_batch(exporter, version, &header, &(struct batch_rows){0});
     }
 }
 
-static void bridge_to(struct exporter *exporter, const struct edition *edition, int64_t start_ns)
+static void bridge_to(struct exporter *exporter, const struct config_version *version,
+                      int64_t start_ns)
 {
     const int64_t end_ns = start_ns + exporter->interval_ns;
 
     if (exporter->written_from_ns == exporter->written_until_ns)
         exporter->written_from_ns = exporter->written_until_ns = start_ns;
-    write_silence(exporter, edition, exporter->written_until_ns, start_ns);
+    write_silence(exporter, version, exporter->written_until_ns, start_ns);
     /* A wall clock that was set back has yet to pass the time in between. */
     if (!exporter->live)
-        write_silence(exporter, edition, end_ns, exporter->written_from_ns);
+        write_silence(exporter, version, end_ns, exporter->written_from_ns);
     exporter->written_from_ns = MIN_OF(exporter->written_from_ns, start_ns);
     exporter->written_until_ns = MAX_OF(exporter->written_until_ns, end_ns);
 }
@@ -176,7 +177,7 @@ static void write_interval(struct exporter *exporter, size_t at)
 {
     struct interval *interval = exporter->waiting[at];
     const struct totals *totals = &interval->totals;
-    struct batch_header header = interval->edition->blank_header;
+    struct batch_header header = interval->version->blank_header;
 
     memmove(&exporter->waiting[at], &exporter->waiting[at + 1],
             (--exporter->waiting_count - at) * sizeof(struct interval *));
@@ -200,14 +201,14 @@ static void write_interval(struct exporter *exporter, size_t at)
 
     if (!exporter->quiet)
         mirror_watch_interval(&exporter->watch, &header, &rows);
-    bridge_to(exporter, interval->edition, interval->start_ns);
-    write_batch(exporter, interval->edition, &header, &rows);
+    bridge_to(exporter, interval->version, interval->start_ns);
+    write_batch(exporter, interval->version, &header, &rows);
     interval_free(interval);
 }
 
 /*
- * Whether a meter may still bring a sheet for this interval. A live meter that is further back
- * than the interval before has stalled, or its clock was set back, and is not waited for.
+ * Whether a meter may still bring an interval table for this interval. A live meter that is further
+ * back than the interval before has stalled, or its clock was set back, and is not waited for.
  */
 static bool is_expected(const struct exporter *exporter, int64_t start_ns,
                         const int64_t *positions_ns, unsigned count)

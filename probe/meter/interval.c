@@ -23,18 +23,18 @@ struct indexed_flow {
     uint32_t row;
 };
 
-struct interval *interval_new(const struct edition *edition, int64_t start_ns)
+struct interval *interval_new(const struct config_version *version, int64_t start_ns)
 {
     struct interval *interval = memory_alloc(1, sizeof *interval);
 
-    interval->edition = edition;
+    interval->version = version;
     interval->start_ns = start_ns;
     interval->from_ns = INT64_MAX;
     interval->totals = TOTALS_EMPTY;
     interval->flow_index = MAP_OF(struct indexed_flow, key);
     interval->paths =
         (struct map){.key_size = PATH_KEY_BYTES, .item_size = sizeof(struct flow_path)};
-    tally_table_init(&interval->tallies, edition->config->site_count);
+    tally_table_init(&interval->tallies, version->config->site_count);
     return interval;
 }
 
@@ -80,7 +80,7 @@ static void merge_side(struct flow_side *sum, const struct flow_side *part)
 /* Writes an entry as the row after the last. A local flow is tallied instead, and gives false. */
 static bool draft_row(struct interval *interval, const struct flow_table *table, uint32_t line)
 {
-    const struct edition *edition = interval->edition;
+    const struct config_version *version = interval->version;
     const struct entry *entry = &table->lines[line].entry;
     struct flow *flow = &interval->flows[interval->flow_count];
     struct flow_path path;
@@ -90,18 +90,18 @@ static bool draft_row(struct interval *interval, const struct flow_table *table,
         flow->side[end] = flow_table_side(table, line, end);
         interval->marks[interval->flow_count].of_end[end] = entry_side_marks(&entry->side[end]);
     }
-    if (edition->config->site_map) {
+    if (version->config->site_map) {
         site_id sites[2];
 
-        if (!edition_place_flow(edition, flow, &path, sites)) {
+        if (!config_version_place_flow(version, flow, &path, sites)) {
             for (unsigned end = 0; end < 2; end++)
                 if (flow->side[end].volume.packets)
                     tally_table_add(&interval->tallies, TALLY_LOCAL, path.direction[end],
                                     TALLY_NO_DETAIL, &flow->side[end].volume);
             return false;
         }
-        path.site[0] = edition->site_names[sites[0]];
-        path.site[1] = edition->site_names[sites[1]];
+        path.site[0] = version->site_names[sites[0]];
+        path.site[1] = version->site_names[sites[1]];
     }
     flow->path = intern_path(interval, &path);
     return true;
@@ -143,29 +143,29 @@ static void add_flows(struct interval *interval, const struct flow_table *table)
     }
 }
 
-void interval_add_sheet(struct interval *interval, const struct sheet *sheet)
+void interval_add_table(struct interval *interval, const struct interval_table *table)
 {
     struct totals *totals = &interval->totals;
 
-    interval->from_ns = MIN_OF(interval->from_ns, sheet->from_ns);
-    interval->until_ns = MAX_OF(interval->until_ns, sheet->until_ns);
-    totals->frames += sheet->totals.frames;
-    mirror_signs_add(&totals->mirror, &sheet->totals.mirror);
-    totals->bytes += sheet->totals.bytes;
-    totals->nic_drops += sheet->totals.nic_drops;
-    totals->kernel_drops += sheet->totals.kernel_drops;
-    totals->first_frame_ns = MIN_OF(totals->first_frame_ns, sheet->totals.first_frame_ns);
-    totals->last_frame_ns = MAX_OF(totals->last_frame_ns, sheet->totals.last_frame_ns);
-    totals->sample_max = MAX_OF(totals->sample_max, sheet->totals.sample_max);
+    interval->from_ns = MIN_OF(interval->from_ns, table->from_ns);
+    interval->until_ns = MAX_OF(interval->until_ns, table->until_ns);
+    totals->frames += table->totals.frames;
+    mirror_signs_add(&totals->mirror, &table->totals.mirror);
+    totals->bytes += table->totals.bytes;
+    totals->nic_drops += table->totals.nic_drops;
+    totals->kernel_drops += table->totals.kernel_drops;
+    totals->first_frame_ns = MIN_OF(totals->first_frame_ns, table->totals.first_frame_ns);
+    totals->last_frame_ns = MAX_OF(totals->last_frame_ns, table->totals.last_frame_ns);
+    totals->sample_max = MAX_OF(totals->sample_max, table->totals.sample_max);
 
-    for (uint32_t i = 0; i < sheet->tallies.count; i++) {
-        const struct tally_entry *entry = &sheet->tallies.entries[i];
+    for (uint32_t i = 0; i < table->tallies.count; i++) {
+        const struct tally_entry *entry = &table->tallies.entries[i];
 
         tally_table_add(&interval->tallies, entry->kind, entry->direction, entry->detail,
                         &entry->volume);
     }
-    if (sheet->flows.flow_count)
-        add_flows(interval, &sheet->flows);
+    if (table->flows.flow_count)
+        add_flows(interval, &table->flows);
 }
 
 static void reverse_flow(struct interval *interval, struct flow *flow)
@@ -192,7 +192,8 @@ static void put_clients_first(struct interval *interval, struct openings *openin
     free(clients);
 }
 
-static struct tally name_tally(const struct edition *edition, const struct tally_entry *entry)
+static struct tally name_tally(const struct config_version *version,
+                               const struct tally_entry *entry)
 {
     struct tally tally = {
         .volume = entry->volume, .kind = entry->kind, .direction = entry->direction};
@@ -201,10 +202,10 @@ static struct tally name_tally(const struct edition *edition, const struct tally
     if (entry->detail == TALLY_NO_DETAIL)
         return tally;
     if (entry->kind == TALLY_OVERFLOW) {
-        tally.src_site = edition->site_names[entry->detail / SITES_MAX];
-        tally.dst_site = edition->site_names[entry->detail % SITES_MAX];
+        tally.src_site = version->site_names[entry->detail / SITES_MAX];
+        tally.dst_site = version->site_names[entry->detail % SITES_MAX];
     } else {
-        tally.label = names_add(edition->names, reason_label(entry->detail, text));
+        tally.label = names_add(version->names, reason_label(entry->detail, text));
     }
     return tally;
 }
@@ -214,7 +215,7 @@ struct batch_rows interval_finish(struct interval *interval, struct openings *op
     put_clients_first(interval, openings);
     interval->tally_rows = memory_alloc(interval->tallies.count, sizeof *interval->tally_rows);
     for (uint32_t i = 0; i < interval->tallies.count; i++)
-        interval->tally_rows[i] = name_tally(interval->edition, &interval->tallies.entries[i]);
+        interval->tally_rows[i] = name_tally(interval->version, &interval->tallies.entries[i]);
 
     return (struct batch_rows){
         .flows = interval->flows,

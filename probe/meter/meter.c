@@ -1,4 +1,4 @@
-/* A meter's clock: which sheet a packet belongs on, and when a sheet is handed over. */
+/* A meter's clock: which table a packet belongs on, and when an interval table is handed over. */
 #include "probe/meter/meter.h"
 
 #include <stdlib.h>
@@ -17,22 +17,22 @@ struct meter *meter_new(const struct meter_plan *plan, struct error *err)
     if (!meter)
         return NULL;
     meter->plan = *plan;
-    meter->edition = *plan->latest_edition;
-    mirror_init(&meter->mirror, meter->edition->link);
+    meter->version = *plan->latest_version;
+    mirror_init(&meter->mirror, meter->version->link);
     meter->position_ns = POSITION_UNKNOWN;
     meter->governor = GOVERNOR_EXACT;
     sampler_init(&meter->sampler, plan->seed, plan->sample == SAMPLE_AUTO ? 1 : plan->sample);
 
-    while (meter->sheet_count < (replay ? SHEETS_MAX : SHEETS_LIVE)) {
-        struct sheet *sheet = &meter->sheets[meter->sheet_count++];
+    while (meter->interval_table_count < (replay ? TABLES_MAX : TABLES_LIVE)) {
+        struct interval_table *table = &meter->tables[meter->interval_table_count++];
 
-        sheet->mirror = &meter->mirror;
-        sheet->interval_ns = plan->interval_ns;
-        sampler_init(&sheet->newcomers, hash_mix(plan->seed, meter->sheet_count), 1);
-        reserve_init(&sheet->reserve, plan->flow_limit);
+        table->mirror = &meter->mirror;
+        table->interval_ns = plan->interval_ns;
+        sampler_init(&table->newcomers, hash_mix(plan->seed, meter->interval_table_count), 1);
+        reserve_init(&table->reserve, plan->flow_limit);
         /* A reload may add sites. */
-        tally_table_init(&sheet->tallies, replay ? meter->edition->config->site_count : SITES_MAX);
-        if (flow_table_init(&sheet->flows, plan->flow_limit, replay, err)) {
+        tally_table_init(&table->tallies, replay ? meter->version->config->site_count : SITES_MAX);
+        if (flow_table_init(&table->flows, plan->flow_limit, replay, err)) {
             meter_free(meter);
             return NULL;
         }
@@ -44,87 +44,88 @@ void meter_free(struct meter *meter)
 {
     if (!meter)
         return;
-    for (unsigned i = 0; i < meter->sheet_count; i++) {
-        flow_table_destroy(&meter->sheets[i].flows);
-        reserve_destroy(&meter->sheets[i].reserve);
-        tally_table_destroy(&meter->sheets[i].tallies);
+    for (unsigned i = 0; i < meter->interval_table_count; i++) {
+        flow_table_destroy(&meter->tables[i].flows);
+        reserve_destroy(&meter->tables[i].reserve);
+        tally_table_destroy(&meter->tables[i].tallies);
     }
     mirror_destroy(&meter->mirror);
     pages_unmap(meter, sizeof *meter);
 }
 
-void meter_return_sheet(struct meter *meter, struct sheet *sheet)
+void meter_return_table(struct meter *meter, struct interval_table *table)
 {
     struct doorbell *doorbell = meter->plan.doorbell;
 
-    flow_table_clear(&sheet->flows);
-    reserve_clear(&sheet->reserve);
-    tally_table_clear(&sheet->tallies);
+    flow_table_clear(&table->flows);
+    reserve_clear(&table->reserve);
+    tally_table_clear(&table->tallies);
 
     pthread_mutex_lock(&doorbell->lock);
     /* Pairs with the acquire in find_blank_sheet(). */
-    atomic_store_explicit(&sheet->handed_over, false, memory_order_release);
-    pthread_cond_broadcast(&doorbell->sheet_freed);
+    atomic_store_explicit(&table->handed_over, false, memory_order_release);
+    pthread_cond_broadcast(&doorbell->table_freed);
     pthread_mutex_unlock(&doorbell->lock);
 }
 
-static struct sheet *find_blank_sheet(struct meter *meter)
+static struct interval_table *find_blank_table(struct meter *meter)
 {
-    for (struct sheet *sheet = meter->sheets; sheet < meter->sheets + meter->sheet_count; sheet++)
-        if (sheet != meter->current && sheet != meter->previous &&
-            !atomic_load_explicit(&sheet->handed_over, memory_order_acquire))
-            return sheet;
+    for (struct interval_table *table = meter->tables;
+         table < meter->tables + meter->interval_table_count; table++)
+        if (table != meter->current && table != meter->previous &&
+            !atomic_load_explicit(&table->handed_over, memory_order_acquire))
+            return table;
     return NULL;
 }
 
-static void hand_over(struct sheet *sheet)
+static void hand_over(struct interval_table *table)
 {
     /* Pairs with the export thread's acquire. */
-    if (sheet)
-        atomic_store_explicit(&sheet->handed_over, true, memory_order_release);
+    if (table)
+        atomic_store_explicit(&table->handed_over, true, memory_order_release);
 }
 
 static void note_sampling(struct meter *meter)
 {
-    struct sheet *sheet = meter->current;
+    struct interval_table *table = meter->current;
     const uint32_t one_in =
-        meter->sampler.one_in[FRAME_SHORT] * sheet->newcomers.one_in[FRAME_SHORT];
+        meter->sampler.one_in[FRAME_SHORT] * table->newcomers.one_in[FRAME_SHORT];
 
-    sheet->totals.sample_max = MAX_OF(sheet->totals.sample_max, one_in);
+    table->totals.sample_max = MAX_OF(table->totals.sample_max, one_in);
 }
 
-static void start_sheet(struct meter *meter, struct sheet *sheet, int64_t time_ns)
+static void start_table(struct meter *meter, struct interval_table *table, int64_t time_ns)
 {
-    const struct edition *latest = *meter->plan.latest_edition;
+    const struct config_version *latest = *meter->plan.latest_version;
 
-    if (latest != meter->edition)
+    if (latest != meter->version)
         mirror_configure(&meter->mirror, latest->link);
-    sheet->edition = meter->edition = latest;
-    sheet->start_ns = sheet->from_ns = time_floor(time_ns, sheet->interval_ns);
-    sheet->until_ns = sheet->start_ns + sheet->interval_ns;
-    sheet->totals = TOTALS_EMPTY;
-    sheet->overran = false;
-    meter->current = sheet;
+    table->version = meter->version = latest;
+    table->start_ns = table->from_ns = time_floor(time_ns, table->interval_ns);
+    table->until_ns = table->start_ns + table->interval_ns;
+    table->totals = TOTALS_EMPTY;
+    table->overran = false;
+    meter->current = table;
     note_sampling(meter);
 }
 
-static bool sheet_covers(const struct sheet *sheet, int64_t time_ns)
+static bool table_covers(const struct interval_table *table, int64_t time_ns)
 {
-    return sheet && (uint64_t)(time_ns - sheet->start_ns) < (uint64_t)sheet->interval_ns;
+    return table && (uint64_t)(time_ns - table->start_ns) < (uint64_t)table->interval_ns;
 }
 
 void meter_tick(struct meter *meter, int64_t now_ns, unsigned backlog_percent)
 {
-    struct sheet *ended = meter->current;
+    struct interval_table *ended = meter->current;
     const bool automatic = meter->plan.sample == SAMPLE_AUTO;
 
     if (automatic && governor_watch_queue(&meter->governor, now_ns, backlog_percent))
         sampler_set_rate(&meter->sampler, meter->governor.one_in);
     meter->now_ns = now_ns;
-    if (sheet_covers(ended, now_ns))
+    if (table_covers(ended, now_ns))
         return;
 
-    struct sheet *blank = find_blank_sheet(meter);
+    struct interval_table *blank = find_blank_table(meter);
 
     if (ended && !blank) {
         ended->overran = true;
@@ -134,11 +135,11 @@ void meter_tick(struct meter *meter, int64_t now_ns, unsigned backlog_percent)
         sampler_set_rate(&blank->newcomers,
                          governor_rate_for_table(ended->newcomers.one_in[FRAME_SHORT],
                                                  ended->flows.flow_count, ended->flows.flow_limit));
-    start_sheet(meter, blank, now_ns);
+    start_table(meter, blank, now_ns);
     if (!ended)
         blank->from_ns = now_ns;
     hand_over(ended);
-    meter->edition_number = meter->edition->number;
+    meter->version_number = meter->version->number;
     meter->position_ns = blank->start_ns;
 }
 
@@ -146,20 +147,20 @@ void meter_tick(struct meter *meter, int64_t now_ns, unsigned backlog_percent)
 static void turn_to(struct meter *meter, int64_t time_ns)
 {
     struct doorbell *doorbell = meter->plan.doorbell;
-    struct sheet *left = meter->current, *blank;
+    struct interval_table *left = meter->current, *blank;
 
-    if (sheet_covers(meter->previous, time_ns)) {
+    if (table_covers(meter->previous, time_ns)) {
         meter->current = meter->previous;
         meter->previous = left;
         return;
     }
 
     pthread_mutex_lock(&doorbell->lock);
-    while (!(blank = find_blank_sheet(meter)))
-        pthread_cond_wait(&doorbell->sheet_freed, &doorbell->lock);
+    while (!(blank = find_blank_table(meter)))
+        pthread_cond_wait(&doorbell->table_freed, &doorbell->lock);
     hand_over(meter->previous);
     meter->previous = left;
-    start_sheet(meter, blank, time_ns);
+    start_table(meter, blank, time_ns);
     meter->position_ns = left ? MIN_OF(left->start_ns, blank->start_ns) : blank->start_ns;
     doorbell->has_news = true;
     pthread_cond_signal(&doorbell->rung);
@@ -181,16 +182,16 @@ static uint64_t sum_up(const struct packet *packets, uint32_t count, struct time
     return bytes;
 }
 
-/* Adds packets to the totals for as long as they belong on the sheet, and returns how many did. */
-static uint32_t add_totals(struct sheet *sheet, const struct packet *packets, uint32_t count,
-                           bool any_time, struct time_range *times)
+/* Adds packets to the totals for as long as they belong on the table, and returns how many did. */
+static uint32_t add_totals(struct interval_table *table, const struct packet *packets,
+                           uint32_t count, bool any_time, struct time_range *times)
 {
-    struct totals *totals = &sheet->totals;
+    struct totals *totals = &table->totals;
     uint64_t bytes = sum_up(packets, count, times);
 
     if (!any_time &&
-        !(sheet_covers(sheet, times->first_ns) && sheet_covers(sheet, times->last_ns))) {
-        for (count = 1; sheet_covers(sheet, packets[count].time_ns);)
+        !(table_covers(table, times->first_ns) && table_covers(table, times->last_ns))) {
+        for (count = 1; table_covers(table, packets[count].time_ns);)
             count++;
         bytes = sum_up(packets, count, times);
     }
@@ -201,21 +202,21 @@ static uint32_t add_totals(struct sheet *sheet, const struct packet *packets, ui
     return count;
 }
 
-static void count_on_sheet(struct meter *meter, uint32_t link_type, const struct packet *packets,
+static void count_on_table(struct meter *meter, uint32_t link_type, const struct packet *packets,
                            uint32_t count, struct time_range times)
 {
     const uint32_t *one_in = meter->sampler.one_in;
     struct picks picks;
 
     if (one_in[FRAME_SHORT] == 1) {
-        sheet_count(meter->current, link_type, packets, count, times, 1);
+        interval_table_count(meter->current, link_type, packets, count, times, 1);
         return;
     }
     note_sampling(meter);
     sampler_pick(&meter->sampler, packets, count, &picks);
     for (unsigned kind = 0; kind < FRAME_CLASSES; kind++)
-        sheet_count(meter->current, link_type, picks.packets[kind], picks.count[kind], times,
-                    one_in[kind]);
+        interval_table_count(meter->current, link_type, picks.packets[kind], picks.count[kind],
+                             times, one_in[kind]);
 }
 
 /* Before sampling, which would part a copy from its original. */
@@ -230,13 +231,13 @@ static void count_originals(struct meter *meter, uint32_t link_type, const struc
         if (copies[direction].packets)
             tally_table_add(&meter->current->tallies, TALLY_DUPLICATE, direction, TALLY_NO_DETAIL,
                             &copies[direction]);
-    count_on_sheet(meter, link_type, originals, count, times);
+    count_on_table(meter, link_type, originals, count, times);
 }
 
 /* Frames that a filter leaves out still show that the link was watched at their time. */
 static void follow_clock(struct meter *meter, int64_t time_ns)
 {
-    if (meter->plan.clock == CLOCK_OF_PACKETS && !sheet_covers(meter->current, time_ns))
+    if (meter->plan.clock == CLOCK_OF_PACKETS && !table_covers(meter->current, time_ns))
         turn_to(meter, time_ns);
     else if (!meter->current)
         meter_tick(meter, time_ns, 0);
@@ -267,7 +268,7 @@ static void count_burst(struct meter *meter, const struct burst *burst)
         } else {
             mirror_spot_check(&meter->mirror, burst->link_type, packets, taken,
                               &meter->current->totals.mirror);
-            count_on_sheet(meter, burst->link_type, packets, taken, times);
+            count_on_table(meter, burst->link_type, packets, taken, times);
         }
         packets += taken;
         count -= taken;
@@ -303,15 +304,15 @@ void meter_hash_hosts(struct meter *meter, const struct burst *burst, uint32_t h
 
 void meter_close(struct meter *meter)
 {
-    struct sheet *sheet = meter->current;
+    struct interval_table *table = meter->current;
 
-    if (meter->plan.clock == CLOCK_OF_WALL && sheet_covers(sheet, meter->now_ns)) {
-        const int64_t latest_ns = MAX_OF(meter->now_ns, sheet->totals.last_frame_ns);
+    if (meter->plan.clock == CLOCK_OF_WALL && table_covers(table, meter->now_ns)) {
+        const int64_t latest_ns = MAX_OF(meter->now_ns, table->totals.last_frame_ns);
 
-        sheet->until_ns = MIN_OF(sheet->until_ns, MAX_OF(latest_ns, sheet->from_ns) + 1);
+        table->until_ns = MIN_OF(table->until_ns, MAX_OF(latest_ns, table->from_ns) + 1);
     }
     hand_over(meter->previous);
-    hand_over(sheet);
+    hand_over(table);
     meter->current = meter->previous = NULL;
     meter->position_ns = POSITION_CLOSED;
 }

@@ -5,12 +5,12 @@
 
 #include "probe/meter/filter.h"
 #include "probe/meter/governor.h"
+#include "probe/meter/interval_table.h"
 #include "probe/meter/recorder.h"
 #include "probe/meter/sampler.h"
-#include "probe/meter/sheet.h"
 
-/* One sheet is counted in and one exported. A replay keeps a third for times that step back. */
-enum { SHEETS_LIVE = 2, SHEETS_MAX = 3 };
+/* One table is counted in and one exported. A replay keeps a third for times that step back. */
+enum { TABLES_LIVE = 2, TABLES_MAX = 3 };
 
 #define POSITION_UNKNOWN INT64_C(-1)
 #define POSITION_CLOSED INT64_MAX
@@ -19,13 +19,13 @@ enum { SHEETS_LIVE = 2, SHEETS_MAX = 3 };
 struct doorbell {
     pthread_mutex_t lock;
     pthread_cond_t rung;
-    pthread_cond_t sheet_freed;
+    pthread_cond_t table_freed;
     bool has_news;
 };
 
 struct meter_plan {
-    struct edition *_Atomic const *latest_edition; /* the recorder's */
-    struct filter *filter;                         /* may be NULL */
+    struct config_version *_Atomic const *latest_version; /* the recorder's */
+    struct filter *filter;                                /* may be NULL */
     struct doorbell *doorbell;
     enum meter_clock clock;
     int64_t interval_ns;
@@ -35,24 +35,24 @@ struct meter_plan {
 };
 
 struct meter {
-    struct sheet sheets[SHEETS_MAX];
-    unsigned sheet_count;
-    struct sheet *current;  /* NULL before the first packet or tick */
-    struct sheet *previous; /* of a replay: still open */
-    int64_t now_ns;         /* of the last tick */
+    struct interval_table tables[TABLES_MAX];
+    unsigned interval_table_count;
+    struct interval_table *current;  /* NULL before the first packet or tick */
+    struct interval_table *previous; /* of a replay: still open */
+    int64_t now_ns;                  /* of the last tick */
     struct meter_plan plan;
-    const struct edition *edition;
+    const struct config_version *version;
     struct mirror mirror;
     struct sampler sampler;
     struct governor governor;
 
     /* The start of the earliest open interval. Stored after the hand-over that it implies. */
     _Atomic int64_t position_ns;
-    _Atomic uint64_t edition_number; /* likewise: no later sheet has an older one */
+    _Atomic uint64_t version_number; /* likewise: no later table has an older one */
 };
 
 struct meter *meter_new(const struct meter_plan *plan, struct error *err);
 void meter_free(struct meter *meter);
 
-/* For the export thread: blanks a sheet that was handed over, and gives it back. */
-void meter_return_sheet(struct meter *meter, struct sheet *sheet);
+/* For the export thread: blanks an interval table that was handed over, and gives it back. */
+void meter_return_table(struct meter *meter, struct interval_table *table);

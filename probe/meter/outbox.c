@@ -8,8 +8,8 @@
 #include "common/memory.h"
 #include "probe/meter/thread.h"
 
-struct parcel {
-    struct parcel *next;
+struct queued_batch {
+    struct queued_batch *next;
     struct batch_header header;
     size_t size;
     uint8_t frames[];
@@ -23,37 +23,38 @@ struct outbox {
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
-    struct parcel *first, **end; /* the first stays while it is being written */
+    struct queued_batch *first, **end; /* the first stays while it is being written */
     size_t held_bytes;
     bool finishing, failed;
     struct error failure;
 };
 
 /* NULL once the outbox is finishing and empty. */
-static struct parcel *await_parcel(struct outbox *outbox)
+static struct queued_batch *await_batch(struct outbox *outbox)
 {
     pthread_mutex_lock(&outbox->lock);
     while (!outbox->first && !outbox->finishing)
         pthread_cond_wait(&outbox->changed, &outbox->lock);
 
-    struct parcel *parcel = outbox->first;
+    struct queued_batch *batch = outbox->first;
 
     pthread_mutex_unlock(&outbox->lock);
-    return parcel;
+    return batch;
 }
 
-static void retire_parcel(struct outbox *outbox, struct parcel *parcel, const struct error *failure)
+static void retire_batch(struct outbox *outbox, struct queued_batch *batch,
+                         const struct error *failure)
 {
     pthread_mutex_lock(&outbox->lock);
-    if (!(outbox->first = parcel->next))
+    if (!(outbox->first = batch->next))
         outbox->end = &outbox->first;
-    outbox->held_bytes -= sizeof *parcel + parcel->size;
+    outbox->held_bytes -= sizeof *batch + batch->size;
     if (failure && outbox->finishing) {
         outbox->failed = true;
         outbox->failure = *failure;
     }
     pthread_mutex_unlock(&outbox->lock);
-    free(parcel);
+    free(batch);
 }
 
 static void *deliver(void *context)
@@ -61,15 +62,15 @@ static void *deliver(void *context)
     struct outbox *outbox = context;
     struct error err;
 
-    for (struct parcel *parcel; (parcel = await_parcel(outbox));) {
-        const int status = outbox->sink.write(outbox->sink.context, &parcel->header, parcel->frames,
-                                              parcel->size, &err);
+    for (struct queued_batch *batch; (batch = await_batch(outbox));) {
+        const int status = outbox->sink.write(outbox->sink.context, &batch->header, batch->frames,
+                                              batch->size, &err);
 
         if (status < 0) {
-            outbox->lost_batches += parcel->header.parts + parcel->header.loss.batches;
+            outbox->lost_batches += batch->header.parts + batch->header.loss.batches;
             log_warning("an interval is lost: %s", err.message);
         }
-        retire_parcel(outbox, parcel, status < 0 ? &err : NULL);
+        retire_batch(outbox, batch, status < 0 ? &err : NULL);
     }
     return NULL;
 }
@@ -78,7 +79,7 @@ static int accept_interval(void *context, const struct batch_header *header, con
                            size_t size, struct error *err)
 {
     struct outbox *outbox = context;
-    const size_t bytes = sizeof(struct parcel) + size;
+    const size_t bytes = sizeof(struct queued_batch) + size;
 
     pthread_mutex_lock(&outbox->lock);
 
@@ -87,13 +88,13 @@ static int accept_interval(void *context, const struct batch_header *header, con
         !outbox->first || header->last || outbox->held_bytes + bytes <= outbox->limit_bytes;
 
     if (fits) {
-        struct parcel *parcel = memory_alloc(1, bytes);
+        struct queued_batch *batch = memory_alloc(1, bytes);
 
-        parcel->header = *header;
-        parcel->size = size;
-        memcpy(parcel->frames, frames, size);
-        *outbox->end = parcel;
-        outbox->end = &parcel->next;
+        batch->header = *header;
+        batch->size = size;
+        memcpy(batch->frames, frames, size);
+        *outbox->end = batch;
+        outbox->end = &batch->next;
         outbox->held_bytes += bytes;
         outbox->finishing |= header->last;
         pthread_cond_signal(&outbox->changed);

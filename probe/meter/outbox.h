@@ -1,6 +1,6 @@
 /*
  * Encoded intervals on their way to a slow sink. A thread of its own does the waiting, so that a
- * stalled disk keeps nobody from taking the meters' sheets. What finds no room is refused.
+ * stalled disk keeps nobody from taking the meters' tables. What finds no room is refused.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* The recorder's thread: it collects the meters' sheets and drives the exporter. */
+/* The recorder's thread: it collects the meters' tables and drives the exporter. */
 #include "probe/meter/recorder.h"
 
 #include <stdlib.h>
@@ -16,7 +16,7 @@
 
 struct recorder {
     struct meter_settings settings;
-    struct edition *_Atomic latest_edition;
+    struct config_version *_Atomic latest_version;
     struct meter_plan plan;
     struct exporter *exporter;
     struct meter *_Atomic *meters; /* NULL until opened */
@@ -43,31 +43,31 @@ static bool read_positions(struct recorder *recorder)
     return counting;
 }
 
-static uint64_t oldest_edition_of_meters(const struct recorder *recorder)
+static uint64_t oldest_version_of_meters(const struct recorder *recorder)
 {
     uint64_t oldest = UINT64_MAX;
 
     for (unsigned i = 0; i < recorder->meter_count; i++) {
         const struct meter *meter = recorder->meters[i];
-        const uint64_t number = meter ? meter->edition_number : 0;
+        const uint64_t number = meter ? meter->version_number : 0;
 
         oldest = MIN_OF(oldest, number);
     }
     return oldest;
 }
 
-static void collect_sheets(struct recorder *recorder)
+static void collect_tables(struct recorder *recorder)
 {
     for (unsigned i = 0; i < recorder->meter_count; i++) {
         struct meter *meter = recorder->meters[i];
 
-        for (unsigned j = 0; meter && j < meter->sheet_count; j++) {
-            struct sheet *sheet = &meter->sheets[j];
+        for (unsigned j = 0; meter && j < meter->interval_table_count; j++) {
+            struct interval_table *table = &meter->tables[j];
 
             /* Pairs with the release in the meter's hand_over(). */
-            if (atomic_load_explicit(&sheet->handed_over, memory_order_acquire)) {
-                exporter_add_sheet(recorder->exporter, sheet);
-                meter_return_sheet(meter, sheet);
+            if (atomic_load_explicit(&table->handed_over, memory_order_acquire)) {
+                exporter_add_table(recorder->exporter, table);
+                meter_return_table(meter, table);
             }
         }
     }
@@ -98,17 +98,18 @@ static void *export_loop(void *context)
     struct recorder *recorder = context;
 
     while (wait_for_news(recorder)) {
-        /* Positions first: every sheet that a position implies is then there to collect. */
+        /* Positions first: every table that a position implies is then there to collect. */
         const bool counting = read_positions(recorder);
-        const uint64_t metered_edition = oldest_edition_of_meters(recorder);
+        const uint64_t metered_version = oldest_version_of_meters(recorder);
 
-        collect_sheets(recorder);
+        collect_tables(recorder);
         if (counting)
             exporter_write_due(recorder->exporter, recorder->positions_ns, recorder->meter_count);
 
-        const uint64_t waiting_edition = exporter_oldest_edition(recorder->exporter);
+        const uint64_t waiting_version = exporter_oldest_version(recorder->exporter);
 
-        edition_free_before(recorder->latest_edition, MIN_OF(metered_edition, waiting_edition));
+        config_version_free_before(recorder->latest_version,
+                                   MIN_OF(metered_version, waiting_version));
         recorder->rounds++;
     }
     return NULL;
@@ -119,7 +120,7 @@ static void recorder_free(struct recorder *recorder)
     for (unsigned i = 0; i < recorder->meter_count; i++)
         meter_free(recorder->meters[i]);
     exporter_free(recorder->exporter);
-    edition_free(recorder->latest_edition);
+    config_version_free(recorder->latest_version);
     filter_free(recorder->plan.filter);
     free((void *)recorder->meters);
     free(recorder->positions_ns);
@@ -154,12 +155,12 @@ struct recorder *recorder_start(const struct meter_settings *settings, enum mete
     recorder->doorbell = (struct doorbell){
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .rung = PTHREAD_COND_INITIALIZER,
-        .sheet_freed = PTHREAD_COND_INITIALIZER,
+        .table_freed = PTHREAD_COND_INITIALIZER,
     };
     recorder->settings = *settings;
-    recorder->latest_edition = edition_new(settings, NULL);
+    recorder->latest_version = config_version_new(settings, NULL);
     recorder->plan = (struct meter_plan){
-        .latest_edition = &recorder->latest_edition,
+        .latest_version = &recorder->latest_version,
         .doorbell = &recorder->doorbell,
         .clock = clock,
         .interval_ns = settings->interval_ns,
@@ -202,10 +203,11 @@ void recorder_reload(struct recorder *recorder, struct config *config)
 {
     recorder->settings.config = config;
 
-    struct edition *edition = edition_new(&recorder->settings, recorder->latest_edition);
+    struct config_version *version =
+        config_version_new(&recorder->settings, recorder->latest_version);
 
-    edition->owned_config = config;
-    recorder->latest_edition = edition;
+    version->owned_config = config;
+    recorder->latest_version = version;
 }
 
 uint64_t recorder_progress(const struct recorder *recorder)
@@ -229,7 +231,7 @@ int recorder_finish(struct recorder *recorder, struct error *err)
     pthread_mutex_unlock(&recorder->doorbell.lock);
     pthread_join(recorder->thread, NULL);
 
-    collect_sheets(recorder);
+    collect_tables(recorder);
 
     int result = exporter_finish(recorder->exporter, err);
 

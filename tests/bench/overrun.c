@@ -47,7 +47,7 @@ static struct load read_load(const char *path)
     size_t packet_capacity = 0, data_capacity = 0;
     struct burst burst;
     struct error err;
-    struct source *source = source_open(path, &err);
+    struct byte_stream *source = byte_stream_open(path, &err);
     int result;
 
     if (!source)

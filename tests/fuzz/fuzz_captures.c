@@ -17,7 +17,7 @@ static void check_packet(const struct packet *packet)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct capture *capture = capture_open(source_of_memory(data, size));
+    struct capture *capture = capture_open(byte_stream_of_memory(data, size));
     struct error err = {0};
     struct burst burst;
     int status = 0;

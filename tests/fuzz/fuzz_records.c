@@ -3,7 +3,7 @@
 
 #include "common/memory.h"
 #include "common/timestamp.h"
-#include "proto/text_json_object.h"
+#include "proto/text/json_object.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_span(int64_t start_ns, int64_t end_ns)

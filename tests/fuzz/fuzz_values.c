@@ -8,7 +8,7 @@
 #include "common/options.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "decoder/export/outlet.h"
+#include "decoder/export/ipfix_output.h"
 #include "decoder/facts/query.h"
 #include "decoder/store/clickhouse/client.h"
 #include "proto/collector_client.h"
@@ -118,7 +118,7 @@ static void try_urls(const char *text)
         REQUIRE(!strpbrk(store.database, "'\"`\\&; ") && !strpbrk(store.cluster, "'\"`\\&; "));
     }
     store_url_release(&store);
-    outlet_parse_target(text, &(struct outlet_target){0}, &err);
+    ipfix_output_parse_target(text, &(struct ipfix_output_target){0}, &err);
 }
 
 static void try_response(const uint8_t *data, size_t size)

@@ -66,11 +66,11 @@ static void send_frames(struct meter *meter, struct traffic *traffic, uint64_t c
     }
 }
 
-/* The simulated clock stands still while the export thread takes a sheet. */
+/* The simulated clock stands still while the export thread takes an interval table. */
 static void tick(struct meter *meter, int64_t time_ns, unsigned backlog_percent)
 {
-    for (unsigned i = 0; i < meter->sheet_count; i++)
-        while (meter->sheets[i].handed_over)
+    for (unsigned i = 0; i < meter->interval_table_count; i++)
+        while (meter->tables[i].handed_over)
             usleep(100);
     meter_tick(meter, EPOCH_NS + time_ns, backlog_percent);
 }

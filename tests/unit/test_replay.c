@@ -104,7 +104,7 @@ struct reading {
 static struct reading read_all(const void *bytes, size_t size)
 {
     void *copy = memcpy(memory_alloc(size, 1), bytes, size);
-    struct capture *capture = capture_open(source_of_memory(copy, size));
+    struct capture *capture = capture_open(byte_stream_of_memory(copy, size));
     struct reading reading = {0};
     struct burst burst;
 

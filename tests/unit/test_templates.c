@@ -102,7 +102,8 @@ static struct packet damage(struct draft *draft, struct packet packet)
     return packet;
 }
 
-static void assert_same_sheets(const struct sheet *fast, const struct sheet *general)
+static void assert_same_tables(const struct interval_table *fast,
+                               const struct interval_table *general)
 {
     const struct flow_table *ours = &fast->flows, *theirs = &general->flows;
 
@@ -163,7 +164,7 @@ static uint32_t meter_both_ways(struct recording *recording, const char *setting
         while (burst.count)
             free((void *)burst.packets[--burst.count].data);
     }
-    assert_same_sheets(rig.meters[0]->current, rig.meters[1]->current);
+    assert_same_tables(rig.meters[0]->current, rig.meters[1]->current);
     for (unsigned i = 0; i < rig.meters[0]->mirror.flow_templates.count; i++)
         hits += rig.meters[0]->mirror.flow_templates.items[i].hits;
     rig_finish(&rig);

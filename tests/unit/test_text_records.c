@@ -1,5 +1,5 @@
-#include "proto/text_json_object.h"
-#include "proto/text_output.h"
+#include "proto/text/json_object.h"
+#include "proto/text/output.h"
 #include "tests/unit/checks.h"
 
 #define SOCKET                                                                                    \

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "decoder/query/answer.h"
+#include "decoder/query/completeness.h"
 #include "decoder/query/period/parts.h"
-#include "decoder/query/review.h"
 
 struct reading {
     struct period_review *review;
@@ -107,8 +107,8 @@ int period_read_traffic(struct period_review *review, const struct traffic *traf
         return result;
     for (size_t reason = 0; reason < REASON_COUNT; reason++)
         volume_add(&period->volume, &growth.by_reason[reason]);
-    review_answer(traffic, &review->query, period->past, query_scope(&review->query),
-                  growth.by_reason, UINT64_MAX);
+    completeness_check(traffic, &review->query, period->past, query_scope(&review->query),
+                       growth.by_reason, UINT64_MAX);
     return which == THIS_PERIOD && sites.has_datasets ? period_find_copies(review, traffic, err)
                                                       : 0;
 }
