@@ -90,11 +90,6 @@ void dpdk_close(struct dpdk *dpdk)
     free(dpdk);
 }
 
-bool dpdk_reads_files(const struct dpdk *dpdk)
-{
-    return dpdk->ports[0].kind == PORT_FILE;
-}
-
 unsigned dpdk_loop_count(const struct dpdk *dpdk)
 {
     return dpdk->loop_count;

@@ -14,7 +14,7 @@
 #include "common/interface.h"
 #include "common/log.h"
 #include "common/memory.h"
-#include "dpdk/port.h"
+#include "dpdk/state.h"
 
 enum {
     DEFAULT_QUEUES_MAX = 16,
@@ -196,4 +196,9 @@ int port_identify(struct port *port, uint16_t id, unsigned wanted_queues, unsign
         result = make_queues(port, arguments, err);
     rte_kvargs_free(arguments);
     return result < 0 ? error_wrap(err, "%s", port->name) : 0;
+}
+
+bool dpdk_reads_files(const struct dpdk *dpdk)
+{
+    return dpdk->ports[0].kind == PORT_FILE;
 }

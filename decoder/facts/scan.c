@@ -145,3 +145,32 @@ void warn_of_unaligned_times(const struct catalog *catalog, struct span range, i
                      "step in which it starts",
                      interval);
 }
+
+bool scan_aside(const struct traffic *traffic, struct scan scan)
+{
+    struct warnings *warnings = traffic->catalog->warnings;
+    const struct warnings kept = *warnings;
+
+    *warnings = (struct warnings){0};
+    scan.quiet = true;
+
+    const bool whole =
+        traffic->scan(traffic, &scan, &(struct error){0}) == 0 && warnings_leave_complete(warnings);
+
+    warnings_release(warnings);
+    *warnings = kept;
+    return whole;
+}
+
+bool site_is_watched(const struct catalog *catalog, name_id site, struct span range)
+{
+    for (size_t i = 0; i < catalog->links.count; i++) {
+        const struct catalog_link *link = map_item(&catalog->links, i);
+
+        /* A link of no known site may be this one's. */
+        if ((link->site == site || !link->site) &&
+            span_length(link_probed_span(catalog, link->name, range)))
+            return true;
+    }
+    return false;
+}

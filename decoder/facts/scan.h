@@ -150,3 +150,9 @@ size_t counters_seek(const struct catalog *catalog, name_id link, int64_t time_n
 
 /* Warns where a question's range or step cuts one of the probes' intervals. */
 void warn_of_unaligned_times(const struct catalog *catalog, struct span range, int64_t step_ns);
+
+/* A scan that only adds to an answer. It leaves no warning; false if it had one that matters. */
+bool scan_aside(const struct traffic *traffic, struct scan scan);
+
+/* Whether a probe covers any of that time on a link of the site. */
+bool site_is_watched(const struct catalog *catalog, name_id site, struct span range);

@@ -17,36 +17,7 @@
 /* A second join of so many flows, or of one in so many, is hardly felt. */
 enum { CHEAP_FLOWS = 50000, CHEAP_PART = 16 };
 
-bool scan_aside(const struct traffic *traffic, struct scan scan)
-{
-    struct warnings *warnings = traffic->catalog->warnings;
-    const struct warnings kept = *warnings;
-
-    *warnings = (struct warnings){0};
-    scan.quiet = true;
-
-    const bool whole =
-        traffic->scan(traffic, &scan, &(struct error){0}) == 0 && warnings_leave_complete(warnings);
-
-    warnings_release(warnings);
-    *warnings = kept;
-    return whole;
-}
-
 /* Sites */
-
-bool site_is_watched(const struct catalog *catalog, name_id site, struct span range)
-{
-    for (size_t i = 0; i < catalog->links.count; i++) {
-        const struct catalog_link *link = map_item(&catalog->links, i);
-
-        /* A link of no known site may be this one's. */
-        if ((link->site == site || !link->site) &&
-            span_length(link_probed_span(catalog, link->name, range)))
-            return true;
-    }
-    return false;
-}
 
 static bool is_configured_site(const struct catalog *catalog, name_id site)
 {

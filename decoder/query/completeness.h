@@ -15,11 +15,5 @@ void completeness_check(const struct traffic *traffic, const struct query *query
                         enum scope scope, const struct volume by_reason[REASON_COUNT],
                         uint64_t least_bytes);
 
-/* Whether a probe covers any of that time on a link of the site. */
-bool site_is_watched(const struct catalog *catalog, name_id site, struct span range);
-
 /* Whether rows of this question change when a byte finds its owner. */
 bool query_groups_by_owner(const struct query *query);
-
-/* A scan that only adds to an answer. It leaves no warning; false if it had one that matters. */
-bool scan_aside(const struct traffic *traffic, struct scan scan);

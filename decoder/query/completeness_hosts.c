@@ -1,7 +1,6 @@
 #include "decoder/query/completeness_hosts.h"
 
 #include "common/units.h"
-#include "decoder/query/completeness.h"
 
 #define HOSTS_CAVEAT "hosts without an agent are missing, and headers are estimated"
 

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "common/units.h"
-#include "decoder/query/completeness.h"
 #include "decoder/query/counters.h"
 #include "decoder/query/mirror_loss.h"
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "decoder/query/completeness.h"
 #include "decoder/query/counters.h"
 
 #define STEP_WITHOUT_PROBES_NS (10 * NS_PER_SECOND)

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "common/text.h"
-#include "decoder/query/completeness.h"
 
 enum { SUGGESTIONS_MAX = 3, PART_SIZE_MIN = 3, LETTERS_FOR_AN_EDIT = 4, EDITS_MAX = 2 };
 

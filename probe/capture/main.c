@@ -11,26 +11,6 @@
 #include "probe/exports/receiver.h"
 #include "probe/survey/survey.h"
 
-int capture_open_spool(struct capture *capture, enum spool_mode mode, struct error *err)
-{
-    const struct meter_settings *settings = &capture->settings;
-    const char *label = settings->link ? settings->link : settings->source;
-    const uint64_t limit = capture->line->spool_bytes;
-
-    capture->spool = spool_open(capture->line->out, label, mode, err);
-    if (!capture->spool)
-        return -1;
-    spool_limit(capture->spool, limit ? limit : SPOOL_BYTES_DEFAULT_FOR_PROBES);
-    capture->sink = spool_metrics_sink(capture->metrics, spool_sink(capture->spool));
-    return 0;
-}
-
-void capture_report_damage(struct capture *capture, const char *message)
-{
-    log_error("%s", message);
-    capture->damaged = true;
-}
-
 static enum exit_status fail(const struct error *err, enum exit_status status)
 {
     log_error("%s", err->message);
@@ -48,6 +28,25 @@ static int read_traffic(struct capture *capture, struct error *err)
     if (capture->line->exports)
         return capture_from_export_files(capture, err);
     return capture_from_files(capture, err);
+}
+
+/* --check: what the chosen input needs, and no more. */
+static enum exit_status check_machine(const struct command_line *line, const struct config *config,
+                                      FILE *out)
+{
+    struct preflight preflight = {.out = out};
+
+    preflight_check_config(&preflight, config);
+    if (line->eal_arguments)
+        capture_check_dpdk(&preflight, line->eal_arguments);
+    for (size_t i = 0; i < line->interfaces.count; i++)
+        capture_check_interface(&preflight, line->interfaces.items[i]);
+    for (size_t i = 0; i < line->files.count; i++)
+        capture_check_file(&preflight, line->files.items[i]);
+    if (!line->files.count)
+        preflight_check_clock(&preflight);
+    preflight_check_spool(&preflight, line->out);
+    return preflight_finish(&preflight);
 }
 
 static int check_exporters(const struct capture *capture, struct error *err)
@@ -75,7 +74,7 @@ static enum exit_status run_with_config(const struct command_line *line,
         (line->receive.count && check_exporters(&capture, &err) < 0))
         return fail(&err, EXIT_USAGE);
     if (line->check)
-        return capture_check(line, config, stdout);
+        return check_machine(line, config, stdout);
 
     if (line->files.count)
         daemon_catch_stop_signals();

@@ -11,6 +11,7 @@ capture_sources = files(
   'metering.c',
   'netdev.c',
   'preflight.c',
+  'run.c',
 )
 capture_deps = [exports_dep, metrics_server_dep, math_dep, dependency('libpcap')]
 if libdpdk_dep.found()

@@ -1,4 +1,4 @@
-/* --check: what the chosen input needs, and no more. */
+/* --check: what an interface or a file needs. */
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <string.h>
@@ -61,22 +61,4 @@ void capture_check_file(struct preflight *preflight, const char *path)
         preflight_note(preflight, VERDICT_OK, "capture", "%s", path);
     else
         preflight_note(preflight, VERDICT_MISSING, "capture", "cannot read %s: %m", path);
-}
-
-enum exit_status capture_check(const struct command_line *line, const struct config *config,
-                               FILE *out)
-{
-    struct preflight preflight = {.out = out};
-
-    preflight_check_config(&preflight, config);
-    if (line->eal_arguments)
-        capture_check_dpdk(&preflight, line->eal_arguments);
-    for (size_t i = 0; i < line->interfaces.count; i++)
-        capture_check_interface(&preflight, line->interfaces.items[i]);
-    for (size_t i = 0; i < line->files.count; i++)
-        capture_check_file(&preflight, line->files.items[i]);
-    if (!line->files.count)
-        preflight_check_clock(&preflight);
-    preflight_check_spool(&preflight, line->out);
-    return preflight_finish(&preflight);
 }

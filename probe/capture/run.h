@@ -36,8 +36,6 @@ int check_dpdk_arguments(const char *eal_arguments, struct error *err);
 int capture_bench(const struct command_line *line, FILE *out, struct error *err);
 
 /* --check */
-enum exit_status capture_check(const struct command_line *line, const struct config *config,
-                               FILE *out);
 void capture_check_dpdk(struct preflight *preflight, const char *eal_arguments);
 void capture_check_interface(struct preflight *preflight, const char *name);
 void capture_check_file(struct preflight *preflight, const char *path);

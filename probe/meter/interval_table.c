@@ -194,11 +194,11 @@ ALWAYS_INLINE void guess_lines(const struct flow_table *table, struct item *item
 static bool admit(struct interval_table *table, const struct item *item,
                   const struct key_tail *tail, uint32_t weight)
 {
-    const struct flow_table *table = &table->flows;
+    const struct flow_table *flows = &table->flows;
     enum tally_kind kind = TALLY_OVERFLOW;
     uint32_t detail = TALLY_NO_DETAIL;
 
-    if (table->flow_count < table->flow_limit / UNCLASSIFIED_SHARE)
+    if (flows->flow_count < flows->flow_limit / UNCLASSIFIED_SHARE)
         return true;
     if (table->version->config->site_map) {
         struct flow flow;
@@ -212,7 +212,7 @@ static bool admit(struct interval_table *table, const struct item *item,
             detail = tally_site_pair(sites[item->sender], sites[!item->sender]);
     }
     if (kind != TALLY_LOCAL &&
-        (table->flow_count < table->flow_limit ||
+        (flows->flow_count < flows->flow_limit ||
          reserve_grants(&table->reserve, item->hash, (uint64_t)weight * item->wire_bytes)))
         return true;
 
@@ -259,18 +259,18 @@ ALWAYS_INLINE void add_to_entry(struct flow_table *table, uint32_t line, const s
 static void add_newcomer(struct interval_table *table, const struct item *item,
                          const struct key_tail *tail, uint32_t time_ms, uint32_t weight)
 {
-    struct flow_table *table = &table->flows;
+    struct flow_table *flows = &table->flows;
 
     if (table->newcomers.one_in[FRAME_SHORT] > 1)
         weight *= sampler_weigh(&table->newcomers, item->wire_bytes);
     if (!weight || !admit(table, item, tail, weight))
         return;
 
-    const uint32_t line = flow_table_add(table, item->hash, &item->key, tail);
+    const uint32_t line = flow_table_add(flows, item->hash, &item->key, tail);
 
-    if (table->totals.sample_max == 1 && table->flow_count <= table->flow_limit)
-        table->lines[line].entry.side[item->sender].packed = packed_marks(MARK_FIRST);
-    add_to_entry(table, line, item, time_ms, weight);
+    if (table->totals.sample_max == 1 && flows->flow_count <= flows->flow_limit)
+        flows->lines[line].entry.side[item->sender].packed = packed_marks(MARK_FIRST);
+    add_to_entry(flows, line, item, time_ms, weight);
 }
 
 NEVER_INLINE void update_after_wrong_guess(struct interval_table *table, const struct item *item,
