@@ -78,9 +78,10 @@ static inline const struct column *column_after(const struct column *column, col
 {
     if (column)
         set &= ~(column_set)1 << (column - columns);
-    if ((uint64_t)set)
-        return &columns[__builtin_ctzll((uint64_t)set)];
-    return set ? &columns[64 + __builtin_ctzll((uint64_t)(set >> 64))] : NULL;
+
+    const int skipped = (uint64_t)set ? 0 : 64;
+
+    return set ? columns + skipped + __builtin_ctzll((uint64_t)(set >> skipped)) : NULL;
 }
 
 column_set column_bit_at(size_t offset);
