@@ -73,9 +73,6 @@ extern const struct command report_command, ledger_command, why_command, slow_co
     chargeback_command, review_command, dump_command, poll_command, check_command, export_command,
     serve_command, backup_command, restore_command;
 
-/* The command whose name is within that many edits of the word, or NULL. */
-const struct command *command_find(const char *word, size_t edits);
-
 enum options_result invocation_parse(struct invocation *invocation, const struct command *command,
                                      int argc, char **argv, struct error *err);
 void invocation_print_help(const struct command *command);

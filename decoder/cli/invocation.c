@@ -5,7 +5,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
-#include "decoder/cli/remote.h"
+#include "decoder/cli/command.h"
 
 const char *const output_format_names[FORMAT_COUNT] = {
     [FORMAT_TABLE] = "table", [FORMAT_CSV] = "csv", [FORMAT_JSON] = "json"};
@@ -67,6 +67,14 @@ static const struct option_spec week_options[] = {
 
 static const struct option_spec month_options[] = {
     {"month", "MONTH", option_text, AT(month), "a calendar month: 2026-03, this or last"},
+    {0},
+};
+
+static const struct option_spec remote_options[] = {
+    {"token-file", "FILE", option_text, AT(token_file),
+     "for a collector's URL: holds one of its --read-tokens; default: $WANPROBE_TOKEN_FILE"},
+    {"ca-file", "FILE", option_text, AT(ca_file),
+     "for a collector's URL: certificates to trust; default: $WANPROBE_CA_FILE, or the system's"},
     {0},
 };
 
@@ -171,14 +179,53 @@ static int read_times(struct invocation *invocation, struct error *err)
     return 0;
 }
 
+static const char *from_environment(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && *value ? value : NULL;
+}
+
+/* A path names ClickHouse's database, unless it ends in a slash, as behind a proxy. */
+static bool is_collector_url(const char *text)
+{
+    return store_url_recognise(text) &&
+           (!strchr(strstr(text, "//") + 2, '/') || text[strlen(text) - 1] == '/');
+}
+
+/* Without any input, it takes the URL of the environment. */
+static bool names_collector(struct invocation *invocation, const struct command *command)
+{
+    const char *usual = from_environment("WANPROBE_URL");
+
+    if (!invocation->operands.count && usual && command->traits & ASKS_COLLECTORS) {
+        option_list(usual, &invocation->operands, NULL);
+        return true;
+    }
+    for (size_t i = 0; command->traits & TAKES_INPUTS && i < invocation->operands.count; i++)
+        if (is_collector_url(invocation->operands.items[i]))
+            return true;
+    return false;
+}
+
+static void take_collector_files(struct invocation *invocation)
+{
+    if (!invocation->token_file)
+        invocation->token_file = from_environment("WANPROBE_TOKEN_FILE");
+    if (!invocation->ca_file && !strncasecmp(invocation->operands.items[0], "https:", 6))
+        invocation->ca_file = from_environment("WANPROBE_CA_FILE");
+}
+
 static int check_usage(struct invocation *invocation, const struct command *command,
                        struct error *err)
 {
-    invocation->is_remote = remote_recognise(invocation, command);
+    invocation->is_remote = names_collector(invocation, command);
     if (invocation->is_remote && !(command->traits & ASKS_COLLECTORS))
         return error_set(err, "%s needs batches, which a collector's URL does not give",
                          command->name);
-    if (!invocation->is_remote && (invocation->token_file || invocation->ca_file))
+    if (invocation->is_remote)
+        take_collector_files(invocation);
+    else if (invocation->token_file || invocation->ca_file)
         return error_set(err, "--token-file and --ca-file are for a collector's URL");
     if (read_times(invocation, err) < 0)
         return -1;

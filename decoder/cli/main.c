@@ -23,7 +23,8 @@ static int find_first_operand(int argc, char **argv)
     return at;
 }
 
-const struct command *command_find(const char *word, size_t edits)
+/* The command whose name is within that many edits of the word, or NULL. */
+static const struct command *command_find(const char *word, size_t edits)
 {
     for (size_t i = 0; commands[i]; i++)
         if (edits ? text_distance(word, commands[i]->name) <= edits

@@ -5,17 +5,7 @@
 #include "proto/collector_client.h"
 #include "proto/shipping.h"
 
-#define AT(member) offsetof(struct invocation, member)
-
 enum { HTTP_OK = 200, HTTP_BAD_REQUEST = 400, HTTP_UNAUTHORIZED = 401, HTTP_NOT_FOUND = 404 };
-
-const struct option_spec remote_options[] = {
-    {"token-file", "FILE", option_text, AT(token_file),
-     "for a collector's URL: holds one of its --read-tokens; default: $WANPROBE_TOKEN_FILE"},
-    {"ca-file", "FILE", option_text, AT(ca_file),
-     "for a collector's URL: certificates to trust; default: $WANPROBE_CA_FILE, or the system's"},
-    {0},
-};
 
 struct remote {
     struct collector_client settings;
@@ -23,34 +13,6 @@ struct remote {
     char curl_error[CURL_ERROR_SIZE];
     char *parameters;
 };
-
-static const char *from_environment(const char *name)
-{
-    const char *value = getenv(name);
-
-    return value && *value ? value : NULL;
-}
-
-/* A path names ClickHouse's database, unless it ends in a slash, as behind a proxy. */
-static bool is_collector_url(const char *text)
-{
-    return store_url_recognise(text) &&
-           (!strchr(strstr(text, "//") + 2, '/') || text[strlen(text) - 1] == '/');
-}
-
-bool remote_recognise(struct invocation *invocation, const struct command *command)
-{
-    const char *usual = from_environment("WANPROBE_URL");
-
-    if (!invocation->operands.count && usual && command->traits & ASKS_COLLECTORS) {
-        option_list(usual, &invocation->operands, NULL);
-        return true;
-    }
-    for (size_t i = 0; command->traits & TAKES_INPUTS && i < invocation->operands.count; i++)
-        if (is_collector_url(invocation->operands.items[i]))
-            return true;
-    return false;
-}
 
 static bool is_among(const char *name, const char *const *names)
 {
@@ -100,10 +62,8 @@ static int connect_remote(struct remote *remote, const struct invocation *invoca
         return error_set(err, "a collector's URL must be the only INPUT");
     if (collector_url_parse(invocation->operands.items[0], &settings->url, err) < 0)
         return -1;
-    settings->token_file = invocation->token_file ?: from_environment("WANPROBE_TOKEN_FILE");
-    settings->ca_file = invocation->ca_file
-                            ?: settings->url.tls ? from_environment("WANPROBE_CA_FILE")
-                                                 : NULL;
+    settings->token_file = invocation->token_file;
+    settings->ca_file = invocation->ca_file;
     remote->curl = collector_client_open(settings, "probe-decode/" WANPROBE_VERSION, err);
     if (!remote->curl)
         return -1;

@@ -1,7 +1,7 @@
 /*
  * A question put to a collector's URL. Its options become the parameters of the route of the same
- * name, and the collector runs the same command and sends back what that printed. So any command
- * that has a route, and prints to invocation->out, works from afar.
+ * name, and the collector runs the same command and sends back what that printed. So a command
+ * that has a route, and prints to invocation->out, needs only a place in remote_answer.c.
  */
 #pragma once
 
@@ -9,11 +9,6 @@
 #include "decoder/server/question.h"
 
 /* The asking end */
-
-extern const struct option_spec remote_options[];
-
-/* Whether the input is a collector's URL. Without any, it takes that of the environment. */
-bool remote_recognise(struct invocation *invocation, const struct command *command);
 
 struct remote;
 

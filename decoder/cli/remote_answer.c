@@ -5,6 +5,20 @@
 #include "decoder/query/answer.h"
 #include "proto/shipping.h"
 
+/* The commands that print a route's answer. Each has the route's name, and USES_ROLLUPS. */
+static const struct command *find_command(const char *route)
+{
+    static const struct command *const commands[] = {
+        &report_command, &ledger_command,     &why_command,
+        &slow_command,   &chargeback_command, &review_command,
+    };
+
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (!strcmp(route, commands[i]->name))
+            return commands[i];
+    return NULL;
+}
+
 /* The question has checked every parameter, and holds those that all commands share. */
 static int take_own_options(struct invocation *invocation, const struct command *command,
                             const struct question *question, struct error *err)
@@ -55,11 +69,11 @@ static enum exit_status run(struct question *question, const struct command *com
 
 int remote_answer_in_print(struct question *question, struct error *err)
 {
-    const struct command *command = command_find(question->backend->path + strlen(API_PATH), 0);
+    const struct command *command = find_command(question->backend->path + strlen(API_PATH));
     char *text;
     size_t size;
 
-    if (!command || !(command->traits & USES_ROLLUPS)) {
+    if (!command) {
         question->refusal = REFUSAL_BAD_REQUEST;
         return error_set(err, "print: no command prints this route's answer");
     }

@@ -57,12 +57,3 @@ void survey_find_framing(struct survey *survey);
          queue_ < (sample)->queues + (sample)->queue_count; queue_++)                         \
         for (const struct sampled_frame *frame = queue_->kept; /* NOLINT(bugprone-macro-*) */ \
              (frame) < queue_->kept + queue_->kept_count; (frame)++)
-
-/* How many frames went between two addresses, to tell whether both directions show. */
-struct conversation {
-    struct addr ends[2];
-    uint64_t frames;
-};
-
-void conversations_add(struct map *conversations, const struct addr ends[2]);
-uint64_t conversations_count_answered(const struct map *conversations);

@@ -6,6 +6,7 @@
 
 #include "common/memory.h"
 #include "probe/parse/decode.h"
+#include "probe/survey/conversations.h"
 #include "probe/survey/findings.h"
 
 enum {

@@ -6,6 +6,7 @@
 #include "common/memory.h"
 #include "probe/mirror/mirror.h"
 #include "probe/parse/wire.h"
+#include "probe/survey/conversations.h"
 #include "probe/survey/findings.h"
 
 enum { IPV4_PREFIX_BYTES = 12 + 3, IPV6_PREFIX_BYTES = 6 };
@@ -20,24 +21,6 @@ struct inspection {
     struct mirror mirror;
     struct map conversations, addresses;
 };
-
-void conversations_add(struct map *conversations, const struct addr ends[2])
-{
-    ((struct conversation *)map_obtain(conversations, ends))->frames++;
-}
-
-uint64_t conversations_count_answered(const struct map *conversations)
-{
-    uint64_t frames = 0;
-
-    for (size_t i = 0; i < conversations->count; i++) {
-        const struct conversation *it = map_item(conversations, i);
-        const struct addr reverse[2] = {it->ends[1], it->ends[0]};
-
-        frames += map_find(conversations, reverse) ? it->frames : 0;
-    }
-    return frames;
-}
 
 static void note_prefix(struct survey *survey, const struct addr *addr, bool sent, uint32_t bytes)
 {
