@@ -13,9 +13,9 @@
 enum {
     /* The newest files go first, but one upload in so many is of the oldest. */
     BACKLOG_TURN = 4,
-    UPLOAD_BYTES_MIN = 4 << 10,
-    UPLOAD_BYTES_FIRST = 64 << 10,
-    UPLOAD_BYTES_MAX = 8 << 20,
+    LIMIT_BYTES_MIN = 4 << 10,
+    LIMIT_BYTES_FIRST = 64 << 10,
+    LIMIT_BYTES_MAX = 8 << 20,
     /* Listing a long backlog takes at most one part in so many of the time. */
     SCAN_SHARE = 20,
     /* With --once: for the collector, and for each file that is busy. */
@@ -47,7 +47,7 @@ static void fit_upload_limit(struct shipper *shipper, size_t size, int64_t took_
     const size_t limit =
         took_ns > UPLOAD_NS ? fitting : MAX_OF(shipper->upload_limit, MIN_OF(fitting, 4 * size));
 
-    shipper->upload_limit = MIN_OF(MAX_OF(limit, UPLOAD_BYTES_MIN), UPLOAD_BYTES_MAX);
+    shipper->upload_limit = MIN_OF(MAX_OF(limit, LIMIT_BYTES_MIN), LIMIT_BYTES_MAX);
 }
 
 static enum step send_next(struct shipper *shipper, struct error *reason)
@@ -67,7 +67,7 @@ static enum step send_next(struct shipper *shipper, struct error *reason)
         fit_upload_limit(shipper, upload->size, time_monotonic() - start_ns);
     upload_settle(upload, verdict, reason, &shipper->totals);
     if (verdict == VERDICT_FAILED) {
-        shipper->upload_limit = MIN_OF(shipper->upload_limit, UPLOAD_BYTES_FIRST);
+        shipper->upload_limit = MIN_OF(shipper->upload_limit, LIMIT_BYTES_FIRST);
         shipper->turn = 0;
         shipper->failures++;
         return STEP_FAILED;
@@ -141,7 +141,7 @@ static void finish(struct shipper *shipper)
 
 void shipper_run(struct queue *queue, struct uplink *uplink)
 {
-    struct shipper shipper = {.queue = queue, .uplink = uplink, .upload_limit = UPLOAD_BYTES_FIRST};
+    struct shipper shipper = {.queue = queue, .uplink = uplink, .upload_limit = LIMIT_BYTES_FIRST};
     int64_t next_scan_ns = 0;
     struct error err;
 
@@ -183,7 +183,7 @@ static size_t count_left(struct queue *queue, size_t *hopeless)
 
 int shipper_run_once(struct queue *queue, struct uplink *uplink, struct error *err)
 {
-    struct shipper shipper = {.queue = queue, .uplink = uplink, .upload_limit = UPLOAD_BYTES_FIRST};
+    struct shipper shipper = {.queue = queue, .uplink = uplink, .upload_limit = LIMIT_BYTES_FIRST};
     const int listed = queue_scan(queue, err);
     struct error reason;
     size_t left, hopeless;

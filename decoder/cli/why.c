@@ -181,7 +181,7 @@ static void print_no_episodes(const struct why *why, FILE *out)
     }
 }
 
-static void print_burst(const struct why *why, const struct burst *burst, FILE *out)
+static void print_burst(const struct why *why, const struct microburst *burst, FILE *out)
 {
     json_t *sentences = burst_sentences(why, burst);
     char span[SPAN_TEXT_SIZE];

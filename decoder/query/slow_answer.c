@@ -76,7 +76,7 @@ static char *tell_path(FILE *out, const struct slow *slow, const struct slow_row
     fputs("it was held back by the network, while no watched link was known to be full", out);
     tell_suffering(out, row, LIMIT_PATH);
     for (size_t i = 0; i < slow->why.burst_count; i++) {
-        const struct burst *burst = &slow->why.bursts[i];
+        const struct microburst *burst = &slow->why.bursts[i];
 
         if (!memcmp(&burst->key, &row->way, sizeof row->way) &&
             span_overlap(burst->span, row->limits[LIMIT_PATH].span))

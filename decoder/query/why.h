@@ -103,7 +103,7 @@ struct why_peak {
 };
 
 /* A time in which a link's switch discarded packets, though the link was not full. */
-struct burst {
+struct microburst {
     struct load_key key;
     struct span span;
     uint64_t discards;
@@ -124,7 +124,7 @@ struct why {
     size_t episode_count, episode_capacity;
     struct map movers, ends;
     struct map episode_runs;
-    struct burst *bursts; /* the most discards first */
+    struct microburst *bursts; /* the most discards first */
     size_t burst_count;
 };
 
@@ -159,7 +159,7 @@ static inline const struct mover *cause_mover(const struct why *why, const struc
 
 /* Plain sentences, as an array of strings. */
 json_t *episode_sentences(const struct why *why, const struct episode *episode);
-json_t *burst_sentences(const struct why *why, const struct burst *burst);
+json_t *burst_sentences(const struct why *why, const struct microburst *burst);
 
 enum { WHY_TIMELINE_POINTS = 60 };
 

@@ -37,7 +37,7 @@ static void find_bursts(struct why *why, const struct why_peak *peak, size_t *ca
     const struct load_key key = peak->key;
     const struct counter_steps steps =
         counter_steps_find_quietly(why->catalog, key.link, why->range);
-    struct burst *burst = NULL;
+    struct microburst *burst = NULL;
 
     for (const struct counter_step *it = steps.items; it != steps.items + steps.count; it++) {
         const uint64_t discards = it->has_discards ? it->discards[key.direction] : 0;
@@ -54,7 +54,7 @@ static void find_bursts(struct why *why, const struct why_peak *peak, size_t *ca
             why->bursts =
                 memory_reserve(why->bursts, capacity, why->burst_count + 1, sizeof *burst);
             burst = &why->bursts[why->burst_count++];
-            *burst = (struct burst){.key = key};
+            *burst = (struct microburst){.key = key};
         }
         burst->span = span_hull(burst->span, it->span);
         burst->discards += discards;
@@ -69,7 +69,7 @@ struct user_loss {
 };
 
 struct reading {
-    struct burst *burst;
+    struct microburst *burst;
     struct map users;
 };
 
@@ -99,8 +99,8 @@ static int compare_losses(const void *left, const void *right, void *names)
     return COMPARE(b->retransmitted, a->retransmitted) ?: names_compare(names, a->user, b->user);
 }
 
-static int read_retransmissions(struct why *why, const struct traffic *traffic, struct burst *burst,
-                                struct error *err)
+static int read_retransmissions(struct why *why, const struct traffic *traffic,
+                                struct microburst *burst, struct error *err)
 {
     struct reading reading = {burst, MAP_OF(struct user_loss, user)};
     const struct scan scan = {
@@ -125,7 +125,7 @@ static int read_retransmissions(struct why *why, const struct traffic *traffic, 
 
 static int compare_bursts(const void *left, const void *right, void *names)
 {
-    const struct burst *a = left, *b = right;
+    const struct microburst *a = left, *b = right;
     int order = COMPARE(b->discards, a->discards);
 
     order = order ? order : COMPARE(a->span.start_ns, b->span.start_ns);
@@ -147,7 +147,7 @@ int why_find_bursts(struct why *why, const struct traffic *traffic, struct error
         qsort_r(why->bursts, why->burst_count, sizeof *why->bursts, compare_bursts,
                 why->catalog->names);
     for (size_t i = 0; i < MIN_OF(why->burst_count, BURSTS_MAX); i++) {
-        struct burst *burst = &why->bursts[i];
+        struct microburst *burst = &why->bursts[i];
 
         if (burst->discards < DISCARDS_MIN)
             break;
@@ -162,7 +162,7 @@ int why_find_bursts(struct why *why, const struct traffic *traffic, struct error
     return 0;
 }
 
-json_t *burst_sentences(const struct why *why, const struct burst *burst)
+json_t *burst_sentences(const struct why *why, const struct microburst *burst)
 {
     const struct names *names = why->catalog->names;
     json_t *sentences = json_array();
@@ -196,7 +196,7 @@ json_t *bursts_json(const struct why *why)
     json_t *list = json_array();
 
     for (size_t i = 0; i < why->burst_count; i++) {
-        const struct burst *burst = &why->bursts[i];
+        const struct microburst *burst = &why->bursts[i];
         json_t *object = json_object();
 
         answer_put_text(object, "link", names_text(names, burst->key.link));

@@ -14,24 +14,24 @@ struct dpdk_run {
     struct error err;
 };
 
-static void *open_lane(void *context, unsigned loop, struct error *err)
+static void *open_loop(void *context, unsigned index, struct error *err)
 {
-    return metering_open_lane(&((struct dpdk_run *)context)->metering, loop, err);
+    return metering_open_loop(&((struct dpdk_run *)context)->metering, index, err);
 }
 
-static void tick(void *lane, int64_t now_ns, unsigned backlog_percent)
+static void tick(void *loop, int64_t now_ns, unsigned backlog_percent)
 {
-    lane_tick(lane, now_ns, backlog_percent);
+    loop_meter_tick(loop, now_ns, backlog_percent);
 }
 
-static void count(void *lane, const struct burst *burst)
+static void count(void *loop, const struct burst *burst)
 {
-    lane_count(lane, burst);
+    loop_meter_count(loop, burst);
 }
 
-static void hash(void *lane, const struct burst *burst, uint32_t hashes[BURST_MAX])
+static void hash(void *loop, const struct burst *burst, uint32_t hashes[BURST_MAX])
 {
-    meter_hash_hosts(((struct lane *)lane)->meter, burst, hashes);
+    meter_hash_hosts(((struct loop_meter *)loop)->meter, burst, hashes);
 }
 
 static void ready(void *context, const char *ports)
@@ -93,10 +93,10 @@ static int adopt_sockets(struct dpdk_run *run, const struct dpdk *dpdk, enum out
     return 0;
 }
 
-static int meter_ports(struct dpdk_run *run, struct dpdk *dpdk, struct capture *capture,
+static int meter_ports(struct dpdk_run *run, struct dpdk *dpdk, struct capture_run *capture,
                        struct error *err)
 {
-    const struct dpdk_consumer consumer = {run,  open_lane, tick,  count,
+    const struct dpdk_consumer consumer = {run,  open_loop, tick,  count,
                                            hash, ready,     watch, damaged};
     const bool files = dpdk_reads_files(dpdk);
 
@@ -113,7 +113,7 @@ static int meter_ports(struct dpdk_run *run, struct dpdk *dpdk, struct capture *
     return metering_finish(&run->metering, result, err);
 }
 
-int capture_from_dpdk(struct capture *capture, struct error *err)
+int capture_from_dpdk(struct capture_run *capture, struct error *err)
 {
     const struct dpdk_settings settings = {
         .eal_arguments = capture->line->eal_arguments,

@@ -8,7 +8,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "probe/capture/link_spools.h"
-#include "probe/file/playlist.h"
+#include "probe/file/capture_list.h"
 
 struct open_file {
     const char *path;
@@ -38,13 +38,13 @@ static void refill(struct merge *merge, struct open_file *file)
     *file = merge->files[--merge->count];
 }
 
-static void open_track(struct merge *merge, struct track *track)
+static void open_listed(struct merge *merge, struct capture_file *listed)
 {
     struct error damage;
-    struct byte_stream *source = track->capture ? NULL : byte_stream_open(track->path, &damage);
+    struct byte_stream *source = listed->capture ? NULL : byte_stream_open(listed->path, &damage);
 
-    if (!track->capture && !source) {
-        replay_report_damage(merge->replay, track->path, &damage);
+    if (!listed->capture && !source) {
+        replay_report_damage(merge->replay, listed->path, &damage);
         return;
     }
     merge->files =
@@ -52,13 +52,13 @@ static void open_track(struct merge *merge, struct track *track)
 
     struct open_file *file = &merge->files[merge->count++];
 
-    *file = (struct open_file){.path = track->path,
-                               .capture = source ? capture_open(source) : track->capture};
-    track->capture = NULL;
+    *file = (struct open_file){.path = listed->path,
+                               .capture = source ? capture_open(source) : listed->capture};
+    listed->capture = NULL;
     if (source)
         refill(merge, file);
     else
-        file->burst = *track->burst;
+        file->burst = *listed->burst;
 }
 
 static int64_t next_time(const struct open_file *file)
@@ -76,18 +76,18 @@ static struct open_file *find_earliest(const struct merge *merge)
     return earliest;
 }
 
-static void play(struct receiver *receiver, const struct replay *replay, struct playlist *playlist)
+static void play(struct receiver *receiver, const struct replay *replay, struct capture_list *list)
 {
-    const int64_t stop_ns = replay->duration_ns && playlist->count
-                                ? playlist->tracks->first_ns + replay->duration_ns
+    const int64_t stop_ns = replay->duration_ns && list->count
+                                ? list->files->first_ns + replay->duration_ns
                                 : INT64_MAX;
     struct merge merge = {.replay = replay};
 
     for (size_t opened = 0; !daemon_stopping() && !receiver_failed(receiver);) {
         struct open_file *file = find_earliest(&merge);
 
-        if (opened < playlist->count && playlist->tracks[opened].first_ns <= next_time(file)) {
-            open_track(&merge, &playlist->tracks[opened++]);
+        if (opened < list->count && list->files[opened].first_ns <= next_time(file)) {
+            open_listed(&merge, &list->files[opened++]);
             continue;
         }
         if (!file || next_time(file) >= stop_ns)
@@ -101,17 +101,17 @@ static void play(struct receiver *receiver, const struct replay *replay, struct 
     free(merge.files);
 }
 
-int capture_from_export_files(struct capture *capture, struct error *err)
+int capture_from_export_files(struct capture_run *capture, struct error *err)
 {
     const struct replay replay = capture_replay(capture);
     struct link_spools spools = {0};
     struct receiver *receiver = NULL;
-    struct playlist playlist;
+    struct capture_list list;
     int result = -1;
 
-    if (playlist_load(&playlist, &replay, false, err) == 0 &&
+    if (capture_list_load(&list, &replay, false, err) == 0 &&
         (receiver = link_spools_start(&spools, capture, 0, err))) {
-        play(receiver, &replay, &playlist);
+        play(receiver, &replay, &list);
 
         const struct receiver_totals totals = receiver_totals(receiver);
 
@@ -120,6 +120,6 @@ int capture_from_export_files(struct capture *capture, struct error *err)
             log_warning("the captures hold no sFlow 5, NetFlow 5 or 9, or IPFIX; to meter the "
                         "packets themselves, leave out --exports");
     }
-    playlist_destroy(&playlist);
+    capture_list_destroy(&list);
     return result;
 }

@@ -6,7 +6,7 @@ static void report_damage(void *capture, const char *message)
     capture_report_damage(capture, message);
 }
 
-struct replay capture_replay(struct capture *capture)
+struct replay capture_replay(struct capture_run *capture)
 {
     return (struct replay){
         .paths = capture->line->files.items,
@@ -17,7 +17,7 @@ struct replay capture_replay(struct capture *capture)
     };
 }
 
-int capture_from_files(struct capture *capture, struct error *err)
+int capture_from_files(struct capture_run *capture, struct error *err)
 {
     const struct replay replay = capture_replay(capture);
 

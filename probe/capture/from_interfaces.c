@@ -34,7 +34,7 @@ struct interface_set {
     struct pollfd *fds;
     size_t count;
     struct metering metering;
-    struct lane *lane;
+    struct loop_meter *loop;
     int64_t now_ns;
     struct burst burst;
     uint8_t frames[BURST_MAX][SNAP_BYTES]; /* libpcap's bytes last only for its callback */
@@ -140,7 +140,7 @@ static int read_pass(struct interface_set *set, struct error *err)
     for (size_t i = 0; i < set->count; i++)
         backlog_percent = MAX_OF(backlog_percent, set->interfaces[i].backlog_percent);
     set->now_ns = time_now();
-    lane_tick(set->lane, set->now_ns, backlog_percent);
+    loop_meter_tick(set->loop, set->now_ns, backlog_percent);
 
     for (size_t i = 0; i < set->count; i++) {
         struct interface *interface = &set->interfaces[i];
@@ -151,7 +151,7 @@ static int read_pass(struct interface_set *set, struct error *err)
         const int status = pcap_dispatch(interface->pcap, BURST_MAX, take_frame, (u_char *)set);
 
         if (set->burst.count)
-            lane_count(set->lane, &set->burst);
+            loop_meter_count(set->loop, &set->burst);
         if (status < 0 && netdev_watch(&interface->netdev, err) < 0)
             return -1;
         if (status < 0)
@@ -249,7 +249,7 @@ static void announce(struct interface_set *set)
 
 static int run(struct interface_set *set, struct error *err)
 {
-    if (!(set->lane = metering_open_lane(&set->metering, 0, err)))
+    if (!(set->loop = metering_open_loop(&set->metering, 0, err)))
         return -1;
     announce(set);
 
@@ -259,7 +259,7 @@ static int run(struct interface_set *set, struct error *err)
     return result;
 }
 
-int capture_from_interfaces(struct capture *capture, struct error *err)
+int capture_from_interfaces(struct capture_run *capture, struct error *err)
 {
     struct interface_set *set = memory_alloc(1, sizeof *set);
     int result = -1;

@@ -40,7 +40,7 @@ struct buffers {
 };
 
 struct listening {
-    struct capture *capture;
+    struct capture_run *capture;
     struct pollfd *sockets;
     size_t socket_count;
     uint32_t drops; /* of all sockets, so far */
@@ -256,7 +256,7 @@ static int listen_until_stopped(struct listening *it, struct error *err)
     return 0;
 }
 
-int capture_from_sockets(struct capture *capture, struct error *err)
+int capture_from_sockets(struct capture_run *capture, struct error *err)
 {
     const char *link = capture->line->meter.link;
     struct listening it = {

@@ -15,7 +15,7 @@ static int write_to_link(void *context, const struct batch_header *header, const
     return sink.write(sink.context, header, frames, size, err);
 }
 
-struct receiver *link_spools_start(struct link_spools *spools, struct capture *capture,
+struct receiver *link_spools_start(struct link_spools *spools, struct capture_run *capture,
                                    int64_t started_ns, struct error *err)
 {
     const struct command_line *line = capture->line;

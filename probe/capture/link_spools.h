@@ -10,7 +10,7 @@ struct link_spools {
 };
 
 /* `started_ns` is 0 for a replay. `spools` must stay where it is. */
-struct receiver *link_spools_start(struct link_spools *spools, struct capture *capture,
+struct receiver *link_spools_start(struct link_spools *spools, struct capture_run *capture,
                                    int64_t started_ns, struct error *err);
 
 /* Finishes the receiver, which may be NULL, and logs its totals. */

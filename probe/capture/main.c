@@ -17,7 +17,7 @@ static enum exit_status fail(const struct error *err, enum exit_status status)
     return status;
 }
 
-static int read_traffic(struct capture *capture, struct error *err)
+static int read_traffic(struct capture_run *capture, struct error *err)
 {
     if (capture->line->eal_arguments)
         return capture_from_dpdk(capture, err);
@@ -49,7 +49,7 @@ static enum exit_status check_machine(const struct command_line *line, const str
     return preflight_finish(&preflight);
 }
 
-static int check_exporters(const struct capture *capture, struct error *err)
+static int check_exporters(const struct capture_run *capture, struct error *err)
 {
     const char **links = receiver_choose_links(&capture->settings, true, &(size_t){0}, err);
     const int result = links ? 0 : error_wrap(err, "--receive");
@@ -61,7 +61,7 @@ static int check_exporters(const struct capture *capture, struct error *err)
 static enum exit_status run_with_config(const struct command_line *line,
                                         const struct config *config)
 {
-    struct capture capture = {.line = line, .settings = line->meter};
+    struct capture_run capture = {.line = line, .settings = line->meter};
     enum exit_status status = EXIT_DONE;
     struct metrics_server *server;
     char host[HOST_NAME_MAX + 1] = "";

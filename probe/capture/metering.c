@@ -22,65 +22,65 @@ static int discard_batch(void *context, const struct batch_header *header, const
 }
 
 /* A survey meters too, so that its drops are those that a real run would have. */
-static void start_survey(struct capture *capture, unsigned lane_count)
+static void start_survey(struct capture_run *capture, unsigned loop_count)
 {
-    sample_init(&capture->sample, lane_count);
+    sample_init(&capture->sample, loop_count);
     capture->sink = (struct batch_sink){discard_batch, NULL};
     capture->settings.quiet = true;
 }
 
-int metering_start(struct metering *metering, struct capture *capture, enum meter_clock clock,
-                   unsigned lane_count, struct error *err)
+int metering_start(struct metering *metering, struct capture_run *capture, enum meter_clock clock,
+                   unsigned loop_count, struct error *err)
 {
-    const size_t size = lane_count * sizeof(struct lane);
+    const size_t size = loop_count * sizeof(struct loop_meter);
 
-    *metering = (struct metering){.capture = capture, .lane_count = lane_count};
+    *metering = (struct metering){.capture = capture, .loop_count = loop_count};
     if (capture->line->survey)
-        start_survey(capture, lane_count);
+        start_survey(capture, loop_count);
     else if (capture_open_spool(capture, clock == CLOCK_OF_WALL ? SPOOL_LIVE : SPOOL_REPLAY, err) <
              0)
         return -1;
-    if (!(metering->lanes = aligned_alloc(sizeof(struct lane), size)))
+    if (!(metering->loops = aligned_alloc(sizeof(struct loop_meter), size)))
         return error_set(err, "out of memory");
-    memset(metering->lanes, 0, size);
+    memset(metering->loops, 0, size);
 
-    metering->recorder = recorder_start(&capture->settings, clock, lane_count, capture->sink, err);
+    metering->recorder = recorder_start(&capture->settings, clock, loop_count, capture->sink, err);
     if (metering->recorder)
         return 0;
-    free(metering->lanes);
+    free(metering->loops);
     return -1;
 }
 
-struct lane *metering_open_lane(struct metering *metering, unsigned index, struct error *err)
+struct loop_meter *metering_open_loop(struct metering *metering, unsigned index, struct error *err)
 {
-    struct lane *lane = &metering->lanes[index];
+    struct loop_meter *loop = &metering->loops[index];
 
     if (metering->capture->line->survey)
-        lane->sample = &metering->capture->sample.queues[index];
-    lane->meter = recorder_open_meter(metering->recorder, index, err);
-    return lane->meter ? lane : NULL;
+        loop->sample = &metering->capture->sample.queues[index];
+    loop->meter = recorder_open_meter(metering->recorder, index, err);
+    return loop->meter ? loop : NULL;
 }
 
-void lane_tick(struct lane *lane, int64_t now_ns, unsigned backlog_percent)
+void loop_meter_tick(struct loop_meter *loop, int64_t now_ns, unsigned backlog_percent)
 {
     /* Only this loop writes, so it needs no locked addition. */
-    const uint64_t passes = atomic_load_explicit(&lane->passes, memory_order_relaxed);
+    const uint64_t passes = atomic_load_explicit(&loop->passes, memory_order_relaxed);
 
-    atomic_store_explicit(&lane->passes, passes + 1, memory_order_relaxed);
-    meter_tick(lane->meter, now_ns, backlog_percent);
+    atomic_store_explicit(&loop->passes, passes + 1, memory_order_relaxed);
+    meter_tick(loop->meter, now_ns, backlog_percent);
 }
 
-void lane_count(struct lane *lane, const struct burst *burst)
+void loop_meter_count(struct loop_meter *loop, const struct burst *burst)
 {
     uint64_t bytes = 0;
 
     for (uint32_t i = 0; i < burst->count; i++)
         bytes += burst->packets[i].wire_bytes;
-    lane->bytes += bytes;
-    lane->frames += burst->count;
-    if (lane->sample)
-        sample_take(lane->sample, burst);
-    meter_count(lane->meter, burst);
+    loop->bytes += bytes;
+    loop->frames += burst->count;
+    if (loop->sample)
+        sample_take(loop->sample, burst);
+    meter_count(loop->meter, burst);
 }
 
 void metering_ready(struct metering *metering, const char *ports)
@@ -125,11 +125,11 @@ static void feed_watchdog(struct metering *metering)
 
     if (progress == metering->watched_progress)
         return;
-    for (unsigned i = 0; i < metering->lane_count; i++)
-        if (metering->lanes[i].passes == metering->lanes[i].watched_passes)
+    for (unsigned i = 0; i < metering->loop_count; i++)
+        if (metering->loops[i].passes == metering->loops[i].watched_passes)
             return;
-    for (unsigned i = 0; i < metering->lane_count; i++)
-        metering->lanes[i].watched_passes = metering->lanes[i].passes;
+    for (unsigned i = 0; i < metering->loop_count; i++)
+        metering->loops[i].watched_passes = metering->loops[i].passes;
     metering->watched_progress = progress;
     daemon_alive();
 }
@@ -164,9 +164,9 @@ static void log_totals(const struct metering *metering)
     uint64_t frames = 0, bytes = 0;
     char rate[UNIT_TEXT_SIZE];
 
-    for (unsigned i = 0; i < metering->lane_count; i++) {
-        frames += metering->lanes[i].frames;
-        bytes += metering->lanes[i].bytes;
+    for (unsigned i = 0; i < metering->loop_count; i++) {
+        frames += metering->loops[i].frames;
+        bytes += metering->loops[i].bytes;
     }
     log_info("received %" PRIu64 " frames, %" PRIu64 " bytes, dropped %" PRIu64
              " frames in %.3f s: %.3f Mpps, %s",
@@ -182,10 +182,10 @@ int metering_finish(struct metering *metering, int result, struct error *err)
     if (metering->ready_ns)
         log_totals(metering);
     /* Only now, so that the last drops are in the last interval. */
-    for (unsigned i = 0; i < metering->lane_count; i++)
-        if (metering->lanes[i].meter)
-            meter_close(metering->lanes[i].meter);
-    free(metering->lanes);
+    for (unsigned i = 0; i < metering->loop_count; i++)
+        if (metering->loops[i].meter)
+            meter_close(metering->loops[i].meter);
+    free(metering->loops);
 
     if (result == 0)
         return recorder_finish(metering->recorder, err);

@@ -9,7 +9,7 @@
 #include "probe/capture/run.h"
 
 /* One loop's meter. It fills a cache line, so that loops never write to the same one. */
-struct lane {
+struct loop_meter {
     struct meter *meter;
     struct queue_sample *sample; /* NULL but for --survey */
     uint64_t frames, bytes;
@@ -18,10 +18,10 @@ struct lane {
 } __attribute__((aligned(64)));
 
 struct metering {
-    struct capture *capture;
+    struct capture_run *capture;
     struct recorder *recorder;
-    struct lane *lanes;
-    unsigned lane_count;
+    struct loop_meter *loops;
+    unsigned loop_count;
     int64_t ready_ns; /* monotonic; 0 until a live input is ready */
     int64_t wall_offset_ns;
     uint64_t watched_progress; /* the recorder's */
@@ -29,13 +29,13 @@ struct metering {
 };
 
 /* Opens the spool too. */
-int metering_start(struct metering *metering, struct capture *capture, enum meter_clock clock,
-                   unsigned lane_count, struct error *err);
+int metering_start(struct metering *metering, struct capture_run *capture, enum meter_clock clock,
+                   unsigned loop_count, struct error *err);
 
 /* From the loop's thread. */
-struct lane *metering_open_lane(struct metering *metering, unsigned index, struct error *err);
-void lane_tick(struct lane *lane, int64_t now_ns, unsigned backlog_percent);
-void lane_count(struct lane *lane, const struct burst *burst);
+struct loop_meter *metering_open_loop(struct metering *metering, unsigned index, struct error *err);
+void loop_meter_tick(struct loop_meter *loop, int64_t now_ns, unsigned backlog_percent);
+void loop_meter_count(struct loop_meter *loop, const struct burst *burst);
 
 /*
  * Live inputs: once when they count, then often, from one thread at a time. The second also

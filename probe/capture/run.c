@@ -2,7 +2,7 @@
 
 #include "common/log.h"
 
-int capture_open_spool(struct capture *capture, enum spool_mode mode, struct error *err)
+int capture_open_spool(struct capture_run *capture, enum spool_mode mode, struct error *err)
 {
     const struct meter_settings *settings = &capture->settings;
     const char *label = settings->link ? settings->link : settings->source;
@@ -16,7 +16,7 @@ int capture_open_spool(struct capture *capture, enum spool_mode mode, struct err
     return 0;
 }
 
-void capture_report_damage(struct capture *capture, const char *message)
+void capture_report_damage(struct capture_run *capture, const char *message)
 {
     log_error("%s", message);
     capture->damaged = true;

@@ -8,7 +8,7 @@
 #include "proto/spool.h"
 #include "proto/spool_metrics.h"
 
-struct capture {
+struct capture_run {
     const struct command_line *line;
     struct meter_settings settings;
     struct spool *spool;
@@ -19,17 +19,17 @@ struct capture {
 };
 
 /* An input calls it once it knows whether it is live. The spool is closed for it. */
-int capture_open_spool(struct capture *capture, enum spool_mode mode, struct error *err);
-void capture_report_damage(struct capture *capture, const char *message);
+int capture_open_spool(struct capture_run *capture, enum spool_mode mode, struct error *err);
+void capture_report_damage(struct capture_run *capture, const char *message);
 
 /* The files of --read. */
-struct replay capture_replay(struct capture *capture);
+struct replay capture_replay(struct capture_run *capture);
 
-int capture_from_export_files(struct capture *capture, struct error *err);
-int capture_from_sockets(struct capture *capture, struct error *err);
-int capture_from_files(struct capture *capture, struct error *err);
-int capture_from_interfaces(struct capture *capture, struct error *err);
-int capture_from_dpdk(struct capture *capture, struct error *err);
+int capture_from_export_files(struct capture_run *capture, struct error *err);
+int capture_from_sockets(struct capture_run *capture, struct error *err);
+int capture_from_files(struct capture_run *capture, struct error *err);
+int capture_from_interfaces(struct capture_run *capture, struct error *err);
+int capture_from_dpdk(struct capture_run *capture, struct error *err);
 
 int check_dpdk_arguments(const char *eal_arguments, struct error *err);
 

@@ -8,7 +8,7 @@ int check_dpdk_arguments(const char *eal_arguments, struct error *err)
                           "build again, or use --interface");
 }
 
-int capture_from_dpdk(struct capture *capture, struct error *err)
+int capture_from_dpdk(struct capture_run *capture, struct error *err)
 {
     return check_dpdk_arguments(capture->line->eal_arguments, err);
 }

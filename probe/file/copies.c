@@ -24,14 +24,14 @@ enum {
 struct sample {
     uint64_t fingerprint;
     int64_t time_ns;
-    size_t track;
+    size_t file; /* its index in the list */
     size_t next; /* with the same fingerprint: its index plus one, or 0 */
 };
 
 struct wanted_packet {
     uint64_t fingerprint;
     size_t first;   /* of its samples: the index plus one */
-    size_t seen_in; /* the last track that had it, plus one */
+    size_t seen_in; /* the last file that had it, plus one */
 };
 
 struct file {
@@ -73,32 +73,32 @@ static uint64_t fingerprint_of(struct parser *parser, uint32_t link_type,
                       hash_bytes(parsed.addr, sizeof parsed.addr, id));
 }
 
-static void add_samples(struct copies *copies, size_t track, bool spread,
+static void add_samples(struct copies *copies, size_t index, bool spread,
                         const struct sample *samples, size_t count)
 {
-    copies->files[track].samples_at[spread] = copies->sample_count;
-    copies->files[track].sample_count[spread] = count;
+    copies->files[index].samples_at[spread] = copies->sample_count;
+    copies->files[index].sample_count[spread] = count;
     copies->samples = memory_reserve(copies->samples, &copies->sample_capacity,
                                      copies->sample_count + count, sizeof *samples);
     for (const struct sample *it = samples; it < samples + count; it++) {
         struct wanted_packet *wanted = map_obtain(&copies->wanted, &it->fingerprint);
 
         copies->samples[copies->sample_count++] =
-            (struct sample){it->fingerprint, it->time_ns, track, wanted->first};
+            (struct sample){it->fingerprint, it->time_ns, index, wanted->first};
         wanted->first = copies->sample_count;
     }
 }
 
 /* A packet that never changes, such as a keep-alive, may be in thousands of files. */
-static void note_findings(struct copies *copies, size_t track, const size_t *found, size_t count)
+static void note_findings(struct copies *copies, size_t index, const size_t *found, size_t count)
 {
-    const struct file *file = &copies->files[track];
+    const struct file *file = &copies->files[index];
 
     for (size_t i = 0; i < count; i++) {
         const struct wanted_packet *wanted = map_item(&copies->wanted, found[i]);
 
         for (size_t link = wanted->first; link; link = copies->samples[link - 1].next) {
-            const struct pair pair = {copies->samples[link - 1].track, track};
+            const struct pair pair = {copies->samples[link - 1].file, index};
             const struct file *other = &copies->files[pair.sampled];
 
             if (other->first_ns <= file->last_ns && file->first_ns <= other->last_ns)
@@ -108,12 +108,13 @@ static void note_findings(struct copies *copies, size_t track, const size_t *fou
 }
 
 /* Damage ends it in silence: the replay reports that. */
-static void read_file(struct copies *copies, const struct track *tracks, size_t track, bool whole)
+static void read_file(struct copies *copies, const struct capture_file *listed, size_t index,
+                      bool whole)
 {
-    struct file *file = &copies->files[track];
+    struct file *file = &copies->files[index];
     struct error ignored;
     struct byte_stream *stream =
-        tracks[track].is_pipe ? NULL : byte_stream_open(tracks[track].path, &ignored);
+        listed[index].is_pipe ? NULL : byte_stream_open(listed[index].path, &ignored);
 
     if (!stream)
         return;
@@ -124,7 +125,7 @@ static void read_file(struct copies *copies, const struct track *tracks, size_t 
     size_t *found = NULL, found_count = 0, found_capacity = 0, seen = 0;
     struct burst burst;
 
-    file->first_ns = tracks[track].first_ns;
+    file->first_ns = listed[index].first_ns;
     file->last_ns = INT64_MAX;
     while ((whole || seen < room) && !daemon_stopping() &&
            capture_read(capture, &burst, &ignored) > 0) {
@@ -136,8 +137,8 @@ static void read_file(struct copies *copies, const struct track *tracks, size_t 
 
             if (slot < room)
                 samples[slot] = (struct sample){.fingerprint = fingerprint, .time_ns = it->time_ns};
-            if (wanted && wanted->seen_in != track + 1) {
-                wanted->seen_in = track + 1;
+            if (wanted && wanted->seen_in != index + 1) {
+                wanted->seen_in = index + 1;
                 found = memory_reserve(found, &found_capacity, found_count + 1, sizeof *found);
                 found[found_count++] = map_index(&copies->wanted, wanted);
             }
@@ -147,24 +148,24 @@ static void read_file(struct copies *copies, const struct track *tracks, size_t 
             file->last_ns = burst.packets[burst.count - 1].time_ns;
     }
     file->compared = whole;
-    note_findings(copies, track, found, found_count);
-    add_samples(copies, track, whole, samples, MIN_OF(seen, room));
+    note_findings(copies, index, found, found_count);
+    add_samples(copies, index, whole, samples, MIN_OF(seen, room));
     free(found);
     capture_close(capture);
 }
 
-struct copies *copies_find(const struct playlist *playlist)
+struct copies *copies_find(const struct capture_list *list)
 {
     struct copies *copies = memory_alloc(1, sizeof *copies);
 
-    copies->files = memory_alloc(playlist->count, sizeof *copies->files);
+    copies->files = memory_alloc(list->count, sizeof *copies->files);
     copies->wanted = MAP_OF(struct wanted_packet, fingerprint);
     copies->findings = MAP_OF(struct finding, pair);
     parser_init(&copies->parser, NULL);
-    for (size_t i = 0; i < playlist->count; i++)
-        read_file(copies, playlist->tracks, i, false);
-    for (size_t i = 0; i < playlist->count; i++)
-        read_file(copies, playlist->tracks, i, true);
+    for (size_t i = 0; i < list->count; i++)
+        read_file(copies, list->files, i, false);
+    for (size_t i = 0; i < list->count; i++)
+        read_file(copies, list->files, i, true);
     return copies;
 }
 

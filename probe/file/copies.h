@@ -5,13 +5,13 @@
  */
 #pragma once
 
-#include "probe/file/playlist.h"
+#include "probe/file/capture_list.h"
 
 struct copies;
 
 /* Reads every file once more, so call it only when two overlap. */
-struct copies *copies_find(const struct playlist *playlist);
+struct copies *copies_find(const struct capture_list *list);
 void copies_free(struct copies *copies);
 
-/* Of two tracks, by index. A pipe cannot be read again, and is taken for a copy. */
+/* Of two files, by index. A pipe cannot be read again, and is taken for a copy. */
 bool copies_are_parts(const struct copies *copies, size_t a, size_t b);

@@ -9,8 +9,8 @@
 
 #include "common/daemon.h"
 #include "common/memory.h"
+#include "probe/file/capture_list.h"
 #include "probe/file/copies.h"
-#include "probe/file/playlist.h"
 #include "probe/file/progress.h"
 #include "probe/parse/parse.h"
 
@@ -22,7 +22,7 @@ struct run {
     int64_t interval_ns, stop_ns;
     struct copies *copies; /* NULL until two files overlap */
 
-    size_t *open; /* its tracks that a later one may still overlap */
+    size_t *open; /* its files that a later one may still overlap */
     size_t open_count;
 };
 
@@ -41,21 +41,21 @@ static bool is_ending(const struct run *run)
 }
 
 /* Its frames still count in the totals, and a pcapng's other interfaces are read. */
-static void refuse_link_type(const struct run *run, struct track *track, uint32_t link_type)
+static void refuse_link_type(const struct run *run, struct capture_file *file, uint32_t link_type)
 {
     char text[REASON_TEXT_SIZE];
     struct error refusal;
 
-    if (track->has_unknown_link_type)
+    if (file->has_unknown_link_type)
         return;
-    track->has_unknown_link_type = true;
+    file->has_unknown_link_type = true;
     error_format(&refusal, "cannot read %s; capture Ethernet, raw IP or Linux's cooked frames",
                  reason_label(REASON_LINK_TYPE + link_type, text));
-    replay_report_damage(run->replay, track->path, &refusal);
+    replay_report_damage(run->replay, file->path, &refusal);
 }
 
 /* Returns whether to go on with the file. */
-static bool play_burst(struct run *run, struct track *track, struct burst *burst)
+static bool play_burst(struct run *run, struct capture_file *file, struct burst *burst)
 {
     const uint32_t whole_count = burst->count;
 
@@ -63,14 +63,14 @@ static bool play_burst(struct run *run, struct track *track, struct burst *burst
         if (burst->packets[i].time_ns >= run->stop_ns)
             burst->count = i;
     if (!link_type_is_known(burst->link_type))
-        refuse_link_type(run, track, burst->link_type);
+        refuse_link_type(run, file, burst->link_type);
     meter_count(run->meter, burst);
-    track->last_ns = burst->packets[whole_count - 1].time_ns;
+    file->last_ns = burst->packets[whole_count - 1].time_ns;
     return burst->count == whole_count && !is_ending(run);
 }
 
 /* The file does not say when in that time they fell, so its intervals share them evenly. */
-static void play_drops(struct run *run, const struct track *track, struct capture *capture)
+static void play_drops(struct run *run, const struct capture_file *file, struct capture *capture)
 {
     enum { SHARES_MAX = 10000 };
     struct capture_drops drops;
@@ -78,8 +78,8 @@ static void play_drops(struct run *run, const struct track *track, struct captur
     if (!capture_take_drops(capture, &drops))
         return;
 
-    const int64_t until_ns = MAX_OF(MIN_OF(drops.until_ns, run->stop_ns - 1), track->first_ns);
-    const int64_t since_ns = MIN_OF(MAX_OF(drops.since_ns, track->first_ns), until_ns);
+    const int64_t until_ns = MAX_OF(MIN_OF(drops.until_ns, run->stop_ns - 1), file->first_ns);
+    const int64_t since_ns = MIN_OF(MAX_OF(drops.since_ns, file->first_ns), until_ns);
     const int64_t intervals = until_ns / run->interval_ns - since_ns / run->interval_ns + 1;
     const int64_t shares = MIN_OF(intervals, SHARES_MAX);
 
@@ -94,26 +94,26 @@ static void play_drops(struct run *run, const struct track *track, struct captur
     }
 }
 
-static void play_track(struct run *run, const struct playlist *playlist, struct track *track)
+static void play_file(struct run *run, const struct capture_list *list, struct capture_file *file)
 {
-    struct capture *capture = track_open(track, playlist, run->replay);
+    struct capture *capture = capture_file_open(file, list, run->replay);
     struct error damage;
     struct burst burst;
     int result = 0;
 
-    track->played = true;
-    track->last_ns = track->first_ns;
+    file->played = true;
+    file->last_ns = file->first_ns;
     if (!capture)
         return;
-    for (bool more = !track->burst || play_burst(run, track, track->burst); more;) {
+    for (bool more = !file->burst || play_burst(run, file, file->burst); more;) {
         result = capture_read(capture, &burst, &damage);
         progress_advance(run->progress, burst.count, capture_file_offset(capture));
-        more = result > 0 && play_burst(run, track, &burst);
-        play_drops(run, track, capture);
+        more = result > 0 && play_burst(run, file, &burst);
+        play_drops(run, file, capture);
     }
     run->progress->done_bytes += capture_file_offset(capture);
     if (result < 0)
-        replay_report_failure(run->replay, track->path, capture, &damage);
+        replay_report_failure(run->replay, file->path, capture, &damage);
     capture_close(capture);
 }
 
@@ -124,19 +124,19 @@ bool replay_continues(int64_t first_ns, int64_t last_ns, int64_t next_first_ns)
     return next_first_ns >= last_ns - slack_ns && next_first_ns != first_ns;
 }
 
-/* Tracks come in the order of their starts, so one that this track follows on from is done with. */
-static bool belongs_in_run(struct run *run, const struct playlist *playlist, size_t index)
+/* Files come in the order of their starts, so one that this file follows on from is done with. */
+static bool belongs_in_run(struct run *run, const struct capture_list *list, size_t index)
 {
     size_t kept = 0;
     bool belongs = true;
 
     for (size_t i = 0; i < run->open_count; i++) {
-        const struct track *earlier = &playlist->tracks[run->open[i]];
+        const struct capture_file *earlier = &list->files[run->open[i]];
 
-        if (replay_continues(earlier->first_ns, earlier->last_ns, playlist->tracks[index].first_ns))
+        if (replay_continues(earlier->first_ns, earlier->last_ns, list->files[index].first_ns))
             continue;
         if (!run->copies)
-            run->copies = copies_find(playlist);
+            run->copies = copies_find(list);
         belongs = belongs && copies_are_parts(run->copies, run->open[i], index);
         run->open[kept++] = run->open[i];
     }
@@ -144,8 +144,8 @@ static bool belongs_in_run(struct run *run, const struct playlist *playlist, siz
     return belongs;
 }
 
-/* Plays a run that starts with the track at `first`. */
-static int play_run(struct run *run, const struct playlist *playlist, size_t first,
+/* Plays a run that starts with the file at `first`. */
+static int play_run(struct run *run, const struct capture_list *list, size_t first,
                     const struct meter_settings *settings, struct batch_sink sink,
                     struct error *err)
 {
@@ -158,11 +158,11 @@ static int play_run(struct run *run, const struct playlist *playlist, size_t fir
         return -1;
     }
     run->open_count = 0;
-    for (size_t i = first; i < playlist->count && !is_ending(run); i++) {
-        struct track *track = &playlist->tracks[i];
+    for (size_t i = first; i < list->count && !is_ending(run); i++) {
+        struct capture_file *file = &list->files[i];
 
-        if (!track->played && track->first_ns < run->stop_ns && belongs_in_run(run, playlist, i)) {
-            play_track(run, playlist, track);
+        if (!file->played && file->first_ns < run->stop_ns && belongs_in_run(run, list, i)) {
+            play_file(run, list, file);
             run->open[run->open_count++] = i;
         }
     }
@@ -174,25 +174,25 @@ int replay_run(const struct replay *replay, const struct meter_settings *setting
                struct batch_sink sink, struct error *err)
 {
     const struct link_config *link = config_find_link(settings->config, settings->link);
-    struct playlist playlist;
-    int result = playlist_load(&playlist, replay, link && link->mirror.frames_have_fcs, err);
-    struct progress progress = progress_start(playlist_bytes(&playlist));
+    struct capture_list list;
+    int result = capture_list_load(&list, replay, link && link->mirror.frames_have_fcs, err);
+    struct progress progress = progress_start(capture_list_bytes(&list));
     struct run run = {
         .replay = replay,
         .progress = &progress,
         .interval_ns = settings->interval_ns,
         .stop_ns = INT64_MAX,
-        .open = memory_alloc(playlist.count, sizeof *run.open),
+        .open = memory_alloc(list.count, sizeof *run.open),
     };
 
-    if (playlist.count && replay->duration_ns)
-        run.stop_ns = playlist.tracks[0].first_ns + replay->duration_ns;
-    for (size_t i = 0; !result && i < playlist.count && !daemon_stopping(); i++)
-        if (!playlist.tracks[i].played && playlist.tracks[i].first_ns < run.stop_ns)
-            result = play_run(&run, &playlist, i, settings, sink, err);
+    if (list.count && replay->duration_ns)
+        run.stop_ns = list.files[0].first_ns + replay->duration_ns;
+    for (size_t i = 0; !result && i < list.count && !daemon_stopping(); i++)
+        if (!list.files[i].played && list.files[i].first_ns < run.stop_ns)
+            result = play_run(&run, &list, i, settings, sink, err);
     progress_clear(&progress);
     copies_free(run.copies);
     free(run.open);
-    playlist_destroy(&playlist);
+    capture_list_destroy(&list);
     return result;
 }

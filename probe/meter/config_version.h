@@ -1,6 +1,6 @@
 /*
  * The configuration as one start or reload read it, and what follows from it. An interval table is
- * counted and exported under one version, so a reload takes effect between intervals and stops no
+ * counted and written under one version, so a reload takes effect between intervals and stops no
  * loop.
  */
 #pragma once
@@ -12,7 +12,7 @@ struct config_version {
     const struct config *config;
     const struct link_config *link; /* may be NULL */
 
-    /* For the export thread. */
+    /* For the recorder's thread. */
     struct names *names;
     name_id *site_names; /* by site_id */
     struct batch_header blank_header;

@@ -1,7 +1,7 @@
 /*
  * One meter's flows during one interval. A packet touches two cache lines: a bucket of tags, and
  * its flow's entry. Entries are laid down in order of arrival and never removed, so a small load
- * touches little memory, export is a straight walk, and only the buckets need clearing.
+ * touches little memory, reading it out is a straight walk, and only the buckets need clearing.
  */
 #pragma once
 

@@ -10,7 +10,7 @@
 #include "common/timestamp.h"
 
 /*
- * The first flows get an entry without a look at their sites, and export sorts out the local ones.
+ * The first flows get an entry without a look at their sites, and the batcher drops the local ones.
  * That makes local packets as cheap as any, and costs WAN flows at most this part of the table.
  */
 enum { UNCLASSIFIED_SHARE = 8 };

@@ -1,4 +1,5 @@
-/* All that one meter counted during one interval. Tables pass between it and the export thread. */
+/* All that one meter counted during one interval. Tables pass between it and the recorder's thread.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -33,7 +34,8 @@ struct interval_table {
     int64_t from_ns, until_ns; /* the part of the interval that was watched */
     bool overran;              /* it holds later frames too, for want of a free table */
 
-    /* Set by the meter when it is done; cleared by the export thread once the table is blank. */
+    /* Set by the meter when it is done; cleared by the recorder's thread once the table is blank.
+     */
     _Alignas(CACHE_LINE) atomic_bool handed_over;
 };
 

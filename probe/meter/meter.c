@@ -1,4 +1,4 @@
-/* A meter's clock: which table a packet belongs on, and when an interval table is handed over. */
+/* A meter's clock: which interval's table a packet belongs in, and when a table is handed over. */
 #include "probe/meter/meter.h"
 
 #include <stdlib.h>
@@ -62,7 +62,7 @@ void meter_return_table(struct meter *meter, struct interval_table *table)
     tally_table_clear(&table->tallies);
 
     pthread_mutex_lock(&doorbell->lock);
-    /* Pairs with the acquire in find_blank_sheet(). */
+    /* Pairs with the acquire in find_blank_table(). */
     atomic_store_explicit(&table->handed_over, false, memory_order_release);
     pthread_cond_broadcast(&doorbell->table_freed);
     pthread_mutex_unlock(&doorbell->lock);
@@ -80,7 +80,7 @@ static struct interval_table *find_blank_table(struct meter *meter)
 
 static void hand_over(struct interval_table *table)
 {
-    /* Pairs with the export thread's acquire. */
+    /* Pairs with the recorder's thread's acquire. */
     if (table)
         atomic_store_explicit(&table->handed_over, true, memory_order_release);
 }
@@ -182,7 +182,7 @@ static uint64_t sum_up(const struct packet *packets, uint32_t count, struct time
     return bytes;
 }
 
-/* Adds packets to the totals for as long as they belong on the table, and returns how many did. */
+/* Adds packets to the totals for as long as they belong in the table, and returns how many did. */
 static uint32_t add_totals(struct interval_table *table, const struct packet *packets,
                            uint32_t count, bool any_time, struct time_range *times)
 {

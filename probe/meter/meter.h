@@ -9,13 +9,14 @@
 #include "probe/meter/recorder.h"
 #include "probe/meter/sampler.h"
 
-/* One table is counted in and one exported. A replay keeps a third for times that step back. */
+/* One table is counted in and one read out. A replay keeps a third for times that step back. */
 enum { TABLES_LIVE = 2, TABLES_MAX = 3 };
 
 #define POSITION_UNKNOWN INT64_C(-1)
 #define POSITION_CLOSED INT64_MAX
 
-/* How a replay's meters and the export thread wake each other. A live meter never touches it. */
+/* How a replay's meters and the recorder's thread wake each other. A live meter never touches it.
+ */
 struct doorbell {
     pthread_mutex_t lock;
     pthread_cond_t rung;
@@ -54,5 +55,5 @@ struct meter {
 struct meter *meter_new(const struct meter_plan *plan, struct error *err);
 void meter_free(struct meter *meter);
 
-/* For the export thread: blanks an interval table that was handed over, and gives it back. */
+/* For the recorder's thread: blanks an interval table that was handed over, and gives it back. */
 void meter_return_table(struct meter *meter, struct interval_table *table);

@@ -1,4 +1,4 @@
-/* The recorder's thread: it collects the meters' tables and drives the exporter. */
+/* The recorder's thread: it collects the meters' tables and drives the batcher. */
 #include "probe/meter/recorder.h"
 
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include "common/hash.h"
 #include "common/memory.h"
 #include "common/timestamp.h"
-#include "probe/meter/exporter.h"
+#include "probe/meter/batcher.h"
 #include "probe/meter/meter.h"
 #include "probe/meter/thread.h"
 
@@ -18,7 +18,7 @@ struct recorder {
     struct meter_settings settings;
     struct config_version *_Atomic latest_version;
     struct meter_plan plan;
-    struct exporter *exporter;
+    struct batcher *batcher;
     struct meter *_Atomic *meters; /* NULL until opened */
     int64_t *positions_ns;
     unsigned meter_count;
@@ -66,7 +66,7 @@ static void collect_tables(struct recorder *recorder)
 
             /* Pairs with the release in the meter's hand_over(). */
             if (atomic_load_explicit(&table->handed_over, memory_order_acquire)) {
-                exporter_add_table(recorder->exporter, table);
+                batcher_add_table(recorder->batcher, table);
                 meter_return_table(meter, table);
             }
         }
@@ -93,7 +93,7 @@ static bool wait_for_news(struct recorder *recorder)
     return running;
 }
 
-static void *export_loop(void *context)
+static void *record_loop(void *context)
 {
     struct recorder *recorder = context;
 
@@ -104,9 +104,9 @@ static void *export_loop(void *context)
 
         collect_tables(recorder);
         if (counting)
-            exporter_write_due(recorder->exporter, recorder->positions_ns, recorder->meter_count);
+            batcher_write_due(recorder->batcher, recorder->positions_ns, recorder->meter_count);
 
-        const uint64_t waiting_version = exporter_oldest_version(recorder->exporter);
+        const uint64_t waiting_version = batcher_oldest_version(recorder->batcher);
 
         config_version_free_before(recorder->latest_version,
                                    MIN_OF(metered_version, waiting_version));
@@ -119,7 +119,7 @@ static void recorder_free(struct recorder *recorder)
 {
     for (unsigned i = 0; i < recorder->meter_count; i++)
         meter_free(recorder->meters[i]);
-    exporter_free(recorder->exporter);
+    batcher_free(recorder->batcher);
     config_version_free(recorder->latest_version);
     filter_free(recorder->plan.filter);
     free((void *)recorder->meters);
@@ -173,9 +173,8 @@ struct recorder *recorder_start(const struct meter_settings *settings, enum mete
 
     if (settings->filter && !(recorder->plan.filter = filter_new(settings->filter, err)))
         goto fail;
-    recorder->exporter = exporter_new(settings, clock, flow_limit, sink, err);
-    if (recorder->exporter &&
-        !thread_start(&recorder->thread, "export", export_loop, recorder, err))
+    recorder->batcher = batcher_new(settings, clock, flow_limit, sink, err);
+    if (recorder->batcher && !thread_start(&recorder->thread, "export", record_loop, recorder, err))
         return recorder;
 fail:
     recorder_free(recorder);
@@ -196,7 +195,7 @@ struct meter *recorder_open_meter(struct recorder *recorder, unsigned index, str
 
 void recorder_add_loss(struct recorder *recorder, const struct loss *loss)
 {
-    exporter_add_loss(recorder->exporter, loss);
+    batcher_add_loss(recorder->batcher, loss);
 }
 
 void recorder_reload(struct recorder *recorder, struct config *config)
@@ -217,7 +216,7 @@ uint64_t recorder_progress(const struct recorder *recorder)
 
 bool recorder_failed(const struct recorder *recorder)
 {
-    return exporter_failed(recorder->exporter);
+    return batcher_failed(recorder->batcher);
 }
 
 int recorder_finish(struct recorder *recorder, struct error *err)
@@ -233,7 +232,7 @@ int recorder_finish(struct recorder *recorder, struct error *err)
 
     collect_tables(recorder);
 
-    int result = exporter_finish(recorder->exporter, err);
+    int result = batcher_finish(recorder->batcher, err);
 
     if (!result && recorder->plan.filter)
         result = filter_check(recorder->plan.filter, err);

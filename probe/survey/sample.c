@@ -4,7 +4,7 @@
 
 #include "common/daemon.h"
 #include "common/memory.h"
-#include "probe/file/playlist.h"
+#include "probe/file/capture_list.h"
 
 enum {
     KEPT_MAX = SAMPLE_RUNS_MAX * SAMPLE_RUN_FRAMES,
@@ -79,15 +79,15 @@ static bool take_until(struct queue_sample *queue, struct burst *burst, int64_t 
 int sample_files(struct sample *sample, const struct replay *replay, struct error *err)
 {
     const uint64_t frames_min = replay->duration_ns ? 0 : ENOUGH_FRAMES;
-    struct playlist playlist;
-    const int result = playlist_load(&playlist, replay, false, err);
+    struct capture_list list;
+    const int result = capture_list_load(&list, replay, false, err);
 
     sample_init(sample, 1);
-    for (size_t i = 0; result == 0 && i < playlist.count; i++) {
+    for (size_t i = 0; result == 0 && i < list.count; i++) {
         const int64_t stop_ns =
-            playlist.tracks[0].first_ns + (replay->duration_ns ?: SURVEY_DURATION_NS);
-        struct track *track = &playlist.tracks[i];
-        struct capture *capture = track_open(track, &playlist, replay);
+            list.files[0].first_ns + (replay->duration_ns ?: SURVEY_DURATION_NS);
+        struct capture_file *file = &list.files[i];
+        struct capture *capture = capture_file_open(file, &list, replay);
         struct capture_drops drops;
         struct error damage;
         struct burst burst;
@@ -95,8 +95,8 @@ int sample_files(struct sample *sample, const struct replay *replay, struct erro
 
         if (!capture)
             continue;
-        for (bool more = !track->burst ||
-                         take_until(sample->queues, track->burst, stop_ns, frames_min);
+        for (bool more = !file->burst ||
+                         take_until(sample->queues, file->burst, stop_ns, frames_min);
              more;) {
             status = capture_read(capture, &burst, &damage);
             more = status > 0 && take_until(sample->queues, &burst, stop_ns, frames_min);
@@ -104,9 +104,9 @@ int sample_files(struct sample *sample, const struct replay *replay, struct erro
             sample->dropped_frames += drops.nic_frames + drops.kernel_frames;
         }
         if (status < 0)
-            replay_report_failure(replay, track->path, capture, &damage);
+            replay_report_failure(replay, file->path, capture, &damage);
         capture_close(capture);
     }
-    playlist_destroy(&playlist);
+    capture_list_destroy(&list);
     return result;
 }

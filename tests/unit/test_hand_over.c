@@ -1,5 +1,4 @@
-/* Meters on threads of their own, the export thread and reloads, all at once. For ThreadSanitizer
- * too. */
+/* Meters on their own threads, the recorder and reloads, all at once. For ThreadSanitizer too. */
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>

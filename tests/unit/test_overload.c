@@ -66,7 +66,7 @@ static void send_frames(struct meter *meter, struct traffic *traffic, uint64_t c
     }
 }
 
-/* The simulated clock stands still while the export thread takes an interval table. */
+/* The simulated clock stands still while the recorder's thread takes an interval table. */
 static void tick(struct meter *meter, int64_t time_ns, unsigned backlog_percent)
 {
     for (unsigned i = 0; i < meter->interval_table_count; i++)

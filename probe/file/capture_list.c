@@ -1,4 +1,4 @@
-#include "probe/file/playlist.h"
+#include "probe/file/capture_list.h"
 
 #include <fts.h>
 #include <stdlib.h>
@@ -27,7 +27,7 @@ void replay_report_failure(const struct replay *replay, const char *path,
 }
 
 /* Returns false for a file that merely lies in a folder of captures. */
-static bool add_file(struct playlist *playlist, const struct replay *replay, const char *path,
+static bool add_file(struct capture_list *list, const struct replay *replay, const char *path,
                      bool in_folder)
 {
     struct error damage;
@@ -42,7 +42,7 @@ static bool add_file(struct playlist *playlist, const struct replay *replay, con
     struct capture *capture = capture_open(stream);
     struct burst burst;
 
-    if (playlist->keeps_fcs)
+    if (list->keeps_fcs)
         capture_keep_fcs(capture);
     if (in_folder && !capture_recognise(capture)) {
         log_warning("%s: passed over: not a pcap or pcapng capture", path);
@@ -55,23 +55,23 @@ static bool add_file(struct playlist *playlist, const struct replay *replay, con
     if (result < 0)
         replay_report_failure(replay, path, capture, &damage);
     if (result > 0) {
-        struct track track = {.path = memory_strdup(path), .first_ns = burst.packets[0].time_ns};
+        struct capture_file file = {.path = memory_strdup(path),
+                                    .first_ns = burst.packets[0].time_ns};
 
         if (!rereadable) {
-            track.is_pipe = true;
-            track.capture = capture;
-            track.burst = memcpy(memory_alloc(1, sizeof burst), &burst, sizeof burst);
+            file.is_pipe = true;
+            file.capture = capture;
+            file.burst = memcpy(memory_alloc(1, sizeof burst), &burst, sizeof burst);
             capture = NULL;
         }
-        playlist->tracks = memory_reserve(playlist->tracks, &playlist->capacity,
-                                          playlist->count + 1, sizeof track);
-        playlist->tracks[playlist->count++] = track;
+        list->files = memory_reserve(list->files, &list->capacity, list->count + 1, sizeof file);
+        list->files[list->count++] = file;
     }
     capture_close(capture);
     return true;
 }
 
-static int add_folder(struct playlist *playlist, const struct replay *replay, const char *path,
+static int add_folder(struct capture_list *list, const struct replay *replay, const char *path,
                       struct error *err)
 {
     char *roots[] = {(char *)path, NULL};
@@ -86,7 +86,7 @@ static int add_folder(struct playlist *playlist, const struct replay *replay, co
         if (entry->fts_level > 0 && entry->fts_name[0] == '.') {
             fts_set(tree, entry, FTS_SKIP);
         } else if (entry->fts_info == FTS_F) {
-            found |= add_file(playlist, replay, entry->fts_path, true);
+            found |= add_file(list, replay, entry->fts_path, true);
         } else if (entry->fts_errno) {
             error_format(&damage, "cannot read: %s", strerror(entry->fts_errno));
             replay_report_damage(replay, entry->fts_path, &damage);
@@ -96,84 +96,84 @@ static int add_folder(struct playlist *playlist, const struct replay *replay, co
     return found ? 0 : error_set(err, "%s: the folder holds no pcap or pcapng capture", path);
 }
 
-static int compare_tracks(const void *left, const void *right)
+static int compare_files(const void *left, const void *right)
 {
-    const struct track *a = left, *b = right;
+    const struct capture_file *a = left, *b = right;
 
     if (a->first_ns != b->first_ns)
         return a->first_ns < b->first_ns ? -1 : 1;
     return strverscmp(a->path, b->path);
 }
 
-int playlist_load(struct playlist *playlist, const struct replay *replay, bool keeps_fcs,
-                  struct error *err)
+int capture_list_load(struct capture_list *list, const struct replay *replay, bool keeps_fcs,
+                      struct error *err)
 {
     bool has_stdin = false;
 
-    *playlist = (struct playlist){.keeps_fcs = keeps_fcs};
+    *list = (struct capture_list){.keeps_fcs = keeps_fcs};
     for (size_t i = 0; i < replay->path_count; i++) {
         const char *path = replay->paths[i];
         struct stat status;
 
         if (!strcmp(path, "-")) {
             if (!has_stdin)
-                add_file(playlist, replay, path, false);
+                add_file(list, replay, path, false);
             has_stdin = true;
         } else if (stat(path, &status)) {
             return error_set(err, "%s: cannot open: %m", path);
         } else if (!S_ISDIR(status.st_mode)) {
-            add_file(playlist, replay, path, false);
-        } else if (add_folder(playlist, replay, path, err)) {
+            add_file(list, replay, path, false);
+        } else if (add_folder(list, replay, path, err)) {
             return -1;
         }
     }
-    if (playlist->count)
-        qsort(playlist->tracks, playlist->count, sizeof *playlist->tracks, compare_tracks);
+    if (list->count)
+        qsort(list->files, list->count, sizeof *list->files, compare_files);
     return 0;
 }
 
-struct capture *track_open(struct track *track, const struct playlist *playlist,
-                           const struct replay *replay)
+struct capture *capture_file_open(struct capture_file *file, const struct capture_list *list,
+                                  const struct replay *replay)
 {
-    struct capture *capture = track->capture;
+    struct capture *capture = file->capture;
     struct error damage;
 
-    track->capture = NULL;
+    file->capture = NULL;
     if (capture)
         return capture;
 
-    struct byte_stream *stream = byte_stream_open(track->path, &damage);
+    struct byte_stream *stream = byte_stream_open(file->path, &damage);
 
     if (!stream) {
-        replay_report_damage(replay, track->path, &damage);
+        replay_report_damage(replay, file->path, &damage);
         return NULL;
     }
     capture = capture_open(stream);
-    if (playlist->keeps_fcs)
+    if (list->keeps_fcs)
         capture_keep_fcs(capture);
     return capture;
 }
 
-uint64_t playlist_bytes(const struct playlist *playlist)
+uint64_t capture_list_bytes(const struct capture_list *list)
 {
     uint64_t bytes = 0;
 
-    for (size_t i = 0; i < playlist->count; i++) {
+    for (size_t i = 0; i < list->count; i++) {
         struct stat status;
 
-        if (playlist->tracks[i].capture || stat(playlist->tracks[i].path, &status))
+        if (list->files[i].capture || stat(list->files[i].path, &status))
             return 0;
         bytes += (uint64_t)status.st_size;
     }
     return bytes;
 }
 
-void playlist_destroy(struct playlist *playlist)
+void capture_list_destroy(struct capture_list *list)
 {
-    for (size_t i = 0; i < playlist->count; i++) {
-        free(playlist->tracks[i].path);
-        capture_close(playlist->tracks[i].capture);
-        free(playlist->tracks[i].burst);
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->files[i].path);
+        capture_close(list->files[i].capture);
+        free(list->files[i].burst);
     }
-    free(playlist->tracks);
+    free(list->files);
 }
