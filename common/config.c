@@ -35,6 +35,14 @@ void config_free(struct config *config)
         free(config->links[i].switch_interface);
         free(config->links[i].switch_secrets);
     }
+    for (size_t i = 0; i < config->bundle_count; i++) {
+        free_words(&config->bundles[i].links);
+        free(config->bundles[i].name);
+    }
+    for (size_t i = 0; i < config->notify_count; i++)
+        notify_config_release(&config->notify[i]);
+    free(config->bundles);
+    free(config->notify);
     free_groups(config->services, config->service_count);
     free_groups(config->teams, config->team_count);
     site_map_free(config->site_map);
@@ -54,6 +62,15 @@ const struct link_config *config_find_link(const struct config *config, const ch
     for (size_t i = 0; name && i < config->link_count; i++)
         if (strcmp(config->links[i].name, name) == 0)
             return &config->links[i];
+    return NULL;
+}
+
+const char *config_find_bundle(const struct config *config, const char *link)
+{
+    for (size_t i = 0; link && i < config->bundle_count; i++)
+        for (size_t k = 0; k < config->bundles[i].links.count; k++)
+            if (strcmp(config->bundles[i].links.words[k], link) == 0)
+                return config->bundles[i].name;
     return NULL;
 }
 

@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/exporter_config.h"
 #include "common/mirror_config.h"
+#include "common/notify_config.h"
 #include "common/sites.h"
 #include "common/store_config.h"
 
@@ -50,6 +51,13 @@ struct group_config {
     bool sees_all;               /* a team's members, when they have signed on */
 };
 
+/* Links that carry one uplink's traffic between them. */
+struct bundle_config {
+    char *name;
+    struct word_list links;
+    size_t line;
+};
+
 struct config {
     char *path; /* NULL for the defaults */
     char *text; /* the file as it was loaded, with what its prefixes_file keys named */
@@ -64,6 +72,10 @@ struct config {
 
     struct link_config *links;
     size_t link_count;
+    struct bundle_config *bundles;
+    size_t bundle_count;
+    struct notify_config *notify;
+    size_t notify_count;
     struct group_config *services;
     size_t service_count;
     struct group_config *teams;
@@ -94,6 +106,9 @@ void config_free(struct config *config);
 
 /* NULL if there is no such link. */
 const struct link_config *config_find_link(const struct config *config, const char *name);
+
+/* The name of the link's bundle, or NULL. */
+const char *config_find_bundle(const struct config *config, const char *link);
 
 /*
  * The link that traffic is from: `wanted`, or without one the only configured link, else NULL.

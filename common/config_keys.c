@@ -93,6 +93,15 @@ static int add_namespace(struct loader *loader, const char *text, struct error *
     return 0;
 }
 
+static int add_bundled_link(struct loader *loader, const char *text, struct error *err)
+{
+    const int is_new = claim_member(loader, text, err);
+
+    if (is_new > 0)
+        add_word(&((struct bundle_config *)loader->values)->links, memory_strdup(text));
+    return MIN_OF(is_new, 0);
+}
+
 static int note_link_site(struct loader *loader, const char *text, struct error *err)
 {
     (void)err;
@@ -220,6 +229,31 @@ static void *add_link(struct loader *loader, char *name)
     return &config->links[at];
 }
 
+static void *add_bundle(struct loader *loader, char *name)
+{
+    struct config *config = loader->config;
+
+    config->bundles =
+        memory_resize(config->bundles, config->bundle_count + 1, sizeof *config->bundles);
+    config->bundles[config->bundle_count] =
+        (struct bundle_config){.name = name, .line = loader->line};
+    return &config->bundles[config->bundle_count++];
+}
+
+static void *add_notify(struct loader *loader, char *name)
+{
+    struct config *config = loader->config;
+
+    config->notify =
+        memory_resize(config->notify, config->notify_count + 1, sizeof *config->notify);
+    config->notify[config->notify_count] =
+        (struct notify_config){.name = name,
+                               .full_for_ns = 30 * NS_PER_SECOND,
+                               .silent_for_ns = 2 * NS_PER_MINUTE,
+                               .line = loader->line};
+    return &config->notify[config->notify_count++];
+}
+
 static void *add_group(struct group_config **groups, size_t *count, char *name)
 {
     *groups = memory_resize(*groups, *count + 1, sizeof **groups);
@@ -288,6 +322,23 @@ static const struct key_spec team_keys[] = {
     {0},
 };
 
+static const struct key_spec bundle_keys[] = {
+    {"links", .is_list = true, .apply = add_bundled_link},
+    {0},
+};
+
+#define NOTIFY(field) offsetof(struct notify_config, field)
+
+static const struct key_spec notify_keys[] = {
+    {"webhook", .parse = notify_parse_url, .offset = NOTIFY(webhook)},
+    {"webhook_file", .parse = parse_text, .offset = NOTIFY(webhook_file)},
+    {"alertmanager", .parse = notify_parse_url, .offset = NOTIFY(alertmanager)},
+    {"console", .parse = notify_parse_url, .offset = NOTIFY(console)},
+    {"full_for", .parse = parse_duration, .offset = NOTIFY(full_for_ns)},
+    {"silent_for", .parse = option_duration, .offset = NOTIFY(silent_for_ns)},
+    {0},
+};
+
 static const struct key_spec attribution_keys[] = {
     {"clock_skew", .parse = parse_duration, .offset = offsetof(struct config, clock_skew_ns)},
     {"host_counts", .parse = parse_boolean, .offset = offsetof(struct config, host_counts)},
@@ -309,6 +360,8 @@ const struct section_spec config_sections[] = {
     {.kind = "link", .add = add_link, .keys = link_keys},
     {.kind = "service", .add = add_service, .keys = service_keys},
     {.kind = "team", .add = add_team, .keys = team_keys},
+    {.kind = "bundle", .add = add_bundle, .keys = bundle_keys},
+    {.kind = "notify", .add = add_notify, .keys = notify_keys},
     {.kind = "attribution", .add = NULL, .keys = attribution_keys},
     {.kind = "collector", .add = NULL, .keys = collector_keys},
     {0},

@@ -184,6 +184,27 @@ static int resolve_link_site(const struct config *config, struct link_config *li
     return error_set(err, "unknown site '%.80s'; the sites are %s", site, known);
 }
 
+/* Links at two sites see the same packets, so their sum would mean nothing. */
+static int check_bundle(const struct config *config, const struct bundle_config *bundle,
+                        struct error *err)
+{
+    const struct link_config *first = NULL;
+
+    for (size_t i = 0; i < bundle->links.count; i++) {
+        const char *name = bundle->links.words[i];
+        const struct link_config *link = config_find_link(config, name);
+
+        if (!link)
+            return error_set(err, "[bundle %s] has the unknown link '%.80s'; add a [link %.80s]",
+                             bundle->name, name, name);
+        first = first ?: link;
+        if (link->site != first->site)
+            return error_set(err, "[bundle %s] has %s and %s, which are at different sites",
+                             bundle->name, first->name, name);
+    }
+    return first ? 0 : error_set(err, "[bundle %s] needs links", bundle->name);
+}
+
 static int load_file(struct loader *loader, const char *path, struct error *err)
 {
     const struct ini_visitor visitor = {on_section, on_key, loader};
@@ -195,6 +216,12 @@ static int load_file(struct loader *loader, const char *path, struct error *err)
         if (resolve_link_site(config, &config->links[i], loader->link_sites[i].name, err) < 0)
             return error_wrap(err, "%s:%zu", path, loader->link_sites[i].line);
     loader_inline_prefix_files(loader);
+    for (size_t i = 0; i < config->bundle_count; i++)
+        if (check_bundle(config, &config->bundles[i], err) < 0)
+            return error_wrap(err, "%s:%zu", path, config->bundles[i].line);
+    for (size_t i = 0; i < config->notify_count; i++)
+        if (notify_config_check(&config->notify[i], err) < 0)
+            return error_wrap(err, "%s:%zu", path, config->notify[i].line);
     if (config->site_count > 1)
         config->site_map = site_map_new(config->prefixes, config->prefix_count);
     return 0;

@@ -30,6 +30,7 @@ static void dump_flow(const struct dump *dump, const struct loaded_batch *batch,
         struct share share = share_of_interval(link->name, batch_interval_start_ns(&batch->header));
 
         share_set_flow(&share, flow, path, end);
+        share.bundle = link->bundle;
         share.measured_by = batch->header.measured_by;
         share.src_site = sites[end];
         share.dst_site = sites[!end];

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "decoder/cli/command.h"
+#include "decoder/facts/bundles.h"
 
 const char *const output_format_names[FORMAT_COUNT] = {
     [FORMAT_TABLE] = "table", [FORMAT_CSV] = "csv", [FORMAT_JSON] = "json"};
@@ -292,6 +293,7 @@ enum exit_status invocation_prepare(struct invocation *invocation, const struct 
     }
     query_warn_of_unknown_names(&invocation->query, invocation->config, invocation->names,
                                 &invocation->warnings);
+    query_resolve_bundles(&invocation->query, invocation->config, invocation->names);
     return EXIT_DONE;
 }
 

@@ -103,6 +103,7 @@ const struct column columns[] = {
     {"src_site", COLUMN_NAME, SHARE(src_site), SITES, WIRE},
     {"dst_site", COLUMN_NAME, SHARE(dst_site), SITES, WIRE},
     {"link", COLUMN_NAME, SHARE(link), LOADS | READINGS | HEALTH | HANDSHAKES, WIRE},
+    {"bundle", COLUMN_NAME, SHARE(bundle), 0, WIRE}, /* never stored: see bundles.h */
     {"direction", COLUMN_WORD, SHARE(direction), LOADS | READINGS | HANDSHAKES, WIRE,
      WORDS(direction_names)},
     {"proto", COLUMN_PROTOCOL, SHARE(proto), DETAILS, WIRE},

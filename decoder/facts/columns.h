@@ -55,7 +55,7 @@ struct column {
 };
 
 /* The dimensions, which users may name, come first. */
-enum { DIMENSION_COUNT = 29, COLUMNS_MAX = 128, VALUE_TEXT_SIZE = 48 };
+enum { DIMENSION_COUNT = 30, COLUMNS_MAX = 128, VALUE_TEXT_SIZE = 48 };
 
 extern const struct column columns[];
 extern const size_t column_count;

@@ -144,15 +144,19 @@ int query_add_condition(struct query *query, const char *text, struct names *nam
     const int result = parse_condition(copy, &condition, names, query->zone, err);
 
     free(copy);
-    if (result < 0)
-        return -1;
+    if (result == 0)
+        query_insert_condition(query, condition);
+    return result;
+}
 
+void query_insert_condition(struct query *query, struct condition condition)
+{
     size_t at = query->where_count++;
+
     query->where = memory_resize(query->where, query->where_count, sizeof condition);
     for (; at > 0 && query->where[at - 1].dimension > condition.dimension; at--)
         query->where[at] = query->where[at - 1];
     query->where[at] = condition;
-    return 0;
 }
 
 /* Lists the configured values of the dimension, and says whether `name` is one. */
@@ -168,8 +172,12 @@ static bool is_configured(const struct config *config, const struct column *dime
         count = config->site_count;
     else if (is_team || COLUMN_IS(dimension, service))
         count = is_team ? config->team_count : config->service_count;
+    else if (COLUMN_IS(dimension, bundle))
+        count = config->bundle_count;
     for (size_t i = 0; i < count; i++) {
-        const char *candidate = is_site ? config->sites[i].name : groups[i].name;
+        const char *candidate = is_site                        ? config->sites[i].name
+                                : COLUMN_IS(dimension, bundle) ? config->bundles[i].name
+                                                               : groups[i].name;
 
         if (!strcmp(name, candidate))
             return true;
@@ -350,15 +358,12 @@ column_set query_dimensions(const struct query *query)
 
     for (size_t i = 0; i < query->by_count; i++)
         set |= column_bit_at(query->by[i]->offset);
-    return set;
+    return set & SHARE_COLUMN(bundle) ? (set & ~SHARE_COLUMN(bundle)) | SHARE_COLUMN(link) : set;
 }
 
 enum scope query_scope(const struct query *query)
 {
-    const size_t link = offsetof(struct share, link);
-
-    return query_groups_by(query, link) || query_filters_by(query, link) ? SCOPE_EACH_LINK
-                                                                         : SCOPE_COUNTED_ONCE;
+    return query_dimensions(query) & SHARE_COLUMN(link) ? SCOPE_EACH_LINK : SCOPE_COUNTED_ONCE;
 }
 
 static bool has_value(const struct query *query, const struct condition *condition,

@@ -64,6 +64,8 @@ void query_default_dimensions(struct query *query);
 int query_add_condition(struct query *query, const char *text, struct names *names,
                         struct error *err);
 
+void query_insert_condition(struct query *query, struct condition condition);
+
 /* A site, team or service that the configuration lacks matches nothing: likely a typing error. */
 void query_warn_of_unknown_names(const struct query *query, const struct config *config,
                                  const struct names *names, struct warnings *warnings);
@@ -93,7 +95,7 @@ const void *query_value(const struct query *query, const void *values, size_t co
 const char *query_format_value(const struct query *query, size_t column, const void *value,
                                const struct names *names, char text[VALUE_TEXT_SIZE]);
 
-/* Those in `where`, and those in `by` too. */
+/* Those in `where`, and those in `by` too, where a bundle needs the link. */
 column_set query_filter_columns(const struct query *query);
 column_set query_dimensions(const struct query *query);
 

@@ -49,7 +49,7 @@ struct share {
     struct span active;       /* from the first packet to just after the last */
     struct addr src, dst;
     uint32_t proto, sport, dport, port, vlan;
-    name_id link, src_site, dst_site;
+    name_id link, bundle, src_site, dst_site;
     uint32_t direction;   /* enum direction */
     uint32_t measured_by; /* enum measured_by */
 

@@ -28,6 +28,7 @@ struct catalog *catalog_new(const struct config *config, struct names *names,
         struct catalog_link *link = map_obtain(&catalog->links, &name);
 
         link->site = names_add(names, config->sites[config->links[i].site].name);
+        link->bundle = names_add(names, config_find_bundle(config, config->links[i].name));
     }
     return catalog;
 }

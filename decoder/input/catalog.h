@@ -61,7 +61,7 @@ struct feed {
 /* A link that is configured, or that batches are from. */
 struct catalog_link {
     name_id name; /* NAME_NONE where nobody said */
-    name_id site;
+    name_id site, bundle;
     bool has_batches;
     uint8_t witnesses;        /* a bit for the measured_by of each of its feeds */
     struct span_set by_hosts; /* the time in which the hosts' own counts stand in */
@@ -177,6 +177,31 @@ static inline struct feed *catalog_feed(const struct catalog *catalog,
                                         const struct stored_batch *batch)
 {
     return map_item(&catalog->feeds, batch->feed);
+}
+
+static inline name_id catalog_bundle_of(const struct catalog *catalog, name_id link)
+{
+    const struct catalog_link *known =
+        catalog->config->bundle_count ? map_find(&catalog->links, &link) : NULL;
+
+    return known ? known->bundle : NAME_NONE;
+}
+
+/* A host may be gone for good. */
+#define FEED_FORGOTTEN_NS NS_PER_DAY
+
+static inline bool feed_is_remembered(const struct feed *feed, int64_t now_ns)
+{
+    return feed->known.end_ns > now_ns - FEED_FORGOTTEN_NS;
+}
+
+/* A host may be switched off, but a link carries traffic whether or not its probe runs. */
+static inline bool feed_is_silent(const struct feed *feed, int64_t now_ns, int64_t after_ns)
+{
+    enum { SILENT_INTERVALS = 3 };
+
+    return feed_is_remembered(feed, now_ns) && (!feed->stopped || feed->key.kind == SOURCE_PROBE) &&
+           now_ns - feed->known.end_ns > MAX_OF(after_ns, SILENT_INTERVALS * feed->interval_ns);
 }
 
 /* The index of the first batch that starts at that time or later. */

@@ -65,6 +65,7 @@ static bool counts_here(struct join *join, const struct share *share)
 static bool place_share(struct join *join, struct share *share, name_id src_site, name_id dst_site,
                         enum direction by_mac)
 {
+    share->bundle = join->link->bundle;
     share->measured_by = join->loaded->header.measured_by;
     share->src_site = src_site;
     share->dst_site = dst_site;

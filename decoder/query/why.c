@@ -7,6 +7,7 @@
 #include "decoder/query/completeness.h"
 #include "decoder/query/counters.h"
 #include "decoder/query/episodes.h"
+#include "decoder/query/why_bundle.h"
 #include "decoder/query/why_movers.h"
 
 int why_parse_threshold(const char *text, void *threshold, struct error *err)
@@ -259,6 +260,9 @@ int why_explain(struct why *why, const struct traffic *traffic, struct error *er
 {
     if (why_read_movers(why, traffic, err) < 0 || why_find_causes(why, traffic, err) < 0)
         return -1;
+    for (struct episode *it = why->episodes; it && it < why->episodes + why->episode_count; it++)
+        if (it->series->speed_bps)
+            it->bundle = bundle_load_read(traffic, it->series->key, it->span, why->threshold);
     review(why, traffic);
     why_list_movers(why);
     why_list_victims(why);
@@ -275,6 +279,7 @@ int why_make(struct why *why, const struct traffic *traffic, const struct query 
 void why_release(struct why *why)
 {
     for (size_t i = 0; i < why->episode_count; i++) {
+        bundle_load_free(why->episodes[i].bundle);
         free(why->episodes[i].grew);
         free(why->episodes[i].shrank);
         free(why->episodes[i].victims);

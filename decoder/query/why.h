@@ -79,6 +79,7 @@ struct episode {
     struct span after;
     bool ongoing;
     struct load_average load, load_before;
+    struct bundle_load *bundle; /* NULL if the link is in none */
     uint64_t unattributed_bytes;
     double unattributed_bps;
 

@@ -5,6 +5,7 @@
 #include "decoder/query/episodes.h"
 #include "decoder/query/tcp_answer.h"
 #include "decoder/query/why.h"
+#include "decoder/query/why_bundle.h"
 
 struct timeline_view episode_timeline(const struct episode *episode)
 {
@@ -181,6 +182,7 @@ json_t *episode_summary_json(const struct why *why, const struct episode *episod
     json_object_set_new(object, "seen_bps", rate_json(episode->load.seen_bps));
     json_object_set_new(object, "unattributed_bps", rate_json(episode->unattributed_bps));
     json_object_set_new(object, "unseen_bps", rate_json(episode->load.unseen_bps));
+    json_object_set_new(object, "bundle", bundle_load_json(episode->bundle, why->catalog->names));
     json_object_set_new(object, "cause", cause_json(why, episode));
     return object;
 }

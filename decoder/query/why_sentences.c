@@ -5,6 +5,7 @@
 #include "decoder/query/counters.h"
 #include "decoder/query/tcp_answer.h"
 #include "decoder/query/why.h"
+#include "decoder/query/why_bundle.h"
 
 enum { SQUEEZED_NAMED_MAX = 3, ENDS_NAMED_MAX = 3 };
 
@@ -297,6 +298,8 @@ json_t *episode_sentences(const struct why *why, const struct episode *episode)
         .why = why, .names = why->catalog->names, .episode = episode, .sentences = json_array()};
 
     tell_load(&writer);
+    bundle_load_add_sentences(episode->bundle, episode->series->key.link, writer.names,
+                              writer.sentences);
     tell_causes(&writer);
     if (episode->cause_count)
         tell_service(&writer);

@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "common/options.h"
 #include "common/text.h"
+#include "decoder/facts/bundles.h"
 #include "decoder/query/why.h"
 
 static int parse_zone(const char *text, void *field, struct error *err)
@@ -141,6 +142,7 @@ static struct reply find_answer(struct question *question, answerer *answer)
     struct error err;
 
     query_warn_of_unknown_names(&question->query, request.config, request.names, request.warnings);
+    query_resolve_bundles(&question->query, request.config, request.names);
     question->out = memory_stream(&reply.body, &reply.size);
     question->view = view_open(&request, &err);
     if (question->view && question->window_ns)

@@ -326,6 +326,7 @@ static void on_share(void *context, struct fact *fact)
     if (volume_is_empty(&fact->share.volume) && !scanning->scan->wants_tcp)
         return;
     fact->share.counted |= scanning->scan->scope == SCOPE_EACH_LINK;
+    fact->share.bundle = catalog_bundle_of(scanning->request->catalog, fact->share.link);
     if (scanning->scan->scope == SCOPE_COUNTED_ONCE ||
         scan_wants_link(scanning->scan, fact->share.link))
         share_stream_add(&scanning->shares, &fact->share);
