@@ -9,6 +9,8 @@ enum output_format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON, FORMAT_COUNT };
 extern const char *const output_format_names[FORMAT_COUNT];
 option_parser output_format_parse;
 
+#define SERVE_LISTEN_DEFAULT "127.0.0.1:8750"
+
 struct invocation {
     const char *config_path;
     enum output_format format;
@@ -71,7 +73,7 @@ struct command {
 
 extern const struct command report_command, ledger_command, why_command, slow_command, top_command,
     chargeback_command, review_command, dump_command, poll_command, check_command, export_command,
-    serve_command, backup_command, restore_command;
+    serve_command, notify_command, backup_command, restore_command;
 
 enum options_result invocation_parse(struct invocation *invocation, const struct command *command,
                                      int argc, char **argv, struct error *err);

@@ -8,9 +8,10 @@
 #include "decoder/cli/remote.h"
 
 static const struct command *const commands[] = {
-    &report_command,     &ledger_command, &why_command,    &slow_command,    &top_command,
-    &chargeback_command, &review_command, &dump_command,   &poll_command,    &check_command,
-    &export_command,     &serve_command,  &backup_command, &restore_command, NULL,
+    &report_command, &ledger_command,     &why_command,     &slow_command,
+    &top_command,    &chargeback_command, &review_command,  &dump_command,
+    &poll_command,   &check_command,      &export_command,  &serve_command,
+    &notify_command, &backup_command,     &restore_command, NULL,
 };
 
 /* Where the first operand is, if only options with values come before it; else argc or more. */

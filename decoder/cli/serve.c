@@ -7,11 +7,11 @@
 #include "common/units.h"
 #include "decoder/cli/remote.h"
 #include "decoder/collector/ipfix_relay.h"
+#include "decoder/notify/notifier.h"
 #include "decoder/poll/poller.h"
 #include "decoder/server/console.h"
 #include "decoder/server/server.h"
 
-#define LISTEN_DEFAULT "127.0.0.1:8750"
 #define TIMEOUT_DEFAULT_NS (30 * NS_PER_SECOND)
 #define TICK_NS (250 * NS_PER_MS)
 
@@ -74,7 +74,8 @@ static int complete_options(struct serve_options *options, struct error *err)
         server->connections_max = CONNECTIONS_DEFAULT;
     if (!server->timeout_ns)
         server->timeout_ns = TIMEOUT_DEFAULT_NS;
-    if (!server->listen.given && option_listen_address(LISTEN_DEFAULT, &server->listen, err) < 0)
+    if (!server->listen.given &&
+        option_listen_address(SERVE_LISTEN_DEFAULT, &server->listen, err) < 0)
         return -1;
     return server_check_settings(server, err);
 }
@@ -84,6 +85,7 @@ struct loaded {
     struct setup *setup;
     struct poller *poller; /* NULL if no link has a switch */
     bool polling;
+    struct notifier *notifier; /* NULL until the collector runs */
 };
 
 struct serving {
@@ -92,6 +94,7 @@ struct serving {
     struct loaded loaded;
     struct server *server;
     struct collector *collector;
+    int64_t started_ns;
 };
 
 /* Takes the configuration over. Release `loaded` even if this fails. */
@@ -101,7 +104,8 @@ static int load(struct loaded *loaded, const struct serve_options *options, stru
     const struct poller_settings polling = {.config = config,
                                             .interval_ns = options->poll_interval_ns};
 
-    if (!(loaded->setup = setup_load(config, &options->server.files, err)))
+    if (!(loaded->setup = setup_load(config, &options->server.files, err)) ||
+        notifier_check(config, err) < 0)
         return -1;
     return poller_is_configured(config) && !(loaded->poller = poller_new(&polling, err)) ? -1 : 0;
 }
@@ -124,8 +128,25 @@ static void stop_polling(struct loaded *loaded)
     loaded->polling = false;
 }
 
+static void start_notifying(struct serving *serving)
+{
+    const struct watch watch = {.folder = serving->options->collector.folder,
+                                .config = serving->loaded.setup->config,
+                                .batch_bytes_max = serving->options->query_bytes_max,
+                                .started_ns = serving->started_ns};
+
+    serving->loaded.notifier = notifier_start(&watch, server_url(serving->server));
+}
+
+static void stop_notifying(struct loaded *loaded)
+{
+    notifier_stop(loaded->notifier);
+    loaded->notifier = NULL;
+}
+
 static void release(struct loaded *loaded)
 {
+    stop_notifying(loaded);
     stop_polling(loaded);
     poller_free(loaded->poller);
     setup_drop(loaded->setup);
@@ -149,6 +170,7 @@ static void reload(struct serving *serving)
     server_reload(serving->server, next.setup);
     release(&serving->loaded);
     serving->loaded = next;
+    start_notifying(serving);
     if (start_polling(&serving->loaded, serving->collector, &err) < 0)
         log_error("the switches are not polled until the next SIGHUP: %s", err.message);
     log_info("reloaded");
@@ -166,6 +188,8 @@ static int serve_until_stopped(struct serving *serving, struct error *err)
     if (server_start(serving->server, &backend, err) < 0 ||
         start_polling(&serving->loaded, serving->collector, err) < 0)
         return -1;
+    serving->started_ns = time_now();
+    start_notifying(serving);
     daemon_ready("%s serves %s", server_url(serving->server), backend.folder);
     while (daemon_sleep(TICK_NS)) {
         server_tick(serving->server);
@@ -190,6 +214,7 @@ static int serve(struct serving *serving, struct error *err)
         serving->collector && ipfix_relay_start(&relay, &options->ipfix, settings.folder, err) == 0;
     const int result = started ? serve_until_stopped(serving, err) : -1;
 
+    stop_notifying(&serving->loaded);
     ipfix_relay_stop(relay);
     stop_polling(&serving->loaded);
     server_free(serving->server);
@@ -229,7 +254,7 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
 static const struct option_spec options[] = {
     {"data", "DIR", option_text, AT(collector.folder), "the folder of batches and rollups"},
     {"listen", "ADDRESS:PORT", option_listen_address, AT(server.listen),
-     "port 0 picks a free one; default: " LISTEN_DEFAULT},
+     "port 0 picks a free one; default: " SERVE_LISTEN_DEFAULT},
     {"rebuild", NULL, option_flag, AT(collector.rebuild), "join all stored batches again"},
     {"threads", "N", parse_threads, AT(collector.threads), "that join; default: one for each core"},
     {"turn", "I/N", parse_turn, AT(collector.turn),

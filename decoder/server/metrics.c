@@ -12,11 +12,10 @@
 #include "decoder/query/report.h"
 #include "decoder/server/status_metrics.h"
 
-enum { LINKS_MAX = 200, OWNERS_MAX = 10, SILENT_NAMED_MAX = 50, SILENT_INTERVALS = 3 };
+enum { LINKS_MAX = 200, OWNERS_MAX = 10, SILENT_NAMED_MAX = 50 };
 
 #define SETTLING_NS (30 * NS_PER_SECOND) /* for a minute's batches to arrive and be joined */
 #define SILENT_AFTER_NS (2 * NS_PER_MINUTE)
-#define FORGOTTEN_AFTER_NS NS_PER_DAY /* a host may be gone for good */
 
 struct link_minute {
     name_id link;
@@ -180,15 +179,12 @@ static const struct {
 
 static bool is_remembered(const struct scrape *scrape, const struct feed *feed)
 {
-    return feed->known.end_ns > scrape->now_ns - FORGOTTEN_AFTER_NS;
+    return feed_is_remembered(feed, scrape->now_ns);
 }
 
-/* A host may be switched off, but a link carries traffic whether or not its probe runs. */
 static bool is_silent(const struct scrape *scrape, const struct feed *feed)
 {
-    return is_remembered(scrape, feed) && (!feed->stopped || feed->key.kind == SOURCE_PROBE) &&
-           scrape->now_ns - feed->known.end_ns >
-               MAX_OF(SILENT_AFTER_NS, SILENT_INTERVALS * feed->interval_ns);
+    return feed_is_silent(feed, scrape->now_ns, SILENT_AFTER_NS);
 }
 
 static bool is_lossy(const struct scrape *scrape, const struct feed *feed)
