@@ -12,10 +12,6 @@ enum { ENDS_TRACKED_MAX = 1 << 20 };
 /* A smaller part of the load is noise, not a change. */
 #define CHANGE_MIN 0.005
 
-/* As parts of a mover's rate before: a smaller difference is noise, and less than this is idle. */
-#define SLOWED_MIN 0.1
-#define RUNNING_MIN 0.02
-
 struct reading {
     struct why *why;
     enum mover_set set; /* that FACT_MOVER goes to */
@@ -52,11 +48,6 @@ static void add_end(struct why *why, const struct mover *mover, const struct fac
     end->busiest_process = MAX_OF(end->busiest_process, fact->share.busiest_process);
     if (during)
         ((struct mover *)map_item(&why->movers, key.mover))->named_bytes[key.is_peer] += bytes;
-}
-
-static struct span step_before(const struct episode *episode)
-{
-    return (struct span){episode->span.start_ns - episode->series->step_ns, episode->span.start_ns};
 }
 
 /* A sum over more time than is wanted of it is taken to be spread evenly. Two passes may get it. */
@@ -195,7 +186,7 @@ static bool wants_link(void *context, name_id link)
 }
 
 /* Conditions on link and direction have chosen the episodes already. */
-static enum mover_set set_of_rows(const struct why *why)
+enum mover_set why_set_of_rows(const struct why *why)
 {
     return query_filter_columns(why->query) & ~(SHARE_COLUMN(link) | SHARE_COLUMN(direction))
                ? MOVERS_CHOSEN
@@ -242,11 +233,6 @@ static int scan_movers(struct why *why, const struct traffic *traffic, enum move
     return result;
 }
 
-static double bps_of(uint64_t bytes, double seconds)
-{
-    return seconds > 0 ? 8 * (double)bytes / seconds : 0;
-}
-
 static void rate_mover(const struct episode *episode, struct mover *mover)
 {
     const double before_seconds = episode->load_before.seconds;
@@ -273,7 +259,8 @@ static void rate_mover(const struct episode *episode, struct mover *mover)
 int why_read_movers(struct why *why, const struct traffic *traffic, struct error *err)
 {
     if (scan_movers(why, traffic, MOVERS_ALL, err) < 0 ||
-        (set_of_rows(why) == MOVERS_CHOSEN && scan_movers(why, traffic, MOVERS_CHOSEN, err) < 0))
+        (why_set_of_rows(why) == MOVERS_CHOSEN &&
+         scan_movers(why, traffic, MOVERS_CHOSEN, err) < 0))
         return -1;
     for (size_t i = 0; i < why->movers.count; i++) {
         struct mover *mover = map_item(&why->movers, i);
@@ -337,39 +324,7 @@ bool mover_has_changed(const struct episode *episode, const struct mover *mover)
            fmax(CHANGE_MIN * episode->load.seen_bps, mover->error_bps);
 }
 
-/* During the episode, for as long as it went on. Its last step is of a part, so it is left out. */
-static double running_bps(const struct episode *episode, const struct mover *mover)
-{
-    if (!span_length(mover->last) || mover->last.end_ns >= episode->span.end_ns)
-        return mover->during_bps;
-    return bps_of(
-        mover->during.bytes - mover->last_bytes,
-        load_average(episode->series, (struct span){episode->span.start_ns, mover->last.start_ns})
-            .seconds);
-}
-
-/*
- * A lower average is not enough: a transfer that ends has one too. One that went on must have been
- * faster just before or just after. One that stood still must have been running at both times.
- */
-static bool was_squeezed(const struct episode *episode, const struct mover *mover)
-{
-    const struct load_series *series = episode->series;
-    const double bps = running_bps(episode, mover), fall_bps = mover->before_bps - bps;
-    const double faster_bps = bps + fall_bps / 4;
-    const bool was_faster = bps_of(mover->just_before_bytes,
-                                   load_average(series, step_before(episode)).seconds) > faster_bps;
-    const bool recovered =
-        bps_of(mover->after_bytes, load_average(series, episode->after).seconds) > faster_bps;
-
-    if (bps < RUNNING_MIN * mover->before_bps)
-        return was_faster && recovered;
-    if (mover->last.end_ns < episode->span.end_ns && fall_bps < SLOWED_MIN * mover->before_bps)
-        return false;
-    return was_faster || recovered;
-}
-
-static void list_mover(struct episode *episode, struct mover *mover)
+static void list_mover(struct episode *episode, const struct mover *mover)
 {
     const bool grew = mover_change_bps(mover) > 0;
 
@@ -379,12 +334,11 @@ static void list_mover(struct episode *episode, struct mover *mover)
 
     *list = memory_resize(*list, *count + 1, sizeof(void *));
     (*list)[(*count)++] = mover;
-    mover->squeezed = !grew && was_squeezed(episode, mover);
 }
 
 void why_list_movers(struct why *why)
 {
-    const enum mover_set rows = set_of_rows(why);
+    const enum mover_set rows = why_set_of_rows(why);
 
     list_ends(why);
     for (size_t i = 0; i < why->movers.count; i++) {
@@ -393,8 +347,6 @@ void why_list_movers(struct why *why)
 
         if (mover->key.set == rows && mover_has_changed(episode, mover))
             list_mover(episode, mover);
-        if (mover->key.set == rows && mover_has_health(mover))
-            mover->squeezed = mover_was_held(why, episode, mover);
     }
     for (size_t i = 0; i < why->episode_count; i++) {
         struct episode *it = &why->episodes[i];

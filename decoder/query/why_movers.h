@@ -17,15 +17,24 @@ void why_list_movers(struct why *why);
 void why_list_victims(struct why *why);
 int why_find_bursts(struct why *why, const struct traffic *traffic, struct error *err);
 
-/* By TCP's account: the full link held it back, and it is not what filled the link. */
-bool mover_was_held(const struct why *why, const struct episode *episode,
-                    const struct mover *mover);
+/* The movers that the answer lists. */
+enum mover_set why_set_of_rows(const struct why *why);
 
 /* By more than noise and its sampling error. */
 bool mover_has_changed(const struct episode *episode, const struct mover *mover);
 
 /* The largest change first. */
 int movers_compare(const struct mover *a, const struct mover *b, const struct names *names);
+
+static inline struct span step_before(const struct episode *episode)
+{
+    return (struct span){episode->span.start_ns - episode->series->step_ns, episode->span.start_ns};
+}
+
+static inline double bps_of(uint64_t bytes, double seconds)
+{
+    return seconds > 0 ? 8 * (double)bytes / seconds : 0;
+}
 
 static inline struct mover_key mover_key_of(uint32_t episode, enum mover_set set,
                                             const struct share *share)
