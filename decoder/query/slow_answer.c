@@ -72,6 +72,7 @@ static char *tell_link(FILE *out, const struct slow *slow, const struct slow_row
 static char *tell_path(FILE *out, const struct slow *slow, const struct slow_row *row)
 {
     const char *link = link_label(slow->catalog->names, row->way.link);
+    const struct tcp_sums *tcp = &row->limits[LIMIT_PATH].tcp;
 
     fputs("it was held back by the network, while no watched link was known to be full", out);
     tell_suffering(out, row, LIMIT_PATH);
@@ -82,7 +83,12 @@ static char *tell_path(FILE *out, const struct slow *slow, const struct slow_row
             span_overlap(burst->span, row->limits[LIMIT_PATH].span))
             return memory_printf("the network team, as %s dropped packets in bursts then", link);
     }
-    return memory_strdup("the network team, by looking for loss or a queue elsewhere on the path");
+    if (tcp->retransmitted || round_trip_rose(tcp_min_rtt_ms(&row->tcp), tcp_rtt_ms(tcp)))
+        return memory_strdup(
+            "the network team, by looking for loss or a queue elsewhere on the path");
+    return memory_strdup("the program's owner or the sending host's admin, as nothing shows loss "
+                         "or a queue: look for transfers too short to gather speed, a pacing "
+                         "limit, or a full interface on that host");
 }
 
 /* A sender moves one window in each round trip. */

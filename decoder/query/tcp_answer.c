@@ -28,6 +28,11 @@ const char *figure_format(double value, char text[TCP_TEXT_SIZE])
     return text;
 }
 
+bool round_trip_rose(double from_ms, double to_ms)
+{
+    return to_ms > RISE_MIN * from_ms && to_ms > from_ms + RISE_MIN_MS;
+}
+
 const char *tcp_suffering_format(const struct tcp_sums *tcp, double before_ms,
                                  char text[TCP_TEXT_SIZE])
 {
@@ -36,7 +41,7 @@ const char *tcp_suffering_format(const struct tcp_sums *tcp, double before_ms,
     char from[TCP_TEXT_SIZE], to[TCP_TEXT_SIZE];
     int size = 0;
 
-    if (rtt_ms > RISE_MIN * from_ms && rtt_ms > from_ms + RISE_MIN_MS)
+    if (round_trip_rose(from_ms, rtt_ms))
         size = snprintf(text, TCP_TEXT_SIZE, "the round trip rose from %.20s to %.20s ms, and ",
                         figure_format(from_ms, from), figure_format(rtt_ms, to));
     else if (!isnan(rtt_ms))

@@ -65,6 +65,17 @@ def test_each_limit_is_named_with_who_can_act(day):
     assert [found["old"][key] for key in ("rtt_ms", "retransmitted", "limits")] == [None, None, {"unknown": 1}]
 
 
+@pytest.mark.parametrize("suffered, who", [
+    ({"rtt_us": 40_000, "retransmitted": 1000}, "the network team"),
+    ({"rtt_us": 90_000}, "the network team"),
+    ({"rtt_us": 41_000}, "the program's owner or the sending host's admin"),
+])
+def test_the_network_team_is_called_only_for_loss_or_a_queue(scene, suffered, who):
+    part = transfer(1, "quant1", "curl", 0, 10, 5, network_ms=10_000, min_rtt_us=40_000, **suffered)
+    [row] = scene.decode("slow", *inputs_of(scene, [part]))["rows"]
+    assert row["limit"] == "path" and row["sentences"][1].startswith(f"Who can act: {who},")
+
+
 def test_a_services_users_share_its_wait(day):
     scene, inputs = day
     found = scene.decode("slow", *inputs, "--where", "service=replicator")["rows"]
