@@ -7,11 +7,13 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "common/memory.h"
 #include "probe/capture/bench_load.h"
 #include "probe/capture/run.h"
 #include "probe/meter/thread.h"
+#include "probe/mirror/duplicates.h"
 #include "proto/reader.h"
 
 enum { CORES_MAX = 8 /* each gets a whole flow table */, SHUFFLING_STEP = 162013 };
@@ -135,6 +137,8 @@ static void *run_core(void *context)
     if (meter) {
         /* Fills the table in another order, or the timed frames would walk straight through it. */
         feed(core, meter, SHUFFLING_STEP);
+        /* The next pass sends the same frames. Any sooner, some would be a mirror's copies. */
+        usleep(2 * EXACT_WINDOW_US);
         core->mpps = feed(core, meter, 1);
         meter_close(meter);
     }

@@ -10,11 +10,6 @@
 enum {
     WAYS = 4,
     PAYLOAD_BYTES = 32, /* TCP's header and timestamps; its checksum stands for the rest */
-
-    /* A copy from another port has waited in a queue. An exact one follows within less than any
-     * WAN's round trip, and so before a retransmission can. */
-    REWRITTEN_WINDOW_US = 50000,
-    EXACT_WINDOW_US = 1000,
 };
 
 struct sighting {

@@ -6,6 +6,12 @@
 
 #include "probe/parse/templates.h"
 
+/*
+ * A copy from another port has waited in a queue. An exact one follows within less than any WAN's
+ * round trip, and so before a retransmission can.
+ */
+enum { REWRITTEN_WINDOW_US = 50000, EXACT_WINDOW_US = 1000 };
+
 enum likeness {
     LIKENESS_ORIGINAL,
     LIKENESS_COPY,

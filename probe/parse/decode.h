@@ -108,7 +108,7 @@ static inline enum layer enter_tunnel(struct cursor *cursor, enum tunnel_kind tu
 }
 
 /* What is wrong inside a tunnel rejects nothing: the frame stays in the tunnel's own flow. */
-static inline enum layer reject(struct parsed *parsed, enum verdict verdict, uint32_t reason)
+static inline enum layer reject(struct parsed *parsed, enum parse_verdict verdict, uint32_t reason)
 {
     if (!parsed->ip_header) {
         parsed->verdict = verdict;

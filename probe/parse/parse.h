@@ -8,7 +8,7 @@
 #include "common/config.h"
 #include "proto/records.h"
 
-enum verdict { VERDICT_FLOW, VERDICT_NON_IP, VERDICT_MALFORMED };
+enum parse_verdict { VERDICT_FLOW, VERDICT_NON_IP, VERDICT_MALFORMED };
 
 /* Why a frame is in no flow. A value below REASON_FIRST is an EtherType that we do not decode. */
 enum reason {
@@ -48,7 +48,7 @@ enum { PARSE_LAYERS_MAX = 32, REASON_TEXT_SIZE = 64 };
 
 /* Pairs are source, then destination. */
 struct parsed {
-    uint8_t verdict; /* enum verdict */
+    uint8_t verdict; /* enum parse_verdict */
     uint32_t reason; /* enum reason, or an EtherType; only without a flow */
 
     struct addr addr[2];
@@ -73,7 +73,7 @@ struct parsed {
 
 /* A link's tunnel ports and recent fragments. It belongs to one thread. */
 struct parser {
-    uint8_t udp_layers[UINT16_MAX + 1]; /* by port: the enum layer of its tunnel, or 0 */
+    uint8_t udp_layers[UINT16_MAX + 1];           /* by port: the enum layer of its tunnel, or 0 */
     uint64_t tunnel_ports[(UINT16_MAX + 1) / 64]; /* the same as bits, which stay in cache */
     enum mirror_delivery delivery;
     struct fragments *fragments;

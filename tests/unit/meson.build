@@ -36,6 +36,7 @@ endif
 # probe/
 recording_dep = declare_dependency(sources: files('recording.c'), dependencies: meter_dep)
 unit_tests += {
+  'duplicates': [meter_dep],
   'parse': [meter_dep],
   'hand_over': [recording_dep],
   'meter': [recording_dep],
