@@ -1,7 +1,7 @@
 #!/bin/bash
 # What scripts/clean-root runs inside a fresh Debian 12. It installs packages: run it nowhere else.
 #
-# usage: /checks/steps.sh prefix|packages|install
+# usage: /checks/steps.sh prefix|packages|install|upgrade
 set -euo pipefail
 [[ $0 == /checks/steps.sh ]]
 
@@ -52,6 +52,25 @@ install() {
     verify_units /lib/systemd/system
     [[ $(stat --format '%U %G %a' /var/spool/wanprobe) == 'wanprobe wanprobe 750' ]]
     /checks/main_job.sh /checks/job
+}
+
+owners() {
+    probe-decode /checks/job/data /checks/job/sockets.jsonl --by user,program,job --top 0 --format csv
+}
+
+# An administrator has edited the settings, and keeps them when dpkg asks.
+upgrade() {
+    apt_get install /released/wanprobe-{common,agent,capture,decode}_*.deb
+    cp /checks/job/wanprobe.conf /etc/wanprobe
+    /checks/main_job.sh /checks/job
+    owners >/checks/before.csv
+    apt_get -o Dpkg::Options::=--force-confold install /packages/wanprobe-{common,agent,capture,decode}_*.deb
+    [[ $(probe-decode --version) == *" $(dpkg-deb --field /packages/wanprobe-decode_*.deb Version)" ]]
+    cmp /checks/job/wanprobe.conf /etc/wanprobe/wanprobe.conf
+    owners | diff /checks/before.csv -
+    # The new collector opens the old folder, and takes the same traffic again as a copy.
+    /checks/main_job.sh /checks/job
+    owners | diff /checks/before.csv -
 }
 
 apt_get update
