@@ -62,41 +62,46 @@ static double variance_of_nothing(const struct link_sightings *link)
     return link->parts.variance / (double)MAX_OF(link->parts.bytes, 1);
 }
 
+static struct amount amount_seen(const struct comparison *comparison, int at,
+                                 const struct sightings *seen, uint32_t link)
+{
+    const struct sighting *it =
+        sightings_find(seen, comparison->pair.src, comparison->pair.dst, link);
+
+    if (!it)
+        return (struct amount){0};
+    return amount_on_link(comparison->observers[at].inbound_only ? &it->inbound : &it->volume,
+                          &seen->links[link]);
+}
+
 static void add_slot(struct amount sums[2], const struct comparison *comparison,
                      const struct catalog *catalog, const struct sightings *seen)
 {
-    struct amount own[2] = {0};
+    struct amount known = {0}, drawn = {0}, arrived = {0};
     double variance_a_byte = 0;
 
     for (uint32_t link = 0; link < catalog->links.count; link++) {
-        for (int at = AT_SENDER; at <= AT_WITNESS; at++) {
-            const struct observer *observer = &comparison->observers[at];
+        if (observer_counts(&comparison->observers[AT_WITNESS], catalog, link, DIRECTION_IN))
+            amount_add(&arrived, amount_seen(comparison, AT_WITNESS, seen, link));
+        if (!observer_counts(&comparison->observers[AT_SENDER], catalog, link, DIRECTION_IN))
+            continue;
 
-            if (!observer_counts(observer, catalog, link, DIRECTION_IN))
-                continue;
+        const struct amount sent = amount_seen(comparison, AT_SENDER, seen, link);
 
-            const struct sighting *it =
-                sightings_find(seen, comparison->pair.src, comparison->pair.dst, link);
-
-            if (it)
-                amount_add(&own[at],
-                           amount_on_link(observer->inbound_only ? &it->inbound : &it->volume,
-                                          &seen->links[link]));
-            if (at == AT_SENDER)
-                variance_a_byte = fmax(variance_a_byte, variance_of_nothing(&seen->links[link]));
-        }
+        amount_add(sent.is_reported_estimate ? &drawn : &known, sent);
+        if (sent.is_reported_estimate || sent.bytes <= 0)
+            variance_a_byte = fmax(variance_a_byte, variance_of_nothing(&seen->links[link]));
     }
 
     /* A sample that came out low also understates its variance. */
-    if (variance_a_byte > 0 && (own[AT_SENDER].is_reported_estimate || own[AT_SENDER].bytes <= 0)) {
-        if (own[AT_SENDER].bytes > 0)
-            variance_a_byte = fmax(variance_a_byte, own[AT_SENDER].variance / own[AT_SENDER].bytes);
-        own[AT_SENDER].variance =
-            fmax(own[AT_SENDER].variance, variance_a_byte * own[AT_WITNESS].bytes);
-        own[AT_SENDER].is_reported_estimate = true;
+    if (variance_a_byte > 0 && (drawn.bytes > 0 || known.bytes <= 0)) {
+        variance_a_byte = fmax(variance_a_byte, drawn.variance / fmax(drawn.bytes, 1));
+        drawn.variance = fmax(drawn.variance, variance_a_byte * (arrived.bytes - known.bytes));
+        drawn.is_reported_estimate = true;
     }
-    amount_add(&sums[AT_SENDER], own[AT_SENDER]);
-    amount_add(&sums[AT_WITNESS], own[AT_WITNESS]);
+    amount_add(&sums[AT_SENDER], known);
+    amount_add(&sums[AT_SENDER], drawn);
+    amount_add(&sums[AT_WITNESS], arrived);
 }
 
 static double excess(const struct amount sums[2])
