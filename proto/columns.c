@@ -74,8 +74,9 @@ void *columns_restore(struct arena *arena, const ProtobufCMessageDescriptor *typ
     return message;
 }
 
-int column_check(const uint64_t *values, size_t rows, uint64_t limit, const char *name,
-                 struct error *err)
+/* Fails unless every value is below `limit`. */
+static int column_check(const uint64_t *values, size_t rows, uint64_t limit, const char *name,
+                        struct error *err)
 {
 #pragma GCC unroll 8
     for (size_t i = 0; i < rows; i++)

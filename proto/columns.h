@@ -16,10 +16,6 @@ void columns_omit_zeros(ProtobufCMessage *message);
 void *columns_restore(struct arena *arena, const ProtobufCMessageDescriptor *type, void *message,
                       size_t rows, struct error *err);
 
-/* Fails unless every value is below `limit`. */
-int column_check(const uint64_t *values, size_t rows, uint64_t limit, const char *name,
-                 struct error *err);
-
 /* As integers, the doubles that are finite and not negative are those below infinity. */
 #define VARIANCE_BITS_LIMIT UINT64_C(0x7ff0000000000000)
 

@@ -137,6 +137,11 @@ void archive_list_file(struct archive *archive, const struct archived_file *file
                  file->arrived_ns);
 }
 
+void archive_retire_file(struct archive *archive, const char *path)
+{
+    database_run(archive->index, "UPDATE files SET retired = 1 WHERE path = ?", "t", path);
+}
+
 int archive_write_batches(struct archive *archive, const char *folder, struct archived_file file,
                           const void *data, struct error *err)
 {
@@ -185,6 +190,16 @@ void archive_read_times(struct archive *archive, enum time_list list, struct spa
                            set);
 }
 
+void archive_subtract_times(struct archive *archive, enum time_list list, struct span_set *set)
+{
+    struct span_set listed = {0};
+
+    if (set->count)
+        archive_read_times(archive, list, &listed);
+    span_set_remove_all(set, &listed);
+    span_set_release(&listed);
+}
+
 void archive_note_join(struct archive *archive, struct span span, int64_t generation)
 {
     database_run(archive->index,
@@ -198,17 +213,10 @@ void archive_note_join(struct archive *archive, struct span span, int64_t genera
 static void note_joins(struct archive *archive, struct span_set *before,
                        const struct span_set *after)
 {
-    struct span_set expired = {0};
-
-    for (size_t i = 0; i < after->count; i++)
-        span_set_remove(before, after->spans[i]);
-    if (before->count)
-        archive_read_times(archive, TIME_EXPIRED, &expired);
-    for (size_t i = 0; i < expired.count; i++)
-        span_set_remove(before, expired.spans[i]);
+    span_set_remove_all(before, after);
+    archive_subtract_times(archive, TIME_EXPIRED, before);
     for (size_t i = 0; i < before->count; i++)
         archive_note_join(archive, before->spans[i], database_rollups_generation());
-    span_set_release(&expired);
 }
 
 /* What is unchanged is not written, so that a full disk fails as little as it can. */
@@ -242,8 +250,7 @@ void archive_split_by_expiry(struct archive *archive, const struct span_set *tim
                                                      ""),
                                        NS_PER_MINUTE));
     archive_read_times(archive, TIME_EXPIRED, &gone);
-    for (size_t i = 0; i < gone.count; i++)
-        span_set_remove(&kept, gone.spans[i]);
+    span_set_remove_all(&kept, &gone);
     for (size_t i = 0; i < time->count; i++) {
         span_set_add_common(joinable, &kept, time->spans[i]);
         span_set_add_common(expired, &gone, time->spans[i]);

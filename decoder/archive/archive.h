@@ -56,6 +56,9 @@ int archive_write_batches(struct archive *archive, const char *folder, struct ar
                           const void *data, struct error *err);
 void archive_list_file(struct archive *archive, const struct archived_file *file);
 
+/* Readers no longer find it, and it is removed once none can still have it open. */
+void archive_retire_file(struct archive *archive, const char *path);
+
 /*
  * Ends a transaction that has written files, and commits it unless `result` is a failure. The files
  * of one that fails are removed, or each attempt on a full disk would take the room that was freed
@@ -71,7 +74,9 @@ enum time_list {
     TIME_COUNTED,  /* one span, from the first of the hosts' own counts to the last */
 };
 
+/* Adds the list's time to the set, or takes it out. */
 void archive_read_times(struct archive *archive, enum time_list list, struct span_set *set);
+void archive_subtract_times(struct archive *archive, enum time_list list, struct span_set *set);
 
 /* Time that leaves TIME_PENDING counts as joined, so commit its rollups first. */
 void archive_write_times(struct archive *archive, enum time_list list, const struct span_set *set);

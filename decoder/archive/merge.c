@@ -106,8 +106,7 @@ static int merge_in(struct merger *merger, sqlite3_stmt *row, struct error *err)
         database_run(merger->archive->index, "UPDATE files SET size = ? WHERE path = ?", "it",
                      (int64_t)LARGE_BYTES, column_text(row, 0));
     else
-        database_run(merger->archive->index, "UPDATE files SET retired = 1 WHERE path = ?", "t",
-                     column_text(row, 0));
+        archive_retire_file(merger->archive, column_text(row, 0));
     return 0;
 }
 

@@ -63,18 +63,15 @@ void outdated_clear(struct archive *archive, struct span period)
 
 void outdated_warn(struct archive *archive, struct span range, struct warnings *warnings)
 {
-    struct span_set outdated = {0}, expired = {0};
+    struct span_set outdated = {0};
     char length[TIME_TEXT_SIZE];
 
     archive_read_times(archive, TIME_OUTDATED, &outdated);
-    archive_read_times(archive, TIME_EXPIRED, &expired);
-    for (size_t i = 0; i < expired.count; i++)
-        span_set_remove(&outdated, expired.spans[i]);
+    archive_subtract_times(archive, TIME_EXPIRED, &outdated);
     if (span_set_overlap(&outdated, range))
         warnings_add(warnings, WARNING_OLD_CONFIGURATION,
                      "%s of this time was attributed with earlier sites, links, services or teams: "
                      "serve --rebuild applies the present ones",
                      duration_format(span_set_overlap(&outdated, range), length));
     span_set_release(&outdated);
-    span_set_release(&expired);
 }

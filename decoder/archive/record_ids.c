@@ -60,8 +60,7 @@ bool record_ids_admit_batch(struct archive *archive, const struct batch_header *
 void record_ids_assign(struct archive *archive, struct span window, struct catalog *catalog)
 {
     /* A reader may have the index of an earlier release, which no collector has upgraded yet. */
-    if (!database_number(archive->index, 0,
-                         "SELECT 1 FROM sqlite_master WHERE name = 'repeated_ids'", ""))
+    if (!database_has_table(archive->index, "repeated_ids"))
         return;
 
     sqlite3_stmt *row = database_query(

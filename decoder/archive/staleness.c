@@ -72,7 +72,5 @@ void staleness_warn_of_loss(const struct archive *archive, struct span range,
             "the rollups of %s of this time, from %s on, may lack traffic: " ARCHIVE_ROLLUPS
             " was damaged, old or removed, and the batches have expired",
             duration_format(span_set_overlap(lost, range), length),
-            time_format(
-                MAX_OF(lost->spans[span_set_seek(lost, range.start_ns)].start_ns, range.start_ns),
-                start));
+            time_format(span_set_extent(lost, range).start_ns, start));
 }

@@ -86,8 +86,7 @@ static void find_due_files(struct archive *archive, struct expiry *expiry, struc
 static int retire(struct archive *archive, const struct due_files *due, struct error *err)
 {
     for (name_id id = 1; id < names_count(due->paths); id++)
-        database_run(archive->index, "UPDATE files SET retired = 1 WHERE path = ?", "t",
-                     names_text(due->paths, id));
+        archive_retire_file(archive, names_text(due->paths, id));
     archive_write_times(archive, TIME_EXPIRED, &due->expired);
     return database_commit(archive->index, err);
 }

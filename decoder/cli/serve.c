@@ -37,12 +37,12 @@ static int parse_query_limit(const char *text, void *field, struct error *err)
     return *(uint64_t *)field ? 0 : error_set(err, "it must be above zero");
 }
 
-/* "2/3" */
 static int parse_threads(const char *text, void *field, struct error *err)
 {
     return number_parse(text, 1, JOIN_THREADS_MAX, field, err);
 }
 
+/* "2/3" */
 static int parse_turn(const char *text, void *field, struct error *err)
 {
     char *copy = memory_strdup(text), *rest = copy;

@@ -104,16 +104,6 @@ static int audit_span(struct archive *archive, struct span span, audit_visitor *
     return differ < 0 ? -1 : 0;
 }
 
-static void remove_listed_time(struct archive *archive, enum time_list list, struct span_set *time)
-{
-    struct span_set listed = {0};
-
-    archive_read_times(archive, list, &listed);
-    for (size_t i = 0; i < listed.count; i++)
-        span_set_remove(time, listed.spans[i]);
-    span_set_release(&listed);
-}
-
 int audit_totals(struct archive *archive, audit_visitor *report, void *context, struct error *err)
 {
     struct span_set held = {0}, hours = {0};
@@ -121,8 +111,8 @@ int audit_totals(struct archive *archive, audit_visitor *report, void *context, 
     upkeep_held_time(archive, &held);
     for (size_t i = 0; i < held.count; i++)
         span_set_add(&hours, span_round_out(held.spans[i], NS_PER_HOUR));
-    remove_listed_time(archive, TIME_EXPIRED, &hours);
-    remove_listed_time(archive, TIME_OUTDATED, &hours);
+    archive_subtract_times(archive, TIME_EXPIRED, &hours);
+    archive_subtract_times(archive, TIME_OUTDATED, &hours);
 
     int result = database_check(archive->index, err);
     for (size_t i = 0; i < hours.count; i++) {

@@ -216,7 +216,7 @@ static int replace_file(const struct verification *verification, const char *con
 
     const int result =
         size ? archive_write_batches(archive, folder, file->listed, content, err) : 0;
-    database_run(archive->index, "UPDATE files SET retired = 1 WHERE path = ?", "t", file->path);
+    archive_retire_file(archive, file->path);
     log_info("%s/%s was damaged: batches that were sent again take the place of %zu bytes of it",
              archive->folder, file->path, verification->content.size - size);
 

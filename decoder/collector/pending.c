@@ -30,14 +30,10 @@ void pending_read(struct archive *archive, struct span_set *pending)
 /* Releases `time`. */
 static int add(struct archive *archive, struct span_set *time, struct error *err)
 {
-    struct span_set expired = {0};
-
     database_begin(archive->index);
-    archive_read_times(archive, TIME_EXPIRED, &expired);
-    span_set_remove_all(time, &expired);
+    archive_subtract_times(archive, TIME_EXPIRED, time);
     archive_read_times(archive, TIME_PENDING, time);
     archive_write_times(archive, TIME_PENDING, time);
-    span_set_release(&expired);
     span_set_release(time);
     return database_commit(archive->index, err);
 }

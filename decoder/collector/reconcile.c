@@ -145,8 +145,7 @@ static void convert_text(const struct reconciliation *work, const struct stored_
     if (filing_add(work->filing, &input, &damage) == 0 || reject(work->archive, text, &damage)) {
         archive_list_file(work->archive,
                           &(struct archived_file){.path = text->path, .size = input.size});
-        database_run(work->archive->index, "UPDATE files SET retired = 1 WHERE path = ?", "t",
-                     text->path);
+        archive_retire_file(work->archive, text->path);
     }
     close(input.fd);
     input_release(&input);

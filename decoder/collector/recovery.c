@@ -142,8 +142,7 @@ static void empty_index(struct archive *archive, struct expiry_record *record)
 
     database_execute(archive->index, "DELETE FROM files; DELETE FROM runs; DELETE FROM clock");
     archive_read_times(archive, TIME_EXPIRED, &expired);
-    for (size_t i = 0; i < expired.count; i++)
-        span_set_remove(&record->expired, expired.spans[i]);
+    span_set_remove_all(&record->expired, &expired);
 
     /* Nobody knows when the time that expired meanwhile was joined, so take the latest moment. */
     for (size_t i = 0; i < record->expired.count; i++) {
@@ -198,8 +197,7 @@ static int retire_missing_files(struct recovery *recovery, struct error *err)
             log_warning("%s is gone; its time is kept only in the rollups", path);
             span_set_add(&expired, busy);
             span_set_add_common(&recovery->unjoined, &pending, busy);
-            database_run(archive->index, "UPDATE files SET retired = 1 WHERE path = ?", "t",
-                         column_text(row, 0));
+            archive_retire_file(archive, column_text(row, 0));
         }
         free(path);
     }

@@ -10,8 +10,8 @@
 
 /*
  * Opens the archive for writing. Call it while this process has neither database open for writing,
- * and then intake_reconcile, which lists the files in a new index. Only a `thorough` call reads all
- * of a large file. If this fails, the archive is closed.
+ * and then reconcile_archive, which lists the files in a new index. Only a `thorough` call reads
+ * all of a large file. If this fails, the archive is closed.
  */
 int recovery_open_archive(struct archive *archive, const char *folder, const struct config *config,
                           bool thorough, struct folder_status *status, struct error *err);

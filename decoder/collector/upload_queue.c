@@ -85,12 +85,6 @@ static void note_earlier_log(void *context, const struct inbox_file *file)
     close(cursor.fd);
 }
 
-static void add_times(struct span_set *sum, const struct span_set *part)
-{
-    for (size_t i = 0; i < part->count; i++)
-        span_set_add(sum, part->spans[i]);
-}
-
 void upload_queue_note_filed(struct upload_queue *queue, uint64_t number)
 {
     size_t kept = 0;
@@ -100,7 +94,7 @@ void upload_queue_note_filed(struct upload_queue *queue, uint64_t number)
         if (queue->logs[i].number > number) {
             queue->logs[kept++] = queue->logs[i];
         } else {
-            add_times(&queue->filed, &queue->logs[i].times);
+            span_set_add_all(&queue->filed, &queue->logs[i].times);
             span_set_release(&queue->logs[i].times);
         }
     }
@@ -121,11 +115,11 @@ struct waiting_uploads upload_queue_waiting(struct upload_queue *queue)
     struct span_set times = {0};
 
     pthread_mutex_lock(&queue->mutex);
-    add_times(&times, &queue->filed);
+    span_set_add_all(&times, &queue->filed);
     for (size_t i = 0; i < queue->log_count; i++) {
         waiting.count += queue->logs[i].count;
         waiting.bytes += queue->logs[i].bytes;
-        add_times(&times, &queue->logs[i].times);
+        span_set_add_all(&times, &queue->logs[i].times);
     }
     pthread_mutex_unlock(&queue->mutex);
     waiting.time_ns = span_set_overlap(&times, ALL_TIME);

@@ -148,10 +148,8 @@ bool view_batches_are_costly(struct view *view, struct span range)
 static void warn_if_expired(const struct view *view, struct span range)
 {
     if (span_set_overlap(&view->expired, range))
-        warn_of_expiry(
-            view->request.warnings, "batches",
-            MAX_OF(view->expired.spans[span_set_seek(&view->expired, range.start_ns)].start_ns,
-                   range.start_ns));
+        warn_of_expiry(view->request.warnings, "batches",
+                       span_set_extent(&view->expired, range).start_ns);
 }
 
 struct catalog *view_catalog(struct view *view, struct span range, struct error *err)

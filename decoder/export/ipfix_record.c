@@ -269,12 +269,6 @@ static int encode_share(struct encoder *encoder, const struct share *share)
         encoder->err);
 }
 
-/* A part of a flow may have bytes and no whole packet. It is sent as it is, to keep the sums. */
-static bool is_empty(const struct volume *volume)
-{
-    return !volume->bytes && !volume->ip_bytes && !volume->packets;
-}
-
 static void on_shares(void *context, const struct share *shares, size_t count)
 {
     struct encoder *encoder = context;
@@ -284,7 +278,7 @@ static void on_shares(void *context, const struct share *shares, size_t count)
             warnings_add(
                 encoder->warnings, WARNING_HOST_COUNTS,
                 "the hosts' own counts are not exported, as IPFIX cannot mark them as such");
-        else if (!is_empty(&share->volume) && query_matches(encoder->query, share))
+        else if (!volume_is_empty(&share->volume) && query_matches(encoder->query, share))
             encoder->failed = encode_share(encoder, share) < 0;
     encoder->scan.quiet = encoder->failed;
 }

@@ -134,10 +134,8 @@ static void apply_warning(struct catalog *catalog, const struct note *note, cons
 {
     const char *code = names_text(catalog->names, note->name) ?: "";
     const char *message = names_text(catalog->names, note->text) ?: "";
-    enum warning_kind kind = 0;
+    const enum warning_kind kind = warning_kind_of_code(code);
 
-    while (kind < WARNING_KIND_COUNT && strcmp(code, warning_code(kind)) != 0)
-        kind++;
     if (kind == WARNING_KIND_COUNT || (note->link && !scan_wants_link(scan, note->link)) ||
         (scan->scope == SCOPE_EACH_LINK && warning_is_of_counting_once(kind)) ||
         (scan->scope == SCOPE_COUNTED_ONCE && kind == WARNING_LOSSY_MIRROR))

@@ -55,8 +55,7 @@ void link_add_probed(const struct catalog *catalog, name_id link, struct span_se
         const struct feed *feed = map_item(&catalog->feeds, i);
 
         if (feed->key.kind == SOURCE_PROBE && feed->key.name == link)
-            for (size_t k = 0; k < feed->covered.count; k++)
-                span_set_add(covered, feed->covered.spans[k]);
+            span_set_add_all(covered, &feed->covered);
     }
 }
 
@@ -149,16 +148,14 @@ void warn_of_unaligned_times(const struct catalog *catalog, struct span range, i
 bool scan_aside(const struct traffic *traffic, struct scan scan)
 {
     struct warnings *warnings = traffic->catalog->warnings;
-    const struct warnings kept = *warnings;
+    const struct warnings kept = warnings_set_aside(warnings);
 
-    *warnings = (struct warnings){0};
     scan.quiet = true;
 
     const bool whole =
         traffic->scan(traffic, &scan, &(struct error){0}) == 0 && warnings_leave_complete(warnings);
 
-    warnings_release(warnings);
-    *warnings = kept;
+    warnings_put_back(warnings, kept);
     return whole;
 }
 

@@ -19,7 +19,7 @@ struct catalog_file {
 };
 
 struct stored_batch {
-    struct batch_header header; /* without its addresses, which are in the agents' addresses */
+    struct batch_header header; /* its addresses have gone to `agent_addresses` */
     struct batch_counts counts;
     struct batch_place place;
     uint64_t frame_offset; /* in its file, or in the scratch file */

@@ -25,7 +25,11 @@ struct span host_time_allowed(const struct catalog *catalog)
     return first_ns == TIME_MAX ? ALL_TIME : (struct span){0};
 }
 
-ptrdiff_t host_link_of_site(const struct catalog *catalog, name_id site)
+/*
+ * The index of the link that a site's hosts send by, or -1. Hosts cannot know which of several
+ * that is. What crosses no known link is put on the one without a name.
+ */
+static ptrdiff_t host_link_of_site(const struct catalog *catalog, name_id site)
 {
     ptrdiff_t found = -1;
 

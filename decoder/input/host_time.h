@@ -27,9 +27,3 @@ struct span host_time_allowed(const struct catalog *catalog);
 
 /* Sets each link's `by_hosts`, and completes the catalog's `host_slots`. Last of the settling. */
 void host_time_settle(struct catalog *catalog);
-
-/*
- * The index of the link that a site's hosts send by, or -1. Hosts cannot know which of several
- * that is. What crosses no known link is put on the one without a name.
- */
-ptrdiff_t host_link_of_site(const struct catalog *catalog, name_id site);

@@ -135,10 +135,8 @@ static void note_gaps(struct catalog *catalog, const struct stored_batch *before
 static void note_discarded(struct feed *feed)
 {
     feed->known = span_hull(feed->known, span_set_hull(&feed->discarded));
-    for (size_t i = 0; i < feed->covered.count; i++)
-        span_set_remove(&feed->discarded, feed->covered.spans[i]);
-    for (size_t i = 0; i < feed->discarded.count; i++)
-        span_set_add(&feed->gaps, feed->discarded.spans[i]);
+    span_set_remove_all(&feed->discarded, &feed->covered);
+    span_set_add_all(&feed->gaps, &feed->discarded);
 }
 
 static void find_gaps(struct catalog *catalog)

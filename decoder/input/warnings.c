@@ -100,10 +100,8 @@ struct warning *warnings_add(struct warnings *warnings, enum warning_kind kind, 
 
 void warnings_add_foreign(struct warnings *warnings, const char *code, const char *message)
 {
-    enum warning_kind kind = WARNING_KIND_COUNT - 1;
+    const enum warning_kind kind = MIN_OF(warning_kind_of_code(code), WARNING_KIND_COUNT - 1);
 
-    for (enum warning_kind it = 0; it < WARNING_KIND_COUNT; it++)
-        kind = strcmp(kinds[it].code, code) ? kind : it;
     warnings->of_kind[kind]++;
     warnings->items = memory_reserve(warnings->items, &warnings->capacity, warnings->count + 1,
                                      sizeof *warnings->items);
@@ -150,6 +148,15 @@ void warnings_release(struct warnings *warnings)
 const char *warning_code(enum warning_kind kind)
 {
     return kinds[kind].code;
+}
+
+enum warning_kind warning_kind_of_code(const char *code)
+{
+    enum warning_kind kind = 0;
+
+    while (kind < WARNING_KIND_COUNT && strcmp(code, kinds[kind].code) != 0)
+        kind++;
+    return kind;
 }
 
 bool warning_is_of_counting_once(enum warning_kind kind)

@@ -98,6 +98,10 @@ static inline void warnings_put_back(struct warnings *warnings, struct warnings 
 }
 
 const char *warning_code(enum warning_kind kind);
+
+/* WARNING_KIND_COUNT for a code that only a newer release has. */
+enum warning_kind warning_kind_of_code(const char *code);
+
 bool warning_is_of_counting_once(enum warning_kind kind);
 
 /* Of an agent's gap or loss. Stores keep only code and message, so it goes by those. */

@@ -21,7 +21,8 @@ int bill_parse_basis(const char *text, void *field, struct error *err)
     return error_set(err, "\"%.64s\" is neither p95 nor volume", text);
 }
 
-const char *bill_basis_name(enum bill_basis basis)
+/* NULL for BILL_UNUSED. */
+static const char *bill_basis_name(enum bill_basis basis)
 {
     return basis_names[basis];
 }

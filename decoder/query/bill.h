@@ -16,9 +16,6 @@ enum bill_basis {
 /* "p95" or "volume", into an enum bill_basis. */
 int bill_parse_basis(const char *text, void *basis, struct error *err);
 
-/* NULL for BILL_UNUSED. */
-const char *bill_basis_name(enum bill_basis basis);
-
 struct link_cost {
     name_id link;
     uint64_t cents;

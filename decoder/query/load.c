@@ -54,8 +54,7 @@ static struct load_series *describe(const struct loads *loads, struct load_serie
     series->overhead_bytes = link_line_overhead_bytes(loads->catalog, series->key.link);
     series->speed_bps = link_speed_bps(loads->catalog, series->key.link);
     link_add_covered(loads->catalog, series->key.link, &series->covered);
-    for (size_t i = 0; i < loads->left_out.count; i++)
-        span_set_remove(&series->covered, loads->left_out.spans[i]);
+    span_set_remove_all(&series->covered, &loads->left_out);
     return series;
 }
 

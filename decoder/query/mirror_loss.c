@@ -293,8 +293,7 @@ static struct span_set find_sound_time(const struct catalog *catalog, name_id li
         for (size_t k = 0; k < feed->covered.count; since_ns = feed->covered.spans[k++].end_ns)
             span_set_remove(&sound, (struct span){since_ns, feed->covered.spans[k].start_ns});
         span_set_remove(&sound, (struct span){since_ns, TIME_MAX});
-        for (size_t k = 0; k < feed->gaps.count; k++)
-            span_set_remove(&sound, feed->gaps.spans[k]);
+        span_set_remove_all(&sound, &feed->gaps);
     }
     return sound;
 }

@@ -60,8 +60,7 @@ static struct grid make_grid(const struct series *series)
     for (size_t i = 0; i < loads->count; i++) {
         const struct load_series *load = map_item(loads, i);
 
-        for (size_t k = 0; k < load->covered.count; k++)
-            span_set_add(&covered, load->covered.spans[k]);
+        span_set_add_all(&covered, &load->covered);
     }
     grid.seconds = covered_seconds(series, &covered);
     span_set_release(&covered);

@@ -144,7 +144,6 @@ int console_answer_series(struct question *question, struct error *err)
     while ((options.step_min_ns = find_coarser_step(question, &series))) {
         series_release(&series);
         warnings_release(&question->warnings);
-        question->warnings = (struct warnings){0};
         result = series_make(&series, traffic, query, &options, err);
     }
     if (result == 0)

@@ -47,7 +47,8 @@ static struct planner planner_make(const struct commit_list *commits, const stru
     return planner;
 }
 
-bool commit_is_fresh(const struct commit_list *commits, const struct commit *commit)
+/* Whether the rows of a period longer than a minute stand for its minutes. */
+static bool commit_is_fresh(const struct commit_list *commits, const struct commit *commit)
 {
     const struct commit_list minutes = commits_within(commits, UNIT_MINUTE, commit_span(commit));
 

@@ -44,8 +44,5 @@ void plan_remove_minutes(struct plan *plan, const struct span_set *hours);
 
 void plan_release(struct plan *plan);
 
-/* Whether the rows of a period longer than a minute stand for its minutes. */
-bool commit_is_fresh(const struct commit_list *commits, const struct commit *commit);
-
 /* Whether minutes with traffic came after others had expired, too late for the hour's sums. */
 bool commit_lacks_minutes(const struct commit_list *commits, const struct commit *hour);
