@@ -41,10 +41,7 @@ struct usage_log {
 
 int64_t usage_log_now(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+    return time_read_clock(CLOCK_REALTIME_COARSE);
 }
 
 static int64_t changed_ns(const struct stat *about)

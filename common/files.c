@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "common/memory.h"
+#include "common/text.h"
 
 enum { WRITE_TRIES = 4 };
 
@@ -31,17 +32,30 @@ int folder_make(const char *folder, struct error *err)
     return status;
 }
 
-static int write_all(int fd, const char *data, size_t size)
+bool path_lies_within(const char *inner, const char *outer)
 {
-    while (size > 0) {
-        const ssize_t written = write(fd, data, size);
+    char *path = memory_strdup(inner), *real, *top = realpath(outer, NULL);
 
-        if (written < 0 && errno == EINTR)
-            continue;
+    while (!(real = realpath(*path ? path : *inner == '/' ? "/" : ".", NULL)) && *path)
+        *(strrchr(path, '/') ?: path) = '\0';
+
+    const bool within = real && top && text_starts_with(real, top) &&
+                        (real[strlen(top)] == '/' || !real[strlen(top)]);
+    free(path);
+    free(real);
+    free(top);
+    return within;
+}
+
+int file_write_all(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t written =
+            TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
+
         if (written < 0)
             return -1;
-        data += written;
-        size -= (size_t)written;
+        done += (size_t)written;
     }
     return 0;
 }
@@ -61,7 +75,7 @@ static int create_file(int folder, const char *name, const void *data, size_t si
         return -1;
     flock(fd, LOCK_EX | LOCK_NB);
 
-    int cause = write_all(fd, data, size) < 0 || (synced && fdatasync(fd) < 0) ? errno : 0;
+    int cause = file_write_all(fd, data, size) < 0 || (synced && fdatasync(fd) < 0) ? errno : 0;
     if (close(fd) < 0 && cause == 0)
         cause = errno;
     errno = cause;

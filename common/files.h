@@ -15,8 +15,16 @@ enum { FILE_MODE = 0640, FOLDER_MODE = 0750 };
 /* With its parents. One that exists is no error. */
 int folder_make(const char *folder, struct error *err);
 
-/* Writes ".NAME.tmp" and renames it, making the folder if need be. `synced`: it survives a power
- * cut. */
+/* By real paths. `inner` need not exist yet, and may be `outer` itself. */
+bool path_lies_within(const char *inner, const char *outer);
+
+/* Goes on after short writes and signals. Leaves errno if it fails. */
+int file_write_all(int fd, const void *data, size_t size);
+
+/*
+ * Writes ".NAME.tmp" and renames it, making the folder if need be. `synced`: it survives a power
+ * cut.
+ */
 int file_publish(const char *folder, const char *name, const void *data, size_t size, bool synced,
                  struct error *err);
 

@@ -27,7 +27,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         !strcmp(path, "/metrics") && (!strcmp(method, "GET") || !strcmp(method, "HEAD"));
     char *text;
     size_t size;
-    FILE *out = memory_checked(open_memstream(&text, &size));
+    FILE *out = memory_stream(&text, &size);
 
     (void)version, (void)body, (void)body_size, (void)state;
     if (known)

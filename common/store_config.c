@@ -4,14 +4,10 @@
 #include <string.h>
 
 #include "common/memory.h"
+#include "common/text.h"
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define CLUSTER_OPTION "cluster="
-
-static bool starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
 
 static bool is_made_of(const char *text, const char *characters)
 {
@@ -20,7 +16,7 @@ static bool is_made_of(const char *text, const char *characters)
 
 bool store_url_recognise(const char *text)
 {
-    return starts_with(text, "http://") || starts_with(text, "https://");
+    return text_starts_with(text, "http://") || text_starts_with(text, "https://");
 }
 
 static int add_server(struct store_url *url, const char *scheme, const char *host,
@@ -44,7 +40,7 @@ static int parse_parts(struct store_url *url, char *rest, struct error *err)
     if (!is_made_of(database, WORD_CHARACTERS))
         return error_set(err, "the URL needs a database of letters, digits and _, as in "
                               "http://host:8123/wanprobe");
-    if (rest && (!starts_with(rest, CLUSTER_OPTION) ||
+    if (rest && (!text_starts_with(rest, CLUSTER_OPTION) ||
                  !is_made_of(rest + strlen(CLUSTER_OPTION), WORD_CHARACTERS "-")))
         return error_set(err, "only ?cluster=NAME may follow the URL's database");
     url->database = memory_strdup(database);

@@ -1,7 +1,9 @@
 /* Users' text: names of programs and files may hold any bytes, and must stay text. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 /* A copy that is safe on a terminal: control characters and invalid UTF-8 become \xNN. */
 char *text_printable(const char *text);
@@ -11,6 +13,11 @@ size_t text_width(const char *text);
 
 /* The length of the valid UTF-8 character at `text`, or 0 if there is none within `size` bytes. */
 size_t text_character_size(const char *text, size_t size);
+
+static inline bool text_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
 
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);

@@ -13,7 +13,7 @@
 #include "common/memory.h"
 #include "common/units.h"
 
-static int64_t read_clock(clockid_t clock)
+int64_t time_read_clock(clockid_t clock)
 {
     struct timespec now;
 
@@ -23,12 +23,12 @@ static int64_t read_clock(clockid_t clock)
 
 int64_t time_now(void)
 {
-    return read_clock(CLOCK_REALTIME);
+    return time_read_clock(CLOCK_REALTIME);
 }
 
 int64_t time_monotonic(void)
 {
-    return read_clock(CLOCK_MONOTONIC);
+    return time_read_clock(CLOCK_MONOTONIC);
 }
 
 int64_t time_wall_offset(void)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 #include "common/error.h"
 
@@ -20,6 +21,7 @@
 
 enum { TIME_TEXT_SIZE = 40 };
 
+int64_t time_read_clock(clockid_t clock);
 int64_t time_now(void);
 int64_t time_monotonic(void);
 

@@ -9,6 +9,8 @@
 #include "proto/mirror_signs.h"
 #include "proto/records.h"
 
+#define BATCH_SUFFIX ".pb.zst"
+
 enum {
     BATCH_FORMAT_VERSION = 2, /* the latest; a batch has the oldest that can hold it */
     BATCH_ROWS_MAX = 65536,   /* an interval with more rows is written in parts */

@@ -166,7 +166,8 @@ void batch_reader_scan_at(struct batch_reader *reader, const void *data, size_t 
         size_t frame_size = 0;
         struct error err;
 
-        if (scan_frame(reader, file, offset, base, &frame_size, visitor, &err) < 0) {
+        if (scan_frame(reader, file, offset, base, &frame_size, visitor, &err) < 0 &&
+            visitor->damaged) {
             error_prepend(&err, "offset %zu", (size_t)base + offset);
             visitor->damaged(visitor->context, err.message);
         }

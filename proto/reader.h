@@ -23,7 +23,7 @@ struct batch_visitor {
     /* The header's addresses are valid during the call only. */
     void (*found)(void *context, const struct batch_header *header,
                   const struct batch_counts *counts, struct batch_place place);
-    /* The message gives the offset and the cause. The scan goes on at the next frame. */
+    /* May be NULL. The message gives the offset and the cause. The scan goes on. */
     void (*damaged)(void *context, const char *message);
     void *context;
 };

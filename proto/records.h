@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "common/addr.h"
+#include "common/memory.h"
 #include "common/names.h"
 #include "common/sites.h"
 
@@ -66,6 +67,14 @@ struct flow_side {
     uint32_t first_ms, last_ms; /* after the batch's interval_start_ns, rounded down */
     uint8_t tcp_flags;
 };
+
+static inline void flow_side_add(struct flow_side *sum, const struct flow_side *part)
+{
+    sum->first_ms = sum->volume.packets ? MIN_OF(sum->first_ms, part->first_ms) : part->first_ms;
+    sum->last_ms = MAX_OF(sum->last_ms, part->last_ms);
+    sum->tcp_flags |= part->tcp_flags;
+    volume_add(&sum->volume, &part->volume);
+}
 
 /* The evidence that end 0 is the client, in this interval or remembered from an earlier one. */
 enum flow_opening {

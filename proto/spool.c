@@ -51,7 +51,7 @@ static void sweep(struct spool *spool)
     if (time_monotonic() < spool->next_sweep_ns)
         return;
     spool->next_sweep_ns = time_monotonic() + SWEEP_NS;
-    folder_sweep(spool->folder, "*" SPOOL_SUFFIX);
+    folder_sweep(spool->folder, "*" BATCH_SUFFIX);
 }
 
 static int publish(struct spool *spool, const void *data, size_t size, struct error *err)
@@ -67,7 +67,7 @@ static int publish(struct spool *spool, const void *data, size_t size, struct er
 /* Named so that a sweep finds it, should we be killed here. */
 static int check_writable(const struct spool *spool, struct error *err)
 {
-    static const char suffix[] = SPOOL_SUFFIX TEMPORARY_SUFFIX;
+    static const char suffix[] = BATCH_SUFFIX TEMPORARY_SUFFIX;
     char *path = memory_printf("%s/.XXXXXX%s", spool->folder, suffix);
     const int fd = mkostemps(path, sizeof suffix - 1, O_CLOEXEC);
 
@@ -142,7 +142,7 @@ static void name_file(struct spool *spool, const struct batch_header *header)
     struct tm tm;
 
     strftime(time, sizeof time, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &tm));
-    snprintf(spool->name, sizeof spool->name, "%s-%sZ-%016" PRIx64 "-%010" PRIu64 SPOOL_SUFFIX,
+    snprintf(spool->name, sizeof spool->name, "%s-%sZ-%016" PRIx64 "-%010" PRIu64 BATCH_SUFFIX,
              spool->label, time, header->run, header->sequence);
 }
 

@@ -7,7 +7,6 @@
 #include "common/error.h"
 #include "proto/writer.h"
 
-#define SPOOL_SUFFIX ".pb.zst"
 #define SPOOL_UNLIMITED UINT64_MAX
 #define SPOOL_BYTES_DEFAULT (UINT64_C(1) << 30)
 #define SPOOL_BYTES_DEFAULT_FOR_PROBES (UINT64_C(10) << 30)

@@ -15,7 +15,7 @@
 #include "common/timestamp.h"
 #include "common/units.h"
 #include "proto/reader.h"
-#include "proto/spool.h"
+#include "proto/writer.h"
 
 #define NOTICE_WORD "-discarded-"
 
@@ -82,11 +82,6 @@ static uint64_t in_whole_blocks(uint64_t bytes)
 typedef void header_visitor(void *context, const struct batch_header *header,
                             const struct batch_counts *counts, struct batch_place place);
 
-static void ignore_damage(void *context, const char *message)
-{
-    (void)context, (void)message;
-}
-
 static bool visit_file(struct spool_cap *cap, const char *path, header_visitor *visit,
                        void *context)
 {
@@ -96,7 +91,7 @@ static bool visit_file(struct spool_cap *cap, const char *path, header_visitor *
     if (file_read(path, &file, &shipped) < 0)
         return false;
     batch_reader_scan(cap->reader, file.data, file.size,
-                      &(struct batch_visitor){visit, ignore_damage, context});
+                      &(struct batch_visitor){visit, NULL, context});
     file_content_release(&file);
     return true;
 }
@@ -145,8 +140,8 @@ static bool parse_name(const struct spool_cap *cap, const char *name, uint64_t *
         return false;
 
     const char *rest = name + length;
-    *notice = fnmatch(NOTICE_WORD "*" SPOOL_SUFFIX, rest, 0) == 0;
-    if (!*notice && fnmatch("-????????T??????Z-*" SPOOL_SUFFIX, rest, 0) != 0)
+    *notice = fnmatch(NOTICE_WORD "*" BATCH_SUFFIX, rest, 0) == 0;
+    if (!*notice && fnmatch("-????????T??????Z-*" BATCH_SUFFIX, rest, 0) != 0)
         return false;
     *run = strtoull(strchr(rest + 1, '-') + 1, NULL, 16);
     return true;
@@ -225,7 +220,7 @@ static int publish_notice(void *context, const struct batch_header *header, cons
 {
     const struct spool_cap *cap = context;
     char *name =
-        memory_printf("%s" NOTICE_WORD "%016" PRIx64 SPOOL_SUFFIX, cap->label, header->run);
+        memory_printf("%s" NOTICE_WORD "%016" PRIx64 BATCH_SUFFIX, cap->label, header->run);
     const int status = file_publish(cap->folder, name, frames, size, true, err);
 
     free(name);
@@ -318,7 +313,7 @@ void spool_cap_make_room(struct spool_cap *cap, const void *frames, size_t size)
 
     if (!cap->listed || cap->most_bytes + needed > limit) {
         batch_reader_scan(cap->reader, frames, size,
-                          &(struct batch_visitor){copy_header, ignore_damage, &cap->source});
+                          &(struct batch_visitor){copy_header, NULL, &cap->source});
         list_files(cap, &batches, &notices);
         if (cap->most_bytes + needed > limit)
             discard(cap, &batches, &notices, low_water - MIN_OF(needed, low_water));

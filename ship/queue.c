@@ -10,6 +10,7 @@
 #include "common/hash.h"
 #include "common/memory.h"
 #include "common/timestamp.h"
+#include "proto/batch.h"
 
 #define FIRST_DELAY_NS (NS_PER_SECOND / 2)
 enum { DELAY_DOUBLINGS_MAX = 10 }; /* 8.5 minutes */
@@ -84,7 +85,7 @@ static void list_file(struct map *files, const struct map *before, const FTSENT 
     struct queued_file file = {.path_hash = hash, .is_text = is_text};
     struct stat status;
 
-    if ((!is_text && !has_name(entry, "*.pb.zst")) || map_find(files, &hash))
+    if ((!is_text && !has_name(entry, "*" BATCH_SUFFIX)) || map_find(files, &hash))
         return;
     if (known && !known->gone)
         file = *known;

@@ -204,22 +204,6 @@ static int copy_databases(struct backup *backup, struct database *index, struct 
 
 /* The target */
 
-/* The collector would take a copy within its folder for new input, and eat it. */
-static bool lies_within(const char *inner, const char *outer)
-{
-    char *path = memory_strdup(inner), *real, *top = realpath(outer, NULL);
-
-    while (!(real = realpath(*path ? path : *inner == '/' ? "/" : ".", NULL)) && *path)
-        *(strrchr(path, '/') ?: path) = '\0';
-
-    const bool within = real && top && !strncmp(real, top, strlen(top)) &&
-                        (real[strlen(top)] == '/' || !real[strlen(top)]);
-    free(path);
-    free(real);
-    free(top);
-    return within;
-}
-
 static bool is_empty(DIR *folder)
 {
     for (const struct dirent *entry; (entry = readdir(folder));)
@@ -232,7 +216,8 @@ static bool is_empty(DIR *folder)
 /* Locked as a collector locks it. `owner` becomes the folder's, if that was there before. */
 static DIR *take_target(const struct backup *backup, struct stat *owner, struct error *err)
 {
-    if (lies_within(backup->to, backup->from)) {
+    /* The collector would take a copy within its folder for new input, and eat it. */
+    if (path_lies_within(backup->to, backup->from)) {
         error_format(err, "%s lies within %s: choose a folder elsewhere", backup->to, backup->from);
         return NULL;
     }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "decoder/archive/archive.h"
 #include "decoder/archive/upload_log.h"
 #include "decoder/input/folder.h"
@@ -28,8 +29,7 @@ void inbox_visit(const char *folder, inbox_visitor *visit, void *context)
     for (FTSENT *entry; walk && (entry = fts_read(walk));) {
         const char *name = entry->fts_name;
         const bool at_top = entry->fts_level == 1;
-        const bool claimed =
-            entry->fts_info == FTS_F && !strncmp(name, CLAIMED_PREFIX, strlen(CLAIMED_PREFIX));
+        const bool claimed = entry->fts_info == FTS_F && text_starts_with(name, CLAIMED_PREFIX);
 
         if (entry->fts_level == 0 || (at_top && !strcmp(name, ARCHIVE_ACCEPTED)))
             continue;

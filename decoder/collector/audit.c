@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "decoder/archive/database_file.h"
 #include "decoder/archive/staleness.h"
 #include "decoder/collector/audit_totals.h"
@@ -135,7 +136,7 @@ bool audit_is_bookkeeping(const char *path)
     const char *name = basename(path);
 
     for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (!strncmp(name, starts[i], strlen(starts[i])))
+        if (text_starts_with(name, starts[i]))
             return true;
     return false;
 }

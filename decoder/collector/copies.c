@@ -149,11 +149,6 @@ static void look_at_batch(void *context, const struct batch_header *header,
         verification->file->damaged = copy->matched = true;
 }
 
-static void ignore_damage(void *context, const char *message)
-{
-    (void)context, (void)message;
-}
-
 /* Mending */
 
 struct sorting {
@@ -236,7 +231,7 @@ static int mend_file(struct verification *verification, struct span_set *pending
                               memory_stream(&unknown, &unknown_size), 0};
 
     batch_reader_scan(verification->reader, content->data, content->size,
-                      &(struct batch_visitor){sort_frame, ignore_damage, &sorting});
+                      &(struct batch_visitor){sort_frame, NULL, &sorting});
     sort_bytes(&sorting, content->size, sorting.unknown);
     fclose(sorting.unknown);
     fwrite(unknown, 1, stand_in(verification, unknown_size), sorting.sound);
@@ -296,7 +291,7 @@ int copies_verify(struct copies *copies, struct archive *archive, struct batch_r
         if (open_file(&verification, &verification.files[i]))
             batch_reader_scan(verification.reader, verification.content.data,
                               verification.content.size,
-                              &(struct batch_visitor){look_at_batch, ignore_damage, &verification});
+                              &(struct batch_visitor){look_at_batch, NULL, &verification});
         close_file(&verification);
     }
 

@@ -11,24 +11,13 @@
 
 enum { FILE_BYTES = 2 << 20 };
 
-static bool lies_within(const char *folder, const char *outer_folder)
-{
-    char *inner = realpath(folder, NULL), *outer = realpath(outer_folder, NULL);
-    const bool within = inner && outer && !strncmp(inner, outer, strlen(outer)) &&
-                        (inner[strlen(outer)] == '/' || !inner[strlen(outer)]);
-
-    free(inner);
-    free(outer);
-    return within;
-}
-
 int forward_check_folders(const struct argument_list *folders, const char *data_folder,
                           struct error *err)
 {
     for (size_t i = 0; i < folders->count; i++) {
         if (folder_make(folders->items[i], err) < 0)
             return -1;
-        if (lies_within(folders->items[i], data_folder))
+        if (path_lies_within(folders->items[i], data_folder))
             return error_set(err, "--forward %s must lie outside the data folder",
                              folders->items[i]);
     }

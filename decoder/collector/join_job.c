@@ -1,7 +1,5 @@
 #include "decoder/collector/join_job.h"
 
-#include <time.h>
-
 #include "common/log.h"
 
 /* Beside 0, -1 and STORE_REFUSED. */
@@ -19,14 +17,6 @@ void period_reset(struct period *period)
     names_free(period->names);
     map_release(&period->unmatched.hashes);
     *period = (struct period){.minutes = period->minutes};
-}
-
-static int64_t thread_cpu_ns(void)
-{
-    struct timespec used;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * NS_PER_SECOND + used.tv_nsec;
 }
 
 static uint64_t count_flows(const struct catalog *catalog, struct span piece, struct turn turn)
@@ -128,7 +118,7 @@ static int join_minutes_apart(struct run *run, struct period *whole)
 void join_job_run(struct join_job *job, const char *folder, const struct config *config,
                   struct store *store)
 {
-    const int64_t began_ns = thread_cpu_ns();
+    const int64_t began_ns = time_read_clock(CLOCK_THREAD_CPUTIME_ID);
     struct period *period = job->period;
     struct run run = {.job = job, .store = store};
     int result = archive_open(&run.archive, folder, config, false, &job->err);
@@ -143,7 +133,7 @@ void join_job_run(struct join_job *job, const char *folder, const struct config 
 
     job->state = result < 0 ? JOB_FAILED : JOB_DONE;
     period->joined_until_ns = job->piece.end_ns;
-    period->cost_ns += thread_cpu_ns() - began_ns;
+    period->cost_ns += time_read_clock(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     if (job->piece.end_ns == period->minutes.end_ns) {
         writer_free(period->writer);
         names_free(period->names);

@@ -9,6 +9,7 @@
 
 #include "common/files.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "decoder/collector/filing.h"
 
 struct stored_text {
@@ -98,7 +99,7 @@ static void walk_archive(struct reconciliation *work)
         if (entry->fts_info == FTS_F && is_unfinished(entry))
             unlink(entry->fts_path); /* a crash left it */
         else if (entry->fts_info == FTS_F && entry->fts_name[0] != '.' &&
-                 !strncmp(entry->fts_path, roots[0], strlen(roots[0])))
+                 text_starts_with(entry->fts_path, roots[0]))
             on_stored_file(work, entry);
     }
     if (walk)

@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+#include "common/text.h"
+
 struct viewer viewer_find(const struct config *config, const char *user)
 {
     for (size_t i = 0; i < config->team_count; i++) {
@@ -156,20 +158,15 @@ static struct query filter_through_mask(const struct masking *masking)
 
 /* Warnings */
 
-static bool starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
-
 /* Whether it names only links, sites, teams and times. */
 static bool is_public(const struct warning *warning)
 {
     switch (warning->kind) {
     case WARNING_GAP:
     case WARNING_OVERLAPPING_RUNS:
-        return starts_with(warning->message, "link ");
+        return text_starts_with(warning->message, "link ");
     case WARNING_UNKNOWN_NAME:
-        return !starts_with(warning->message, "service=");
+        return !text_starts_with(warning->message, "service=");
     case WARNING_DROPPED_FRAMES:
     case WARNING_NO_WHOLE_OBSERVER:
     case WARNING_PROBE_PASSED_OVER:

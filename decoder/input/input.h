@@ -9,8 +9,6 @@
 #include "proto/text/records.h"
 #include "proto/wire.h"
 
-#define BATCH_SUFFIX ".pb.zst"
-
 enum input_kind { INPUT_UNKNOWN, INPUT_BATCHES, INPUT_CAPTURE, INPUT_RECORDS };
 
 struct input {

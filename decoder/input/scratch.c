@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/files.h"
 #include "common/memory.h"
 
 static const char *folder(void)
@@ -34,14 +35,8 @@ uint64_t scratch_append(struct scratch *scratch, const void *data, size_t size)
 
     if (!scratch->opened && !scratch->failure)
         open_file(scratch);
-    for (size_t done = 0; done < size && !scratch->failure;) {
-        const ssize_t written = write(scratch->fd, (const char *)data + done, size - done);
-
-        if (written >= 0)
-            done += (size_t)written;
-        else if (errno != EINTR)
-            scratch->failure = errno;
-    }
+    if (!scratch->failure && file_write_all(scratch->fd, data, size) < 0)
+        scratch->failure = errno;
     scratch->size += size;
     return offset;
 }

@@ -167,10 +167,8 @@ bool warning_is_of_counting_once(enum warning_kind kind)
 
 bool warning_is_of_an_agent(const struct warning *warning)
 {
-    static const char start[] = "the agent on ";
-
     return warning->kind == WARNING_AGENT_LOSS ||
-           (warning->kind == WARNING_GAP && !strncmp(warning->message, start, strlen(start)));
+           (warning->kind == WARNING_GAP && text_starts_with(warning->message, "the agent on "));
 }
 
 bool warnings_leave_complete(const struct warnings *warnings)

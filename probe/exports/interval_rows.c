@@ -75,14 +75,6 @@ void interval_rows_free(struct interval_rows *rows)
 
 /* Adding */
 
-static void merge_side(struct flow_side *sum, const struct flow_side *part)
-{
-    sum->first_ms = sum->volume.packets ? MIN_OF(sum->first_ms, part->first_ms) : part->first_ms;
-    sum->last_ms = MAX_OF(sum->last_ms, part->last_ms);
-    sum->tcp_flags |= part->tcp_flags;
-    volume_add(&sum->volume, &part->volume);
-}
-
 static void add_staged(struct interval_rows *rows)
 {
     uint32_t indexes[MAP_BURST];
@@ -91,7 +83,7 @@ static void add_staged(struct interval_rows *rows)
     for (size_t i = 0; i < rows->staged_count; i++) {
         struct flow *flow = map_item(&rows->flows, indexes[i]);
 
-        merge_side(&flow->side[rows->staged[i].sender], &rows->staged[i].side);
+        flow_side_add(&flow->side[rows->staged[i].sender], &rows->staged[i].side);
     }
     rows->staged_count = 0;
 }
@@ -194,7 +186,7 @@ static void settle_copy(struct interval_rows *rows, struct flow *flow)
                                                  : own && own->side[end].volume.packets;
 
         if (own && !is_copy && flow->side[end].volume.packets)
-            merge_side(&own->side[end], &flow->side[end]);
+            flow_side_add(&own->side[end], &flow->side[end]);
         if (own || is_copy)
             flow->side[end] = (struct flow_side){0};
     }

@@ -67,16 +67,6 @@ static uint32_t intern_flow(struct interval *interval, size_t row)
     return indexed->row;
 }
 
-static void merge_side(struct flow_side *sum, const struct flow_side *part)
-{
-    if (!part->volume.packets)
-        return;
-    sum->first_ms = sum->volume.packets ? MIN_OF(sum->first_ms, part->first_ms) : part->first_ms;
-    sum->last_ms = MAX_OF(sum->last_ms, part->last_ms);
-    sum->tcp_flags |= part->tcp_flags;
-    volume_add(&sum->volume, &part->volume);
-}
-
 /* Writes an entry as the row after the last. A local flow is tallied instead, and gives false. */
 static bool draft_row(struct interval *interval, const struct flow_table *table, uint32_t line)
 {
@@ -137,7 +127,10 @@ static void add_flows(struct interval *interval, const struct flow_table *table)
             continue;
         }
         for (unsigned end = 0; end < 2; end++) {
-            merge_side(&interval->flows[row].side[end], &interval->flows[draft].side[end]);
+            const struct flow_side *part = &interval->flows[draft].side[end];
+
+            if (part->volume.packets)
+                flow_side_add(&interval->flows[row].side[end], part);
             interval->marks[row].of_end[end] |= interval->marks[draft].of_end[end];
         }
     }
