@@ -6,18 +6,11 @@
 
 #include "common/text.h"
 
-static void free_words(struct word_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->words[i]);
-    free(list->words);
-}
-
 static void free_groups(struct group_config *groups, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        free_words(&groups[i].users);
-        free_words(&groups[i].namespaces);
+        word_list_release(&groups[i].users);
+        word_list_release(&groups[i].namespaces);
         free(groups[i].name);
     }
     free(groups);
@@ -36,7 +29,7 @@ void config_free(struct config *config)
         free(config->links[i].switch_secrets);
     }
     for (size_t i = 0; i < config->bundle_count; i++) {
-        free_words(&config->bundles[i].links);
+        word_list_release(&config->bundles[i].links);
         free(config->bundles[i].name);
     }
     for (size_t i = 0; i < config->notify_count; i++)
@@ -51,7 +44,7 @@ void config_free(struct config *config)
     free(config->sites);
     free(config->prefixes);
     free(config->links);
-    free_words(&config->ignored);
+    word_list_release(&config->ignored);
     free(config->text);
     free(config->path);
     free(config);

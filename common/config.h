@@ -11,11 +11,7 @@
 #include "common/notify_config.h"
 #include "common/sites.h"
 #include "common/store_config.h"
-
-struct word_list {
-    char **words;
-    size_t count;
-};
+#include "common/word_list.h"
 
 struct site_config {
     char *name;

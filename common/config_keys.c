@@ -14,7 +14,7 @@
 #include "common/timestamp.h"
 #include "common/units.h"
 
-enum { PREFIXES_MAX = 100000, MAX_SIZE_MIN = 1000000, LINE_OVERHEAD_BYTES_MAX = 255 };
+enum { PREFIXES_MAX = 100000, MAX_SIZE_MIN = 1000000, BYTES_PER_FRAME_MAX = TRAILER_BYTES_MAX };
 
 const struct claim *loader_claim(struct loader *loader, const char *kind, const char *thing)
 {
@@ -63,13 +63,6 @@ int loader_add_prefix(struct loader *loader, const char *text, struct error *err
     return 0;
 }
 
-/* Takes the word over. */
-static void add_word(struct word_list *list, char *word)
-{
-    list->words = memory_resize(list->words, list->count + 1, sizeof *list->words);
-    list->words[list->count++] = word;
-}
-
 static int add_user(struct loader *loader, const char *text, struct error *err)
 {
     struct word_list *users = &((struct group_config *)loader->values)->users;
@@ -77,7 +70,7 @@ static int add_user(struct loader *loader, const char *text, struct error *err)
 
     if (is_new <= 0)
         return is_new;
-    add_word(users, memory_strdup(text));
+    word_list_add(users, memory_strdup(text));
     return 0;
 }
 
@@ -89,7 +82,7 @@ static int add_namespace(struct loader *loader, const char *text, struct error *
     free(member);
     if (is_new <= 0)
         return is_new;
-    add_word(&((struct group_config *)loader->values)->namespaces, memory_strdup(text));
+    word_list_add(&((struct group_config *)loader->values)->namespaces, memory_strdup(text));
     return 0;
 }
 
@@ -98,7 +91,7 @@ static int add_bundled_link(struct loader *loader, const char *text, struct erro
     const int is_new = claim_member(loader, text, err);
 
     if (is_new > 0)
-        add_word(&((struct bundle_config *)loader->values)->links, memory_strdup(text));
+        word_list_add(&((struct bundle_config *)loader->values)->links, memory_strdup(text));
     return MIN_OF(is_new, 0);
 }
 
@@ -110,11 +103,11 @@ static int note_link_site(struct loader *loader, const char *text, struct error 
     return 0;
 }
 
-static int parse_line_overhead(const char *text, void *field, struct error *err)
+static int parse_bytes_per_frame(const char *text, void *field, struct error *err)
 {
     uint64_t bytes;
 
-    if (number_parse(text, 0, LINE_OVERHEAD_BYTES_MAX, &bytes, err) < 0)
+    if (number_parse(text, 0, BYTES_PER_FRAME_MAX, &bytes, err) < 0)
         return -1;
     *(unsigned *)field = (unsigned)bytes;
     return 0;
@@ -156,11 +149,12 @@ static int set_retention(struct loader *loader, const char *text, struct error *
     if (given_ns >= NS_PER_HOUR || isalpha((unsigned char)text[strlen(text) - 1]))
         *keep_ns = given_ns;
     else
-        add_word(&loader->config->ignored,
-                 memory_printf("%s = %s on line %zu is ambiguous without a unit, so the default of "
-                               "%s applies: write %sd for days or %ss for seconds",
-                               loader->key->name, text, loader->line,
-                               duration_format(*keep_ns, kept), text, text));
+        word_list_add(
+            &loader->config->ignored,
+            memory_printf("%s = %s on line %zu is ambiguous without a unit, so the default of "
+                          "%s applies: write %sd for days or %ss for seconds",
+                          loader->key->name, text, loader->line, duration_format(*keep_ns, kept),
+                          text, text));
     return 0;
 }
 
@@ -189,20 +183,28 @@ static int parse_text(const char *text, void *field, struct error *err)
     return 0;
 }
 
+static int parse_either(const char *text, const char *no, const char *yes, bool *value,
+                        struct error *err)
+{
+    *value = strcasecmp(text, yes) == 0;
+    if (*value || strcasecmp(text, no) == 0)
+        return 0;
+    return error_set(err, "'%.80s' is neither %s nor %s", text, no, yes);
+}
+
+static int parse_duplicates(const char *text, void *drops, struct error *err)
+{
+    return parse_either(text, "keep", "drop", drops, err);
+}
+
 static int parse_side(const char *text, void *is_far, struct error *err)
 {
-    if (strcasecmp(text, "near") != 0 && strcasecmp(text, "far") != 0)
-        return error_set(err, "'%.80s' is neither near nor far", text);
-    *(bool *)is_far = strcasecmp(text, "far") == 0;
-    return 0;
+    return parse_either(text, "near", "far", is_far, err);
 }
 
 static int parse_sight(const char *text, void *sees_all, struct error *err)
 {
-    if (strcasecmp(text, "team") != 0 && strcasecmp(text, "all") != 0)
-        return error_set(err, "'%.80s' is neither team nor all", text);
-    *(bool *)sees_all = strcasecmp(text, "all") == 0;
-    return 0;
+    return parse_either(text, "team", "all", sees_all, err);
 }
 
 void *loader_add_site(struct loader *loader, char *name)
@@ -283,15 +285,15 @@ static const struct key_spec link_keys[] = {
     {"site", .apply = note_link_site},
     {"speed", .parse = parse_link_speed, .offset = offsetof(struct link_config, speed_bps)},
     {"monthly_cost", .parse = parse_cost, .offset = offsetof(struct link_config, monthly_cost)},
-    {"line_overhead_bytes", .parse = parse_line_overhead,
+    {"line_overhead_bytes", .parse = parse_bytes_per_frame,
      .offset = offsetof(struct link_config, line_overhead_bytes)},
     {"switch_counts_fcs", .parse = parse_boolean,
      .offset = offsetof(struct link_config, switch_counts_fcs)},
     {"mirror", .parse = mirror_parse_delivery, .offset = MIRROR(delivery)},
     {"frames_have_fcs", .parse = parse_boolean, .offset = MIRROR(frames_have_fcs)},
     {"frames_are_sliced", .parse = parse_boolean, .offset = MIRROR(frames_are_sliced)},
-    {"trailer_bytes", .parse = mirror_parse_trailer, .offset = MIRROR(trailer_bytes)},
-    {"duplicates", .parse = mirror_parse_duplicates, .offset = MIRROR(drops_duplicates)},
+    {"trailer_bytes", .parse = parse_bytes_per_frame, .offset = MIRROR(trailer_bytes)},
+    {"duplicates", .parse = parse_duplicates, .offset = MIRROR(drops_duplicates)},
     {"router_mac", .is_list = true, .parse = mac_list_add, .offset = MIRROR(router_macs)},
     {"vxlan_ports", .is_list = true, .parse = port_list_add, .offset = MIRROR(vxlan_ports)},
     {"geneve_ports", .is_list = true, .parse = port_list_add, .offset = MIRROR(geneve_ports)},
@@ -300,7 +302,7 @@ static const struct key_spec link_keys[] = {
      .offset = offsetof(struct link_config, exporter)},
     {"exporter_sampling_rate", .parse = exporter_parse_sampling_rate,
      .offset = offsetof(struct link_config, exporter)},
-    {"exporter_header_bytes", .parse = parse_line_overhead,
+    {"exporter_header_bytes", .parse = parse_bytes_per_frame,
      .offset = offsetof(struct link_config, exporter.header_bytes)},
     {"switch", .parse = parse_text, .offset = offsetof(struct link_config, switch_address)},
     {"switch_interface", .parse = parse_text,

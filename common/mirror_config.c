@@ -22,26 +22,6 @@ int mirror_parse_delivery(const char *text, void *field, struct error *err)
     return error_set(err, "'%.80s' is none of direct, erspan, vxlan, gre and tzsp", text);
 }
 
-int mirror_parse_trailer(const char *text, void *field, struct error *err)
-{
-    uint64_t bytes;
-
-    if (number_parse(text, 0, TRAILER_BYTES_MAX, &bytes, err) < 0)
-        return -1;
-    *(unsigned *)field = (unsigned)bytes;
-    return 0;
-}
-
-int mirror_parse_duplicates(const char *text, void *field, struct error *err)
-{
-    bool *drops = field;
-
-    *drops = strcasecmp(text, "drop") == 0;
-    if (*drops || strcasecmp(text, "keep") == 0)
-        return 0;
-    return error_set(err, "'%.80s' is neither keep nor drop", text);
-}
-
 int port_list_add(const char *text, void *field, struct error *err)
 {
     struct port_list *list = field;

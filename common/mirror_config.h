@@ -42,7 +42,5 @@ struct mirror_config {
 };
 
 option_parser mirror_parse_delivery;
-option_parser mirror_parse_trailer;
-option_parser mirror_parse_duplicates; /* bool: "keep" or "drop" */
 option_parser port_list_add;
 option_parser mac_list_add; /* 00:1c:73:aa:bb:01, 00-1C-73-AA-BB-01 or 001c.73aa.bb01 */

@@ -10,15 +10,6 @@
 
 /* The configuration */
 
-/* Takes the text. */
-static void advise(struct checkup *checkup, char *text)
-{
-    struct word_list *advice = &checkup->advice;
-
-    advice->words = memory_resize(advice->words, advice->count + 1, sizeof *advice->words);
-    advice->words[advice->count++] = text;
-}
-
 size_t site_prefix_count(const struct config *config, size_t site)
 {
     size_t count = 0;
@@ -33,7 +24,8 @@ static void review_groups(struct checkup *checkup, const char *kind,
 {
     for (size_t i = 0; i < count; i++)
         if (!groups[i].users.count)
-            advise(checkup, memory_printf("[%s %s] has no users", kind, groups[i].name));
+            word_list_add(&checkup->advice,
+                          memory_printf("[%s %s] has no users", kind, groups[i].name));
 }
 
 void checkup_review_config(struct checkup *checkup)
@@ -41,19 +33,22 @@ void checkup_review_config(struct checkup *checkup)
     const struct config *config = checkup->config;
 
     if (!config->site_map)
-        advise(checkup, memory_strdup("there is no [site], so no traffic has a site or direction"));
+        word_list_add(&checkup->advice,
+                      memory_strdup("there is no [site], so no traffic has a site or direction"));
     else if (!config->link_count)
-        advise(checkup, memory_strdup("there is no [link], so no traffic has a direction"));
+        word_list_add(&checkup->advice,
+                      memory_strdup("there is no [link], so no traffic has a direction"));
     for (size_t site = SITE_EXTERNAL + 1; site < config->site_count; site++)
         if (!site_prefix_count(config, site))
-            advise(checkup, memory_printf("[site %s] has no prefixes", config->sites[site].name));
+            word_list_add(&checkup->advice,
+                          memory_printf("[site %s] has no prefixes", config->sites[site].name));
     for (size_t i = 0; i < config->link_count; i++)
         if (!config->links[i].speed_bps)
-            advise(checkup,
-                   memory_printf("[link %s] has no speed, so nothing can say how full it is",
-                                 config->links[i].name));
+            word_list_add(&checkup->advice,
+                          memory_printf("[link %s] has no speed, so nothing can say how full it is",
+                                        config->links[i].name));
     for (size_t i = 0; i < config->ignored.count; i++)
-        advise(checkup, memory_strdup(config->ignored.words[i]));
+        word_list_add(&checkup->advice, memory_strdup(config->ignored.words[i]));
     review_groups(checkup, "service", config->services, config->service_count);
     review_groups(checkup, "team", config->teams, config->team_count);
 }
@@ -235,9 +230,7 @@ void checkup_release(struct checkup *checkup)
         free(checkup->files[i].path);
         free(checkup->files[i].problem);
     }
-    for (size_t i = 0; i < checkup->advice.count; i++)
-        free(checkup->advice.words[i]);
-    free(checkup->advice.words);
+    word_list_release(&checkup->advice);
     free(checkup->files);
     free(checkup->gaps);
 }

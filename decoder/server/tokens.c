@@ -49,7 +49,7 @@ static int add_line(struct tokens *tokens, const struct text_line *line, bool ta
         return error_set(err, "this token is on an earlier line too");
 
     struct token *token = map_obtain(&tokens->map, &digest);
-    struct word_list *patterns = &token->patterns;
+
     for (const char *word; (word = next_word(&rest));) {
         if (!takes_patterns && !strcmp(word, "proxy")) {
             token->is_proxys = true;
@@ -58,8 +58,7 @@ static int add_line(struct tokens *tokens, const struct text_line *line, bool ta
         if (!takes_patterns)
             return error_set(err, "only tokens for sending can be bound to names; one for reading "
                                   "may be followed by the word proxy");
-        patterns->words = memory_resize(patterns->words, patterns->count + 1, sizeof(char *));
-        patterns->words[patterns->count++] = memory_strdup(word);
+        word_list_add(&token->patterns, memory_strdup(word));
     }
     return 0;
 }
@@ -91,13 +90,8 @@ int tokens_load(struct tokens *tokens, const char *path, bool takes_patterns, st
 
 void tokens_release(struct tokens *tokens)
 {
-    for (size_t i = 0; i < tokens->map.count; i++) {
-        const struct word_list *patterns = &((struct token *)map_item(&tokens->map, i))->patterns;
-
-        for (size_t k = 0; k < patterns->count; k++)
-            free(patterns->words[k]);
-        free(patterns->words);
-    }
+    for (size_t i = 0; i < tokens->map.count; i++)
+        word_list_release(&((struct token *)map_item(&tokens->map, i))->patterns);
     map_release(&tokens->map);
 }
 
