@@ -44,3 +44,10 @@ metrics_server_dep = declare_dependency(
   link_with: static_library('metrics_server', 'metrics_server.c', dependencies: metrics_server_deps),
   dependencies: metrics_server_deps,
 )
+
+# Apart, so that the sources link no HTTP client.
+collector_client_deps = [common_dep, dependency('libcurl', version: '>= 7.85')]
+collector_client_dep = declare_dependency(
+  link_with: static_library('collector_client', 'collector_client.c', dependencies: collector_client_deps),
+  dependencies: collector_client_deps,
+)

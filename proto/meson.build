@@ -44,10 +44,3 @@ proto_lib = static_library('proto',
   dependencies: proto_deps,
 )
 proto_dep = declare_dependency(link_with: proto_lib, sources: schema[1], dependencies: proto_deps)
-
-# Apart, so that the sources link no HTTP client.
-collector_client_deps = [proto_dep, dependency('libcurl', version: '>= 7.85'), dependency('zlib')]
-collector_client_dep = declare_dependency(
-  link_with: static_library('collector_client', 'collector_client.c', dependencies: collector_client_deps),
-  dependencies: collector_client_deps,
-)

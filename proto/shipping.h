@@ -5,8 +5,7 @@
 #include <stdint.h>
 #include <zlib.h>
 
-#define API_PATH "/api/v1/"
-#define UPLOAD_PATH API_PATH "batches"
+#include "common/api.h"
 
 /* The codes of refusals that are about what was sent, not about when or to whom. */
 #define CODE_INVALID_UPLOAD "invalid-upload"

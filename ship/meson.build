@@ -6,6 +6,6 @@ probe_ship = executable('probe-ship',
     'uplink.c',
     'upload.c',
   ),
-  dependencies: [collector_client_dep],
+  dependencies: [proto_dep, collector_client_dep, dependency('zlib')],
   install: true,
 )

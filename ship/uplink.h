@@ -1,7 +1,7 @@
 /* The connection to the collector: one upload at a time, and what became of it. */
 #pragma once
 
-#include "proto/collector_client.h"
+#include "common/collector_client.h"
 #include "proto/frames.h"
 
 struct uplink_settings {

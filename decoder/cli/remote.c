@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "proto/collector_client.h"
-#include "proto/shipping.h"
+#include "common/api.h"
+#include "common/collector_client.h"
 
 enum { HTTP_OK = 200, HTTP_BAD_REQUEST = 400, HTTP_UNAUTHORIZED = 401, HTTP_NOT_FOUND = 404 };
 

@@ -1,9 +1,9 @@
 /* The collector's end of a command that was given its URL. */
 #include <stdlib.h>
 
+#include "common/api.h"
 #include "decoder/cli/remote.h"
 #include "decoder/query/answer.h"
-#include "proto/shipping.h"
 
 /* The commands that print a route's answer. Each has the route's name, and USES_ROLLUPS. */
 static const struct command *find_command(const char *route)

@@ -1,9 +1,9 @@
 /* A file of Bearer tokens: one a line, each with any patterns of the names that it speaks for. */
 #pragma once
 
+#include "common/api.h"
 #include "common/config.h"
 #include "common/map.h"
-#include "common/token.h"
 
 /* Only a digest is kept, so the time that a search takes tells nothing of the secrets. */
 struct token {

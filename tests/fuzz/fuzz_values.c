@@ -5,13 +5,13 @@
 #include <stdlib.h>
 
 #include "agent/labels.h"
+#include "common/collector_client.h"
 #include "common/options.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "decoder/export/ipfix_output.h"
 #include "decoder/facts/query.h"
 #include "decoder/store/clickhouse/client.h"
-#include "proto/collector_client.h"
 #include "tests/fuzz/fuzz.h"
 
 static void try_times(const char *text)

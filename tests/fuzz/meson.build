@@ -1,5 +1,5 @@
 # One line a target, with what it links:  'records': [proto_dep]  builds fuzz_records.c.
-parsers_dep = declare_dependency(sources: files('../../agent/labels.c', '../../proto/collector_client.c'))
+parsers_dep = declare_dependency(sources: files('../../agent/labels.c', '../../common/collector_client.c'))
 fuzz_targets = {
   'batches': [decoder_dep],
   'captures': [meter_dep],

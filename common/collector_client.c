@@ -1,4 +1,4 @@
-#include "proto/collector_client.h"
+#include "common/collector_client.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -6,12 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/api.h"
 #include "common/daemon.h"
 #include "common/memory.h"
 #include "common/text.h"
 #include "common/text_file.h"
-#include "common/token.h"
-#include "proto/shipping.h"
 
 enum {
     CONNECT_SECONDS = 10,

@@ -1,9 +1,12 @@
-/* What a Bearer token may be, for the collector that checks it and the shipper that sends it. */
+/* Where the collector's routes are, and what a Bearer token may be: for it, and for its clients. */
 #pragma once
 
 #include <string.h>
 
 #include "common/error.h"
+
+#define API_PATH "/api/v1/"
+#define UPLOAD_PATH API_PATH "batches"
 
 enum { TOKEN_LENGTH_MIN = 16, TOKEN_LENGTH_MAX = 255 };
 
