@@ -14,6 +14,8 @@ decoder_deps += declare_dependency(link_with: calendar_lib)
 # Each folder uses only those before it.
 decoder_lib = static_library('decoder',
   files(
+    'input/agent_addresses.c',
+    'input/batch_files.c',
     'input/catalog.c',
     'input/checkup.c',
     'input/folder.c',
@@ -23,7 +25,6 @@ decoder_lib = static_library('decoder',
     'input/overlaps.c',
     'input/precedence.c',
     'input/record_batches.c',
-    'input/agent_addresses.c',
     'input/row_index.c',
     'input/scratch.c',
     'input/settle.c',

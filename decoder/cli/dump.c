@@ -150,7 +150,7 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     for (size_t i = 0; i < catalog->counter_count; i++)
         dump_counter(&dump, &catalog->counters[i]);
     free(dump.placer.site_names);
-    return scratch_check(&catalog->scratch, err) < 0 ? EXIT_FAILED : EXIT_DONE;
+    return catalog_check(catalog, err) < 0 ? EXIT_FAILED : EXIT_DONE;
 }
 
 static const struct option_spec options[] = {

@@ -1,10 +1,7 @@
 #include "decoder/input/catalog.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "common/files.h"
 #include "decoder/input/settle_rows.h"
 
 struct catalog *catalog_new(const struct config *config, struct names *names,
@@ -18,7 +15,6 @@ struct catalog *catalog_new(const struct config *config, struct names *names,
         .warnings = warnings,
         .links = MAP_OF(struct catalog_link, name),
         .feeds = MAP_OF(struct feed, key),
-        .open_fd = -1,
         .record_ids = MAP_OF(struct id_owner, record_key),
         .reader = batch_reader_new(names),
     };
@@ -37,36 +33,23 @@ void catalog_free(struct catalog *catalog)
 {
     if (!catalog)
         return;
-    for (size_t i = 0; i < catalog->feeds.count; i++) {
-        struct feed *feed = map_item(&catalog->feeds, i);
-
-        span_set_release(&feed->covered);
-        span_set_release(&feed->gaps);
-        span_set_release(&feed->lossy);
-        span_set_release(&feed->doubled);
-        span_set_release(&feed->discarded);
-        span_set_release(&feed->passed_over);
-    }
-    for (size_t i = 0; i < catalog->file_count; i++)
-        free(catalog->files[i].path);
+    for (size_t i = 0; i < catalog->feeds.count; i++)
+        feed_release(map_item(&catalog->feeds, i));
     for (size_t i = 0; i < catalog->links.count; i++)
         span_set_release(&((struct catalog_link *)map_item(&catalog->links, i))->by_hosts);
     span_set_release(&catalog->host_slots);
     span_set_release(&catalog->hours_only);
-    free(catalog->files);
-    if (catalog->open_fd >= 0)
-        close(catalog->open_fd);
     free(catalog->batches);
     free(catalog->record_batches);
     free(catalog->counters);
-    free(catalog->buffer);
+    free(catalog->kept_usage);
     row_index_release(&catalog->sockets);
     row_index_release(&catalog->usage);
     map_release(&catalog->links);
     map_release(&catalog->feeds);
     map_release(&catalog->record_ids);
     agent_addresses_release(&catalog->agent_addresses);
-    scratch_release(&catalog->scratch);
+    batch_files_release(&catalog->files);
     batch_reader_free(catalog->reader);
     free(catalog);
 }
@@ -94,6 +77,7 @@ struct feed *catalog_obtain_feed(struct catalog *catalog, const struct feed_key 
 /* One input on its way in. */
 struct addition {
     struct catalog *catalog;
+    uint32_t file;
     uint64_t frame_offset; /* of the latest frame */
     record_visitor *record;
     void *context;
@@ -125,17 +109,18 @@ static void on_batch(void *context, const struct input_batch *found)
     struct addition *addition = context;
     struct catalog *catalog = addition->catalog;
 
-    if (!catalog->files[catalog->file_count - 1].in_scratch)
+    if (!catalog->files.items[addition->file].in_scratch)
         addition->frame_offset = found->place.offset;
     else if (found->first_in_frame)
-        addition->frame_offset = scratch_append(&catalog->scratch, found->frame, found->place.size);
+        addition->frame_offset =
+            scratch_append(&catalog->files.scratch, found->frame, found->place.size);
 
     const struct stored_batch batch = {
         .header = *found->header,
         .counts = *found->counts,
         .place = found->place,
         .frame_offset = addition->frame_offset,
-        .file = (uint32_t)catalog->file_count - 1,
+        .file = addition->file,
     };
     if (batch.header.kind != SOURCE_RECORDS) {
         add_to_feed(catalog, batch);
@@ -149,10 +134,11 @@ static void on_batch(void *context, const struct input_batch *found)
 
 static void on_damage(void *context, const char *message)
 {
-    const struct catalog *catalog = ((struct addition *)context)->catalog;
+    const struct addition *addition = context;
+    const struct catalog *catalog = addition->catalog;
 
     warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s: %s",
-                 catalog->files[catalog->file_count - 1].path, message);
+                 catalog->files.items[addition->file].path, message);
 }
 
 static void on_record(void *context, const struct text_record *record)
@@ -166,12 +152,10 @@ static void on_record(void *context, const struct text_record *record)
 void catalog_add_input(struct catalog *catalog, struct input *input, bool lasting,
                        record_visitor *record, void *context)
 {
-    struct addition addition = {catalog, 0, record, context};
+    const uint32_t file =
+        batch_files_add(&catalog->files, input->name, !lasting || input->kind == INPUT_RECORDS);
+    struct addition addition = {catalog, file, 0, record, context};
 
-    catalog->files = memory_reserve(catalog->files, &catalog->file_capacity,
-                                    catalog->file_count + 1, sizeof *catalog->files);
-    catalog->files[catalog->file_count++] =
-        (struct catalog_file){memory_strdup(input->name), !lasting || input->kind == INPUT_RECORDS};
     input->config = catalog->config;
     input_read(input, catalog->reader,
                &(struct input_visitor){on_batch, on_damage, on_record, &addition});
@@ -200,54 +184,30 @@ void catalog_assign_id(struct catalog *catalog, uint64_t record_key, uint64_t ba
 
 /* Reading */
 
-static void *reserve_buffer(struct catalog *catalog, size_t size)
+int catalog_check(const struct catalog *catalog, struct error *err)
 {
-    return catalog->buffer = memory_reserve(catalog->buffer, &catalog->buffer_size, size, 1);
-}
-
-/* A fleet's batches of one time lie in few files, so the latest stays open. */
-static int open_file(struct catalog *catalog, uint32_t file)
-{
-    if (catalog->open_fd >= 0 && catalog->open_file == file)
-        return catalog->open_fd;
-    if (catalog->open_fd >= 0)
-        close(catalog->open_fd);
-    catalog->open_file = file;
-    return catalog->open_fd = open(catalog->files[file].path, O_RDONLY | O_CLOEXEC);
-}
-
-static int read_frame(struct catalog *catalog, const struct stored_batch *batch, struct error *err)
-{
-    void *frame = reserve_buffer(catalog, batch->place.size);
-
-    if (catalog->files[batch->file].in_scratch) {
-        scratch_read(&catalog->scratch, batch->frame_offset, frame, batch->place.size);
-        return scratch_check(&catalog->scratch, err);
-    }
-
-    const int fd = open_file(catalog, batch->file);
-    if (fd < 0)
-        return error_set(err, "cannot be opened again: %m");
-    return file_read_at(fd, batch->frame_offset, frame, batch->place.size, err);
+    return scratch_check(&catalog->files.scratch, err);
 }
 
 const struct loaded_batch *catalog_load(struct catalog *catalog, struct stored_batch *batch)
 {
-    const struct catalog_file *file = &catalog->files[batch->file];
-    const struct loaded_batch *loaded = NULL;
     struct error err;
 
     if (batch->damaged)
         return NULL;
-    if (read_frame(catalog, batch, &err) == 0)
-        loaded = batch_reader_load(catalog->reader, catalog->buffer, batch->place, &err);
+
+    const void *frame = batch_files_read(&catalog->files, batch->file, batch->frame_offset,
+                                         batch->place.size, &err);
+    const struct loaded_batch *loaded =
+        frame ? batch_reader_load(catalog->reader, frame, batch->place, &err) : NULL;
     if (loaded && memcmp(&loaded->counts, &batch->counts, sizeof batch->counts) != 0) {
         error_format(&err, "it changed while it was being read");
         loaded = NULL;
     }
     if (!loaded) {
         batch->damaged = true;
-        warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s: %s", file->path, err.message);
+        warnings_add(catalog->warnings, WARNING_DAMAGED_INPUT, "%s: %s",
+                     catalog->files.items[batch->file].path, err.message);
         if (!batch->superseded && batch->header.kind != SOURCE_RECORDS)
             span_set_add(&catalog_feed(catalog, batch)->gaps, batch_span(batch));
     }
@@ -276,9 +236,12 @@ const struct usage_record *catalog_read_usage(struct catalog *catalog,
     if (!loaded)
         return NULL;
 
-    const size_t size = loaded->counts.usage * sizeof *loaded->usage;
-    struct usage_record *usage = memcpy(reserve_buffer(catalog, size), loaded->usage, size);
-    indexed_rows_keep(rows, 0, usage, loaded->counts.usage, sizeof *usage);
+    const size_t count = loaded->counts.usage;
+    struct usage_record *usage = catalog->kept_usage =
+        memory_reserve(catalog->kept_usage, &catalog->kept_usage_capacity, count, sizeof *usage);
+
+    memcpy(usage, loaded->usage, count * sizeof *usage);
+    indexed_rows_keep(rows, 0, usage, count, sizeof *usage);
     return usage;
 }
 

@@ -8,15 +8,11 @@
 
 #include "common/config.h"
 #include "decoder/input/agent_addresses.h"
+#include "decoder/input/batch_files.h"
+#include "decoder/input/feed.h"
 #include "decoder/input/input.h"
 #include "decoder/input/row_index.h"
-#include "decoder/input/scratch.h"
 #include "decoder/input/warnings.h"
-
-struct catalog_file {
-    char *path;
-    bool in_scratch; /* the path is only its name in messages */
-};
 
 struct stored_batch {
     struct batch_header header; /* its addresses have gone to `agent_addresses` */
@@ -27,35 +23,6 @@ struct stored_batch {
     bool damaged;          /* found so by a load */
     bool superseded;       /* by a copy, or by another run over the same time */
     bool passed_over;      /* its link is counted by its other witness: see precedence.h */
-};
-
-struct feed_key {
-    uint32_t kind; /* enum source_kind */
-    name_id name;  /* a probe's link; else the host */
-    name_id point;
-};
-
-static inline struct feed_key feed_key_of(const struct batch_header *header)
-{
-    return (struct feed_key){
-        header->kind, header->kind == SOURCE_PROBE ? header->link : header->source, header->point};
-}
-
-/* The batches from one place, over all its runs, and how well they cover time. */
-struct feed {
-    struct feed_key key;
-    uint32_t link;       /* probes: an index into the catalog's */
-    uint8_t measured_by; /* likewise: enum measured_by */
-    int64_t interval_ns; /* of its latest batch */
-    int64_t late_ns;     /* likewise */
-    struct span known;   /* from its first batch to its last, even those that the catalog lacks */
-    struct span_set covered;
-    struct span_set gaps;        /* batches that should be there are missing or damaged */
-    struct span_set lossy;       /* the source says that it lost frames or events */
-    struct span_set doubled;     /* its mirror may show packets more than once */
-    struct span_set discarded;   /* the gaps that its spool's size limit made */
-    struct span_set passed_over; /* slots in which the link's other witness counts */
-    bool stopped;                /* the latest batch ended a run cleanly */
 };
 
 /* A link that is configured, or that batches are from. */
@@ -89,15 +56,12 @@ struct catalog {
     struct span_set host_slots; /* in which hosts stand in, and have records */
     struct span_set hours_only; /* of a store: whole hours whose link readings have expired */
 
-    struct catalog_file *files;
-    size_t file_count, file_capacity;
-    int open_fd; /* of the file that was last loaded from, or -1 */
-    uint32_t open_file;
-    struct scratch scratch;
-    struct map record_ids;
+    struct map record_ids; /* until it is settled: see settle_rows.h */
+
+    struct batch_files files;
     struct batch_reader *reader;
-    void *buffer;
-    size_t buffer_size;
+    struct usage_record *kept_usage; /* what catalog_read_usage last gave */
+    size_t kept_usage_capacity;
 };
 
 /* The catalog borrows all three. */
@@ -132,6 +96,9 @@ void catalog_order_counters(struct catalog *catalog);
 
 /* Drops copies, finds gaps, chooses between overlapping runs, and sorts. */
 int catalog_settle(struct catalog *catalog, struct error *err);
+
+/* Fails if the scratch file has, so that some batches could not be kept or loaded. */
+int catalog_check(const struct catalog *catalog, struct error *err);
 
 /* Loads a batch into catalog->reader. A damaged one gives NULL, a warning and a gap. */
 const struct loaded_batch *catalog_load(struct catalog *catalog, struct stored_batch *batch);

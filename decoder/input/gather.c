@@ -238,7 +238,7 @@ static int on_metered(void *context, const struct batch_header *header, const vo
 
     (void)header;
     catalog_add_batch_bytes(catalog, "a metered capture", frames, size);
-    return scratch_check(&catalog->scratch, err);
+    return catalog_check(catalog, err);
 }
 
 /* The recorder's thread has the catalog during a replay, so the replay's warnings wait apart. */

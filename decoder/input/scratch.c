@@ -41,15 +41,16 @@ uint64_t scratch_append(struct scratch *scratch, const void *data, size_t size)
     return offset;
 }
 
-bool scratch_read(struct scratch *scratch, uint64_t offset, void *data, size_t size)
+int scratch_read(struct scratch *scratch, uint64_t offset, void *data, size_t size,
+                 struct error *err)
 {
-    if (scratch->failure)
-        return false;
+    if (!scratch->failure) {
+        const ssize_t got = pread(scratch->fd, data, size, (off_t)offset);
 
-    const ssize_t got = pread(scratch->fd, data, size, (off_t)offset);
-    if (got != (ssize_t)size)
-        scratch->failure = got < 0 ? errno : EIO;
-    return !scratch->failure;
+        if (got != (ssize_t)size)
+            scratch->failure = got < 0 ? errno : EIO;
+    }
+    return scratch_check(scratch, err);
 }
 
 int scratch_check(const struct scratch *scratch, struct error *err)

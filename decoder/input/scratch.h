@@ -20,6 +20,7 @@ struct scratch {
 
 /* Returns where the bytes went. */
 uint64_t scratch_append(struct scratch *scratch, const void *data, size_t size);
-bool scratch_read(struct scratch *scratch, uint64_t offset, void *data, size_t size);
+int scratch_read(struct scratch *scratch, uint64_t offset, void *data, size_t size,
+                 struct error *err);
 int scratch_check(const struct scratch *scratch, struct error *err);
 void scratch_release(struct scratch *scratch);

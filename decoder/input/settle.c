@@ -221,5 +221,5 @@ int catalog_settle(struct catalog *catalog, struct error *err)
     settle_rows(catalog);
     host_time_settle(catalog);
     catalog_order_counters(catalog);
-    return scratch_check(&catalog->scratch, err);
+    return catalog_check(catalog, err);
 }

@@ -472,7 +472,7 @@ int join_run(struct catalog *catalog, const struct scan *scan, struct unmatched 
         losses_give_health(catalog, scan);
     if (cancellation_check(scan->cancellation, err) < 0)
         return -1;
-    return scratch_check(&catalog->scratch, err);
+    return catalog_check(catalog, err);
 }
 
 static int scan_catalog(const struct traffic *traffic, const struct scan *scan, struct error *err)
