@@ -12,89 +12,12 @@
 
 enum { NAME_BYTES_MAX = 4096, ID_HEX_DIGITS = 16 };
 
-#define KEY(name)              \
-    {                          \
-        name, sizeof(name) - 1 \
-    }
 #define BIT(key) (UINT64_C(1) << (key))
 
 /* In a missed poll. The key must be there, or it may be misspelt. */
 #define MAY_BE_EMPTY (BIT(KEY_IN_OCTETS) | BIT(KEY_OUT_OCTETS))
 
 _Static_assert(KEY_COUNT <= 64, "a set of keys fits 64 bits");
-
-const struct text_value text_keys[KEY_COUNT] = {
-    [KEY_TYPE] = KEY("type"),
-    [KEY_ID] = KEY("id"),
-    [KEY_HOST] = KEY("host"),
-    [KEY_PROTO] = KEY("proto"),
-    [KEY_LOCAL] = KEY("local"),
-    [KEY_REMOTE] = KEY("remote"),
-    [KEY_ROLE] = KEY("role"),
-    [KEY_START] = KEY("start"),
-    [KEY_END] = KEY("end"),
-    [KEY_UID] = KEY("uid"),
-    [KEY_USER] = KEY("user"),
-    [KEY_PID] = KEY("pid"),
-    [KEY_PROGRAM] = KEY("program"),
-    [KEY_SCRIPT] = KEY("script"),
-    [KEY_JOB] = KEY("job"),
-    [KEY_PARENT] = KEY("parent"),
-    [KEY_NAMESPACE] = KEY("namespace"),
-    [KEY_POD] = KEY("pod"),
-    [KEY_NFS] = KEY("nfs"),
-    [KEY_SENT] = KEY("sent"),
-    [KEY_RECEIVED] = KEY("received"),
-    [KEY_RETRANSMITTED] = KEY("retransmitted"),
-    [KEY_RTT_US] = KEY("rtt_us"),
-    [KEY_MIN_RTT_US] = KEY("min_rtt_us"),
-    [KEY_NETWORK_MS] = KEY("network_ms"),
-    [KEY_WINDOW_MS] = KEY("window_ms"),
-    [KEY_READER_MS] = KEY("reader_ms"),
-    [KEY_SEND_BUFFER_MS] = KEY("send_buffer_ms"),
-    [KEY_APPLICATION_MS] = KEY("application_ms"),
-    [KEY_SERVICE] = KEY("service"),
-    [KEY_DURATION] = KEY("duration"),
-    [KEY_SRC_SITE] = KEY("src_site"),
-    [KEY_DST_SITE] = KEY("dst_site"),
-    [KEY_CLIENT] = KEY("client"),
-    [KEY_DATASET] = KEY("dataset"),
-    [KEY_BYTES] = KEY("bytes"),
-    [KEY_LINK] = KEY("link"),
-    [KEY_TIME] = KEY("time"),
-    [KEY_IN_OCTETS] = KEY("in_octets"),
-    [KEY_OUT_OCTETS] = KEY("out_octets"),
-    [KEY_IN_DISCARDS] = KEY("in_discards"),
-    [KEY_OUT_DISCARDS] = KEY("out_discards"),
-    [KEY_SPEED] = KEY("speed"),
-    [KEY_RESET] = KEY("reset"),
-};
-
-/* `word` is in lower case. Inlined, this beats strncasecmp() on words this short. */
-static inline bool is_word(const char *text, size_t size, const struct text_value *word)
-{
-    if (size != word->size)
-        return false;
-    if (size < sizeof(uint64_t) && hash_load_tail((const uint8_t *)text, size) ==
-                                       hash_load_tail((const uint8_t *)word->text, size))
-        return true;
-    for (size_t i = 0; i < size; i++)
-        if (text[i] != word->text[i] &&
-            (text[i] < 'A' || text[i] > 'Z' || (text[i] | 0x20) != word->text[i]))
-            return false;
-    return true;
-}
-
-enum text_key text_key_find(const char *name, size_t size, enum text_key guess)
-{
-    for (enum text_key key = guess; key < KEY_COUNT; key++)
-        if (is_word(name, size, &text_keys[key]))
-            return key;
-    for (enum text_key key = 0; key < guess && key < KEY_COUNT; key++)
-        if (is_word(name, size, &text_keys[key]))
-            return key;
-    return KEY_COUNT;
-}
 
 /*
  * One record being read. Each read_ function gives zero for an absent or wrong value, notes the
@@ -240,13 +163,13 @@ static void read_endpoint(struct reading *reading, enum text_key key, uint8_t pr
 
 static uint8_t read_role(struct reading *reading)
 {
-    static const struct text_value roles[] = {[ROLE_UNKNOWN] = KEY("unknown"),
-                                              [ROLE_CLIENT] = KEY("client"),
-                                              [ROLE_SERVER] = KEY("server")};
+    static const struct text_value roles[] = {[ROLE_UNKNOWN] = TEXT_WORD("unknown"),
+                                              [ROLE_CLIENT] = TEXT_WORD("client"),
+                                              [ROLE_SERVER] = TEXT_WORD("server")};
     const struct text_value *value = &reading->fields->values[KEY_ROLE];
 
     for (size_t role = 0; role < COUNT_OF(roles); role++)
-        if (value->size == 0 || is_word(value->text, value->size, &roles[role]))
+        if (value->size == 0 || text_is_word(value->text, value->size, &roles[role]))
             return (uint8_t)hashed(reading, role);
     error_format(&reading->cause, "'%.80s' is neither client nor server", value->text);
     fail(reading, KEY_ROLE);
@@ -387,19 +310,19 @@ static const struct record_spec {
     void (*read)(struct reading *reading, struct text_record *record);
     uint64_t required, optional;
 } record_specs[] = {
-    [RECORD_SOCKET] = {KEY("socket"), read_socket,
+    [RECORD_SOCKET] = {TEXT_WORD("socket"), read_socket,
                        BIT(KEY_HOST) | BIT(KEY_PROTO) | BIT(KEY_LOCAL) | BIT(KEY_REMOTE) |
                            BIT(KEY_START),
                        BIT(KEY_ROLE) | BIT(KEY_END) | BIT(KEY_UID) | BIT(KEY_USER) | BIT(KEY_PID) |
                            BIT(KEY_PROGRAM) | BIT(KEY_SCRIPT) | BIT(KEY_JOB) | BIT(KEY_NFS) |
                            BIT(KEY_PARENT) | BIT(KEY_NAMESPACE) | BIT(KEY_POD) | BIT(KEY_SENT) |
                            BIT(KEY_RECEIVED) | HEALTH_KEYS},
-    [RECORD_USAGE] = {KEY("usage"), read_usage,
+    [RECORD_USAGE] = {TEXT_WORD("usage"), read_usage,
                       BIT(KEY_SERVICE) | BIT(KEY_END) | BIT(KEY_SRC_SITE) | BIT(KEY_DST_SITE) |
                           BIT(KEY_BYTES),
                       BIT(KEY_START) | BIT(KEY_DURATION) | BIT(KEY_USER) | BIT(KEY_CLIENT) |
                           BIT(KEY_DATASET)},
-    [RECORD_COUNTER] = {KEY("counter"), read_counter,
+    [RECORD_COUNTER] = {TEXT_WORD("counter"), read_counter,
                         BIT(KEY_LINK) | BIT(KEY_TIME) | BIT(KEY_IN_OCTETS) | BIT(KEY_OUT_OCTETS),
                         BIT(KEY_IN_DISCARDS) | BIT(KEY_OUT_DISCARDS) | BIT(KEY_SPEED) |
                             BIT(KEY_RESET)},
@@ -408,13 +331,14 @@ static const struct record_spec {
 static enum text_status find_type(const struct text_value *given, enum record_type *type,
                                   struct error *err)
 {
-    static const struct text_value dump_only[] = {KEY("flow"), KEY("batch"), KEY("tally")};
+    static const struct text_value dump_only[] = {TEXT_WORD("flow"), TEXT_WORD("batch"),
+                                                  TEXT_WORD("tally")};
 
     for (*type = 0; *type < COUNT_OF(record_specs); (*type)++)
-        if (is_word(given->text, given->size, &record_specs[*type].type))
+        if (text_is_word(given->text, given->size, &record_specs[*type].type))
             return TEXT_GOOD;
     for (size_t i = 0; i < COUNT_OF(dump_only); i++) {
-        if (is_word(given->text, given->size, &dump_only[i])) {
+        if (text_is_word(given->text, given->size, &dump_only[i])) {
             error_format(err,
                          "flow, tally and batch lines are what dump prints, and are not input; "
                          "give the batch files themselves");
