@@ -61,8 +61,8 @@ static int read_store(struct invocation *invocation, const struct command *comma
                       struct error *err)
 {
     if (!(command->traits & USES_ROLLUPS) || invocation->operands.count > 1)
-        return error_set(err, "a ClickHouse URL must be the only INPUT, of report, why, ledger or "
-                              "chargeback; the rest need batches");
+        return error_set(err, "a ClickHouse URL must be the only INPUT, of report, why, slow, "
+                              "ledger, chargeback or review; the rest need batches");
     if (store_url_parse(invocation->operands.items[0], &invocation->store_url, err) < 0 ||
         !(invocation->store =
               clickhouse_store_open(&invocation->store_url, invocation->config, false, err)))

@@ -188,7 +188,8 @@ static void print_burst(const struct why *why, const struct microburst *burst, F
 
     fputc('\n', out);
     print_line(out, "%s %s, %s", link_label(why->catalog->names, burst->key.link),
-               direction_name(burst->key.direction), span_format(burst->span, span));
+               direction_name(burst->key.direction),
+               local_span_format(why->query->zone, burst->span, span));
     for (size_t i = 0; i < json_array_size(sentences); i++)
         print_paragraph(out, json_string_value(json_array_get(sentences, i)));
     json_decref(sentences);

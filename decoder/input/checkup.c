@@ -23,7 +23,7 @@ static void review_groups(struct checkup *checkup, const char *kind,
                           const struct group_config *groups, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (!groups[i].users.count)
+        if (!groups[i].users.count && !groups[i].namespaces.count)
             word_list_add(&checkup->advice,
                           memory_printf("[%s %s] has no users", kind, groups[i].name));
 }

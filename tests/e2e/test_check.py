@@ -24,6 +24,12 @@ def test_a_bad_configuration_fails_with_its_line(tmp_path):
     assert "conf:2:" in Scene(tmp_path, "[site ny]\nprefix = 10.1.0.0/16\n").run("check", status=1).stderr
 
 
+def test_a_team_of_namespaces_alone_is_no_mistake(tmp_path):
+    teams = "[team pods]\nnamespaces = training\n[team nobody]\n"
+    advice = [it["message"] for it in Scene(tmp_path, teams).decode("check")["config"]["advice"]]
+    assert [message for message in advice if "team" in message] == ["[team nobody] has no users"]
+
+
 def test_compressed_records_beside_a_configuration(tmp_path):
     path = Scene(tmp_path).records([socket("10.1.0.1:1", "10.2.0.1:2", "quant1")])
     path.write_bytes(gzip.compress(path.read_bytes()))

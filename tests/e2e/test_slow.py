@@ -191,6 +191,7 @@ def test_why_shows_a_link_that_drops_in_bursts(scene):
     ]
     assert (burst["utilization"], burst["retransmitted"]) == pytest.approx((0.32, 0.02), rel=0.03)
     assert "discarded 120 packets in 1m" in scene.run("why", *inputs).stdout
+    assert "out, 2026-03-02T15:01:00+01:00 to" in scene.run("why", *inputs, "--time-zone", "Europe/Oslo").stdout
     assert "ny-wan dropped packets in bursts" in json.dumps(scene.decode("slow", *inputs))
 
 
