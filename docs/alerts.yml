@@ -21,7 +21,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.link }} is {{ $value | humanizePercentage }} full {{ $labels.direction }}bound"
-          action: Open the console, or run probe-decode why --since -1h on the data folder.
+          action: "Run probe-decode why --where link={{ $labels.link }} --since -1h, and follow runbook.md."
 
       - alert: WanLinkTakenByOneUser
         expr: >
@@ -38,7 +38,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Only {{ $value | humanizePercentage }} of the bytes on {{ $labels.link }} have an owner"
-          action: probe-decode ledger gives the reasons.
+          action: probe-decode ledger gives the reasons, and troubleshooting.md#reasons their fixes.
 
       - alert: WanMirrorIncomplete
         expr: >
@@ -57,7 +57,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No data from {{ $labels.link }} for {{ $value | humanizeDuration }}"
-          action: Check probe-capture and probe-ship on its capture box.
+          action: Check probe-capture and probe-ship on its capture box, as in troubleshooting.md#no-data-arrives.
 
       - alert: WanprobeDroppingFrames
         expr: wanprobe_link_dropped_frames_per_second > 0

@@ -1,4 +1,4 @@
-# The agent and the shipper on every node. Set the image and the collector's URL; docs/agent.md has the rest.
+# The agent and the shipper on every node. Set the image and the collector's URL; docs/hosts.md has the rest.
 apiVersion: v1
 kind: Namespace
 metadata:

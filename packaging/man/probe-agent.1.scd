@@ -55,4 +55,4 @@ _/var/spool/wanprobe_
 *probe-capture*(1), *probe-decode*(1), *probe-ship*(1)
 
 The whole manual is in _/usr/share/doc/wanprobe_, or under the prefix of the
-installation. Start with _deployment.md_.
+installation. See _hosts.md_ and _troubleshooting.md_.

@@ -59,4 +59,4 @@ _/var/spool/wanprobe_
 *wanprobe-hugepages*(8), *pcap-filter*(7)
 
 The whole manual is in _/usr/share/doc/wanprobe_, or under the prefix of the
-installation. Start with _deployment.md_.
+installation. See _capture-box.md_ and _troubleshooting.md_.

@@ -46,4 +46,4 @@ _/var/lib/wanprobe_
 *probe-agent*(1), *probe-capture*(1), *probe-ship*(1)
 
 The whole manual is in _/usr/share/doc/wanprobe_, or under the prefix of the
-installation. Start with _deployment.md_.
+installation. See _runbook.md_, _commands.md_ and _collector.md_.

@@ -1,6 +1,6 @@
 /*
  * Tells a mirror's copies from packets that were really sent again. A packet's fingerprint leaves
- * out what a switch or router rewrites; that part is its path. docs/mirrors.md has the rules.
+ * out what a switch or router rewrites; that part is its path. docs/attribution.md has the rules.
  */
 #pragma once
 

@@ -118,7 +118,7 @@ def test_a_container_of_real_podman(scene):
 
 
 def manuals_settings(language, log):
-    text = (programs.ROOT / "docs/services.md").read_text()
+    text = (programs.ROOT / "docs/hosts.md").read_text()
     return re.sub(r"/var/log/\w+/usage.jsonl", str(log), re.search(f"```{language}\n(.*?)```", text, re.DOTALL)[1])
 
 

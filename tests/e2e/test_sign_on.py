@@ -72,7 +72,7 @@ def write_world(scene, world):
 @contextlib.contextmanager
 def nginx(folder, collector_port):
     """With the manual's `location`, and passwords in place of its auth_request."""
-    manual = (programs.ROOT / "docs/sign-on.md").read_text()
+    manual = (programs.ROOT / "docs/collector.md").read_text()
     lines = "\n".join(re.findall(r"^ *proxy_set_header (?:Authorization|X-Forwarded-User) .*", manual, re.MULTILINE))
     with sockets.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]

@@ -68,7 +68,7 @@ class Inputs:
         return answer
 
 
-# For each heading in docs/sql.md: the report that gives the same rows, and how one of its rows reads in SQL.
+# For each heading in docs/formats.md: the report that gives the same rows, and how one of its rows reads in SQL.
 def by(dimensions, where=(), top=0, shown=None, **more):
     def plain(row):
         return (*(row[name] for name in dimensions.split(",")), row["bytes"])
@@ -98,10 +98,10 @@ DOCUMENTED = {
 
 
 def documented_sql(engine):
-    """The queries of docs/sql.md for that engine, by title."""
+    """The queries of docs/formats.md for that engine, by title."""
     queries = collections.defaultdict(dict)
-    for section in (programs.ROOT / "docs/sql.md").read_text().split("\n## On ")[1:]:
-        for title, query in re.findall(r"### ([^\n]+)\s+```sql\n(.*?)```", section, re.DOTALL):
+    for section in (programs.ROOT / "docs/formats.md").read_text().split("\n### On ")[1:]:
+        for title, query in re.findall(r"#### ([^\n]+)\s+```sql\n(.*?)```", section, re.DOTALL):
             queries[section.partition("\n")[0]][title] = query
     assert {title for section in queries.values() for title in section} == set(DOCUMENTED)
     assert queries["both stores"] and queries[engine]

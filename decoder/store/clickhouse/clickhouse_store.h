@@ -1,4 +1,4 @@
-/* Facts in ClickHouse, which keeps every flow too. docs/sql.md describes the tables. */
+/* Facts in ClickHouse, which keeps every flow too. docs/formats.md describes the tables. */
 #pragma once
 
 #include "decoder/store/store.h"
