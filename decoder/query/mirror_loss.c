@@ -18,6 +18,10 @@
 #define MUCH_SHORT 0.25
 enum { STEADY_STEPS_MIN = 3 };
 
+/* An outage that is too short to prove by the totals is looked for within so many steps. */
+#define OUTAGE_MIN_SECONDS 3
+enum { OUTAGE_STEPS_MAX = 3 };
+
 #define TOLERANCE 0.005
 #define SIGMAS 4.5
 
@@ -214,14 +218,66 @@ static double proved_loss(const struct witness *witness, const struct counter_st
     return proved;
 }
 
+static double seen_rate(const struct witness *witness, struct span span)
+{
+    return seen_during(witness, span).bytes / (double)span_length(span);
+}
+
+/*
+ * The age of steady readings may jump, but that raises the switch's count and does not lower the
+ * probe's. So where the probe's dips and the switch's does not, both readings are equally old.
+ */
+static double loss_in_dip(const struct witness *witness, struct span span, double counted)
+{
+    const int64_t length_ns = span_length(span);
+    const double seen = seen_during(witness, span).bytes, missed = counted - seen;
+    const double rate_around =
+        fmin(seen_rate(witness, (struct span){span.start_ns - AGE_MAX_NS, span.start_ns}),
+             seen_rate(witness, (struct span){span.end_ns, span.end_ns + AGE_MAX_NS}));
+    double most = 0;
+
+    if (missed < rate_around * OUTAGE_MIN_SECONDS * NS_PER_SECOND ||
+        seen + missed / 2 > rate_around * (double)length_ns)
+        return 0;
+    for (int64_t age_ns = -witness->skew_ns; age_ns <= STEADY_AGE_MAX_NS; age_ns += NS_PER_SECOND) {
+        const struct seen aged =
+            seen_plus(seen_until_at_worst(witness, span.end_ns - age_ns, 1),
+                      seen_until_at_worst(witness, span.start_ns - age_ns, -1), -1);
+
+        most = fmax(most, most_counted(aged, length_ns));
+    }
+    return counted - most;
+}
+
+static double outage_loss(const struct witness *witness, const struct counter_step *steps,
+                          size_t count, struct span sound)
+{
+    double proved = 0;
+
+    for (size_t first = 0; first < count; first++) {
+        double counted = 0;
+
+        for (size_t last = first; last < MIN_OF(count, first + OUTAGE_STEPS_MAX); last++) {
+            const struct span span = span_hull(steps[first].span, steps[last].span),
+                              around = span_widen(span, AGE_MAX_NS);
+
+            counted += octets_of(witness, &steps[last]);
+            if (span_overlap(around, sound) == span_length(around))
+                proved = fmax(proved, loss_in_dip(witness, span, counted));
+        }
+    }
+    return proved;
+}
+
 static void add_run(struct mirror_loss *loss, const struct witness *witness,
                     const struct counter_step *steps, size_t count, struct span sound)
 {
     const struct span span = {steps->span.start_ns, steps[count - 1].span.end_ns};
     const double shortfall = worst_shortfall(witness, steps, count);
-    const double proved = proved_loss(witness, steps, count, sound, shortfall);
-    double counted = 0;
+    double proved = proved_loss(witness, steps, count, sound, shortfall), counted = 0;
 
+    if (proved <= 0 && shortfall <= TOLERANCE && witness->direction == DIRECTION_NONE)
+        proved = outage_loss(witness, steps, count, sound);
     for (size_t i = 0; i < count; i++)
         counted += octets_of(witness, &steps[i]);
     loss->switch_bytes += counted;

@@ -6,10 +6,12 @@ from support.simulator.judge import Verdict
 HARD_SEEDS = {
     19: "skewed-agent",
     24: "lossy-under-sampling",
+    59: "exact-total-beside-a-sampled-link",
     74: "late-probe",
     92: "one-of-two-mirrors-briefly-dead",
     114: "doubled-mirror",
     139: "late-agent",
+    143: "brief-outage-that-only-the-switch-shows",
     147: "small-lossy-link-beside-a-large-one",
     161: "dropping-probe-with-counters",
     174: "one-way-mirror-and-unwatched-site",
