@@ -163,8 +163,11 @@ static void print_figures(const struct ledger *ledger, const struct link_ledger 
 
 static void print_notes(const struct time_zone *zone, const struct link_ledger *link, FILE *out)
 {
-    fprintf(out, "\nFrames: %" PRIu64 " counted, %" PRIu64 " dropped by the probe",
-            link->all.frames, link->dropped_frames);
+    if (link->by_hosts)
+        fprintf(out, "\nFrames: about %" PRIu64 ", by the hosts' counts", link->all.frames);
+    else
+        fprintf(out, "\nFrames: %" PRIu64 " counted, %" PRIu64 " dropped by the probe",
+                link->all.frames, link->dropped_frames);
     if (link->has_discards)
         fprintf(out, "; the switch discarded %" PRIu64 " in and %" PRIu64 " out",
                 link->directions[DIRECTION_IN].switch_discards,

@@ -371,14 +371,21 @@ static void join_free(struct join *join)
     free(join);
 }
 
-static bool wants_batch(const struct scan *scan, const struct stored_batch *batch)
+static bool counts_in_range(const struct scan *scan, const struct stored_batch *batch)
 {
     return batch->header.kind == SOURCE_PROBE && !batch->passed_over &&
-           span_holds(scan->range, batch_interval_start_ns(&batch->header)) &&
-           scan_wants_link(scan, batch->header.link);
+           span_holds(scan->range, batch_interval_start_ns(&batch->header));
 }
 
-/* Through the slots that have a probe's batch or hosts' counts. */
+static bool wants_batch(const struct scan *scan, const struct stored_batch *batch)
+{
+    return counts_in_range(scan, batch) && scan_wants_link(scan, batch->header.link);
+}
+
+/*
+ * Through the slots that have a probe's batch or hosts' counts. A dead mirror may leave none of its
+ * own, so the observers look at those of every link.
+ */
 static void walk(struct join *join)
 {
     struct catalog *catalog = join->catalog;
@@ -390,7 +397,8 @@ static void walk(struct join *join)
     while (!cancellation_has_come(scan->cancellation)) {
         const int64_t of_hosts_ns = host_flows_next_slot(catalog, slot.end_ns);
 
-        while (at < after && !wants_batch(scan, &catalog->batches[at]))
+        while (at < after &&
+               !(join->observers ? counts_in_range : wants_batch)(scan, &catalog->batches[at]))
             at++;
         slot.start_ns = of_hosts_ns < scan->range.end_ns ? of_hosts_ns : TIME_MAX;
         if (at < after)

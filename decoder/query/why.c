@@ -217,6 +217,21 @@ static int read_episodes(struct why *why, const struct traffic *traffic, struct 
     return load_history_warn(history, end_ns, err);
 }
 
+/* The switch alone can show that a link was full, but not who filled it. */
+static void warn_if_unwatched(const struct why *why, const struct episode *episode)
+{
+    const struct load_series *series = episode->series;
+    char span[SPAN_TEXT_SIZE];
+
+    if (span_length(episode->span) - span_set_overlap(&series->covered, episode->span) >=
+        series->step_ns)
+        warnings_add(why->catalog->warnings, WARNING_NO_TRAFFIC_DATA,
+                     "link %s: no probe covers all of the episode from %s, so owners are missing",
+                     link_label(why->catalog->names, series->key.link),
+                     span_format(episode->span, span))
+            ->leaves_incomplete = true;
+}
+
 /* Owners matter only during the episodes and just before. */
 static void review(const struct why *why, const struct traffic *traffic)
 {
@@ -231,6 +246,9 @@ static void review(const struct why *why, const struct traffic *traffic)
         }
     }
     completeness_check(traffic, why->query, why->range, SCOPE_EACH_LINK, by_reason, UINT64_MAX);
+    for (size_t i = 0; i < why->episode_count; i++)
+        if (why->episodes[i].series->speed_bps)
+            warn_if_unwatched(why, &why->episodes[i]);
 }
 
 static void begin(struct why *why, const struct traffic *traffic, const struct query *query,

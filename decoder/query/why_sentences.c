@@ -192,7 +192,8 @@ static void tell_causes(struct sentence_writer *writer)
     const size_t named = episode->cause_count;
 
     if (!episode->load.seen_bps)
-        fputs("No probe saw this traffic, so nothing says whose it was", begin(writer));
+        fputs("No probe saw this traffic on this link, so its owners are not known here",
+              begin(writer));
     else if (!span_length(episode->before))
         fputs(
             "No probe covers the time before, so these are the largest owners, not those who grew",

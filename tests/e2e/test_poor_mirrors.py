@@ -68,6 +68,13 @@ def test_the_poor_one_of_two_mirrors_is_named(scene, kept):
     assert "ny-spare" in messages(answer) and "ny-wan" not in messages(answer)
 
 
+@pytest.mark.parametrize("command", ["report", "ledger", "chargeback", "why"])
+def test_a_link_whose_mirror_shows_no_frame_at_all_is_not_idle(scene, command):
+    inputs = scene.spool(dead(SENT, 20, 80)), scene.spool(SENT, link="chi-wan")
+    answer = scene.decode(command, *inputs, "--where", "link=ny-wan", "--since", EPOCH + 40, "--until", EPOCH + 60)
+    assert "lossy-mirror" in codes(answer) and not answer["complete"]
+
+
 def test_a_transit_site_stands_in(scene):
     sent = stream(4, 94, NY, OSLO, 2700)
     answer = scene.decode(*links(scene, ny_wan=losing(sent, 0.15), chi_wan=sent))
@@ -143,7 +150,11 @@ def counters(scene, packets, refresh=None, age=0):
     )
 
 
-@pytest.mark.parametrize("seen", [losing(STEADY, 0.15), dead(STEADY, 69, 86), []], ids=["lossy", "dies", "dead"])
+@pytest.mark.parametrize(
+    "seen",
+    [losing(STEADY, 0.15), dead(STEADY, 69, 86), dead(STEADY, 74, 79), dead(STEADY, 87, 95), []],
+    ids=["lossy", "dies", "blinks", "blinks at a reading", "dead"],
+)
 def test_the_switch_shows_the_loss_of_a_probe_that_is_alone(scene, seen):
     scene.configure(SITES + NY_LINK)
     inputs = scene.capture(seen + [(EPOCH, arp()), (EPOCH + 179, arp())]), counters(scene, STEADY)
@@ -153,10 +164,10 @@ def test_the_switch_shows_the_loss_of_a_probe_that_is_alone(scene, seen):
         assert "link ny-wan" in messages(answer)
 
 
-@pytest.mark.parametrize("refresh", [7, 10, 13, 16, 17, 20])
+@pytest.mark.parametrize("refresh", [5.05, 7, 10, 13, 15.05, 16, 17, 20])
 def test_counters_that_are_refreshed_late_blame_no_mirror(scene, refresh):
     scene.configure(SITES + NY_LINK)
-    for sent in (STEADY, STEADY[:3600]):
+    for sent in (STEADY, STEADY[:3600], dead(STEADY, 76, 84)):
         capture = scene.capture(sent + [(EPOCH + 179, arp())])
         for age in (0, 3, refresh - 1):
             assert outcome(scene.decode(capture, counters(scene, sent, refresh, age))) == (1000 * len(sent), [], True)

@@ -62,6 +62,13 @@ def test_counters_that_lag_still_show_a_full_link(scene, mirror):
         assert mirror != "sound" or answer["episodes"][0]["unseen_bps"] < 20_000, polling
 
 
+def test_an_episode_that_only_the_switch_saw_is_incomplete(scene):
+    counter = {"type": "counter", "link": "ny-wan", "in_octets": 0}
+    counters = scene.records({**counter, "time": EPOCH + at, "out_octets": at * 124_000} for at in range(0, 241, 30))
+    answer = scene.decode("why", scene.spool(play({"quant1": steps((0, 99))}, 60)[0]), counters)
+    assert len(answer["episodes"]) == 1 and (codes(answer), answer["complete"]) == (["no-traffic-data"], False)
+
+
 def test_a_short_episode_that_is_barely_full_is_found_through_lag_and_loss(scene):
     for polling, answer in answers(scene, steps((0, 60), (240, 96), (360, 60)), "lossy for a time"):
         assert len(answer["episodes"]) == 1 or polling[0] > 30, (polling, answer["peaks"])

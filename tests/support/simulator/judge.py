@@ -22,8 +22,7 @@ NOT_SEEN = {"probe-passed-over", "no-whole-observer"}
 WARNINGS = {
     **dict.fromkeys(("dead", "lossy", "one-way"), NOT_SEEN | {"lossy-mirror", "one-way-mirror"}),
     "doubled": NOT_SEEN | {"lossy-mirror", "duplicate-frames"},
-    "late-probe": NOT_SEEN | {"gap", "no-traffic-data"},
-    "lost-probe": NOT_SEEN | {"gap"},
+    **dict.fromkeys(("late-probe", "lost-probe"), NOT_SEEN | {"gap", "no-traffic-data"}),
     "dropping-probe": NOT_SEEN | {"dropped-frames"},
     "late-agent": {"pending"},
     "lost-agent": {"gap"},
