@@ -294,6 +294,19 @@ static struct choice choose_by_comparison(struct observers *observers, struct si
     return witness;
 }
 
+/* The one link that makes its site that unfit, else ANY_LINK. */
+static uint32_t find_unfit_link(const struct observers *observers, name_id site,
+                                enum fitness fitness)
+{
+    uint32_t found = ANY_LINK, count = 0;
+
+    for (uint32_t i = 0; i < observers->catalog->links.count; i++)
+        if (link_at(observers, i)->site == site &&
+            MIN_OF(observers->link_fitness[i], UNFIT_ABSENT) == fitness)
+            found = count++ ? ANY_LINK : i;
+    return found;
+}
+
 static struct choice choose(struct observers *observers, struct site_pair pair)
 {
     const name_id ends[2] = {pair.src, pair.dst};
@@ -323,7 +336,8 @@ static struct choice choose(struct observers *observers, struct site_pair pair)
     }
     for (int end = 0; end < 2 && choice.observer.site != ends[end]; end++)
         if (fitness[end] > FIT_BY_EXPORT && fitness[end] != UNFIT_NO_LINK)
-            note_fault(observers, ends[end], ANY_LINK, fitness[end], pair);
+            note_fault(observers, ends[end], find_unfit_link(observers, ends[end], fitness[end]),
+                       fitness[end], pair);
     return choice;
 }
 

@@ -59,11 +59,12 @@ def test_the_receiver_stands_in_for_a_poor_mirror(scene, fault, delay):
     assert outcome(scene.decode(*inputs, "--where", "link=chi-wan")) == (2_700_000, [], True)
 
 
-@pytest.mark.parametrize("kept", [0, 0.85])
+@pytest.mark.parametrize("kept", [None, 0, 0.85], ids=["no data", "dead", "lossy"])
 def test_the_poor_one_of_two_mirrors_is_named(scene, kept):
     scene.configure(SITES + NY_LINK + CHI_LINK + "[link ny-spare]\nsite = ny\n")
     other = stream(4, 94, NY_OTHER, CHI, 2700)
-    answer = scene.decode(*links(scene, ny_wan=SENT, ny_spare=losing(other, 1 - kept), chi_wan=SENT + other))
+    spare = {} if kept is None else {"ny_spare": losing(other, 1 - kept)}
+    answer = scene.decode(*links(scene, ny_wan=SENT, chi_wan=SENT + other, **spare))
     assert outcome(answer) == (5_400_000, ["probe-passed-over"], True)
     assert "ny-spare" in messages(answer) and "ny-wan" not in messages(answer)
 
