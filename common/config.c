@@ -46,6 +46,7 @@ void config_free(struct config *config)
     free(config->links);
     word_list_release(&config->ignored);
     free(config->text);
+    free(config->given_text);
     free(config->path);
     free(config);
 }

@@ -55,8 +55,10 @@ struct bundle_config {
 };
 
 struct config {
-    char *path; /* NULL for the defaults */
-    char *text; /* the file as it was loaded, with what its prefixes_file keys named */
+    char *path;       /* NULL for the defaults */
+    char *given_text; /* the file as it was loaded */
+    size_t given_size;
+    char *text; /* for keeping: with what its prefixes_file keys named, and without secret URLs */
     size_t text_size;
     struct word_list ignored; /* a sentence for each value that gave way to its default */
 

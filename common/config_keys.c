@@ -14,59 +14,12 @@
 #include "common/timestamp.h"
 #include "common/units.h"
 
-enum { PREFIXES_MAX = 100000, MAX_SIZE_MIN = 1000000, BYTES_PER_FRAME_MAX = TRAILER_BYTES_MAX };
-
-const struct claim *loader_claim(struct loader *loader, const char *kind, const char *thing)
-{
-    const size_t known = names_count(loader->claims);
-    char *text = memory_printf("%s %s", kind, thing);
-    const name_id id = names_add(loader->claims, text);
-
-    free(text);
-    if (id < known)
-        return &loader->claimed[id];
-    loader->claimed =
-        memory_reserve(loader->claimed, &loader->claimed_capacity, id + 1, sizeof *loader->claimed);
-    loader->claimed[id] = (struct claim){loader->section_name, loader->line};
-    return NULL;
-}
-
-/* 1 if the member is new, 0 if this section has it already, -1 if another of its kind has. */
-static int claim_member(struct loader *loader, const char *member, struct error *err)
-{
-    const struct claim *first = loader_claim(loader, loader->section->kind, member);
-
-    if (!first || first->section_name == loader->section_name)
-        return !first;
-    return error_set(err, "%.80s is already in [%s %s], on line %zu; it can be in only one %s",
-                     member, loader->section->kind, first->section_name, first->line,
-                     loader->section->kind);
-}
-
-int loader_add_prefix(struct loader *loader, const char *text, struct error *err)
-{
-    struct config *config = loader->config;
-    struct site_prefix entry = {.site = (site_id)(config->site_count - 1)};
-    char canonical[ENDPOINT_TEXT_SIZE];
-
-    if (prefix_parse(text, &entry.prefix, err) < 0)
-        return -1;
-    if (config->prefix_count == PREFIXES_MAX)
-        return error_set(err, "there may be at most %d prefixes", PREFIXES_MAX);
-
-    const int is_new = claim_member(loader, prefix_format(&entry.prefix, canonical), err);
-    if (is_new <= 0)
-        return is_new;
-    config->prefixes = memory_reserve(config->prefixes, &loader->prefix_capacity,
-                                      config->prefix_count + 1, sizeof *config->prefixes);
-    config->prefixes[config->prefix_count++] = entry;
-    return 0;
-}
+enum { MAX_SIZE_MIN = 1000000, BYTES_PER_FRAME_MAX = TRAILER_BYTES_MAX };
 
 static int add_user(struct loader *loader, const char *text, struct error *err)
 {
     struct word_list *users = &((struct group_config *)loader->values)->users;
-    const int is_new = claim_member(loader, text, err);
+    const int is_new = loader_claim_member(loader, text, err);
 
     if (is_new <= 0)
         return is_new;
@@ -77,7 +30,7 @@ static int add_user(struct loader *loader, const char *text, struct error *err)
 static int add_namespace(struct loader *loader, const char *text, struct error *err)
 {
     char *member = memory_printf("the namespace %s", text);
-    const int is_new = claim_member(loader, member, err);
+    const int is_new = loader_claim_member(loader, member, err);
 
     free(member);
     if (is_new <= 0)
@@ -88,11 +41,33 @@ static int add_namespace(struct loader *loader, const char *text, struct error *
 
 static int add_bundled_link(struct loader *loader, const char *text, struct error *err)
 {
-    const int is_new = claim_member(loader, text, err);
+    const int is_new = loader_claim_member(loader, text, err);
 
     if (is_new > 0)
         word_list_add(&((struct bundle_config *)loader->values)->links, memory_strdup(text));
     return MIN_OF(is_new, 0);
+}
+
+/* A webhook's path is its password. */
+static int set_receiver_url(struct loader *loader, const char *text, struct error *err)
+{
+    const struct key_spec *key = loader->key;
+    char **url = (char **)((char *)loader->values + key->offset);
+
+    if (key->offset == offsetof(struct notify_config, webhook) || strchr(text, '@'))
+        loader_replace_line(loader, memory_printf("%s = " NOTIFY_WITHHELD, key->name));
+    if (strcmp(text, NOTIFY_WITHHELD) != 0)
+        return notify_parse_url(text, url, err);
+    ((struct notify_config *)loader->values)->is_withheld = true;
+    return 0;
+}
+
+static int set_webhook_file(struct loader *loader, const char *text, struct error *err)
+{
+    if (!*text)
+        return error_set(err, "it needs the path of a file");
+    ((struct notify_config *)loader->values)->webhook_file = loader_resolve_path(loader, text);
+    return 0;
 }
 
 static int note_link_site(struct loader *loader, const char *text, struct error *err)
@@ -332,9 +307,9 @@ static const struct key_spec bundle_keys[] = {
 #define NOTIFY(field) offsetof(struct notify_config, field)
 
 static const struct key_spec notify_keys[] = {
-    {"webhook", .parse = notify_parse_url, .offset = NOTIFY(webhook)},
-    {"webhook_file", .parse = parse_text, .offset = NOTIFY(webhook_file)},
-    {"alertmanager", .parse = notify_parse_url, .offset = NOTIFY(alertmanager)},
+    {"webhook", .apply = set_receiver_url, .offset = NOTIFY(webhook)},
+    {"webhook_file", .apply = set_webhook_file},
+    {"alertmanager", .apply = set_receiver_url, .offset = NOTIFY(alertmanager)},
     {"console", .parse = notify_parse_url, .offset = NOTIFY(console)},
     {"full_for", .parse = parse_duration, .offset = NOTIFY(full_for_ns)},
     {"silent_for", .parse = option_duration, .offset = NOTIFY(silent_for_ns)},

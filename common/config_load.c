@@ -9,7 +9,6 @@
 #include "common/config_keys.h"
 #include "common/ini_file.h"
 #include "common/memory.h"
-#include "common/prefix_file.h"
 #include "common/text.h"
 #include "common/timestamp.h"
 
@@ -210,12 +209,11 @@ static int load_file(struct loader *loader, const char *path, struct error *err)
     const struct ini_visitor visitor = {on_section, on_key, loader};
     struct config *config = loader->config;
 
-    if (ini_file_parse(path, config->text, config->text_size, &visitor, err) < 0)
+    if (ini_file_parse(path, config->given_text, config->given_size, &visitor, err) < 0)
         return -1;
     for (size_t i = 0; i < config->link_count; i++)
         if (resolve_link_site(config, &config->links[i], loader->link_sites[i].name, err) < 0)
             return error_wrap(err, "%s:%zu", path, loader->link_sites[i].line);
-    loader_inline_prefix_files(loader);
     for (size_t i = 0; i < config->bundle_count; i++)
         if (check_bundle(config, &config->bundles[i], err) < 0)
             return error_wrap(err, "%s:%zu", path, config->bundles[i].line);
@@ -235,15 +233,20 @@ static struct config *parse(const char *path, char *text, size_t size, struct er
 
     config_set_defaults(config);
     config->path = path ? memory_strdup(path) : NULL;
-    config->text = text;
-    config->text_size = size;
+    config->given_text = text;
+    config->given_size = size;
     loader_add_site(&loader, memory_strdup("external"));
 
     const int status = path ? load_file(&loader, path, err) : 0;
+
+    if (status == 0)
+        loader_write_text(&loader);
     for (size_t i = 0; loader.link_sites && i < config->link_count; i++)
         free(loader.link_sites[i].name);
     free(loader.link_sites);
-    free(loader.prefix_files);
+    for (size_t i = 0; i < loader.replaced_count; i++)
+        free(loader.replaced[i].text);
+    free(loader.replaced);
     free(loader.claimed);
     names_free(loader.claims);
     if (status == 0)
@@ -279,6 +282,7 @@ struct config *config_reload(const struct config *old, struct error *err)
 {
     if (config_can_reload(old->path))
         return config_load(old->path, err);
-    return parse(old->path, memcpy(memory_alloc(old->text_size + 1, 1), old->text, old->text_size),
-                 old->text_size, err);
+    return parse(old->path,
+                 memcpy(memory_alloc(old->given_size + 1, 1), old->given_text, old->given_size),
+                 old->given_size, err);
 }

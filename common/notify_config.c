@@ -18,7 +18,8 @@ int notify_parse_url(const char *text, void *field, struct error *err)
 
 int notify_config_check(const struct notify_config *config, struct error *err)
 {
-    const int targets = !!config->webhook + !!config->webhook_file + !!config->alertmanager;
+    const int targets =
+        config->is_withheld + !!config->webhook + !!config->webhook_file + !!config->alertmanager;
 
     if (targets == 1)
         return 0;

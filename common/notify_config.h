@@ -5,9 +5,13 @@
 
 #include "common/options.h"
 
+/* What a data folder's copy of the configuration has in place of a secret URL. */
+#define NOTIFY_WITHHELD "withheld"
+
 struct notify_config {
     char *name;
-    char *webhook, *webhook_file, *alertmanager; /* exactly one is given */
+    char *webhook, *webhook_file, *alertmanager; /* exactly one is given, */
+    bool is_withheld;                            /* or this */
     char *console;                               /* may be NULL */
     int64_t full_for_ns, silent_for_ns;
     size_t line;

@@ -1,14 +1,7 @@
-/*
- * A site's prefixes_file. A data folder keeps its collector's configuration, which must mean the
- * same wherever and whenever it is read. So in the text that is kept, the file's prefixes stand
- * in place of its name.
- */
+/* A site's prefixes_file. In a data folder's copy, its prefixes stand in place of its name. */
 #pragma once
 
-#include "common/config_keys.h"
+#include "common/config_loader.h"
 
-/* The `apply` of the key. A relative path is from the configuration's folder. */
+/* The `apply` of the key. */
 int loader_add_prefix_file(struct loader *loader, const char *name, struct error *err);
-
-/* After parsing: rewrites the lines that named files, if there were any. */
-void loader_inline_prefix_files(struct loader *loader);

@@ -46,6 +46,11 @@ static char *find_url(const struct notify_config *receiver, struct error *err)
 {
     const char *base = receiver->alertmanager;
 
+    if (receiver->is_withheld) {
+        error_format(err, "a data folder's copy of the configuration lacks its URL, which is a "
+                          "secret: give the original with --config");
+        return NULL;
+    }
     if (receiver->webhook)
         return memory_strdup(receiver->webhook);
     if (base && strstr(base, ALERTS_PATH))

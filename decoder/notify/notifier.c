@@ -240,7 +240,7 @@ static void *work(void *context)
 int notifier_check(const struct config *config, struct error *err)
 {
     for (size_t i = 0; i < config->notify_count; i++)
-        if (delivery_check(&config->notify[i], err) < 0)
+        if (!config->notify[i].is_withheld && delivery_check(&config->notify[i], err) < 0)
             return -1;
     return 0;
 }
@@ -253,7 +253,12 @@ struct notifier *notifier_start(const struct watch *watch, const char *console)
 
     for (size_t i = 0; i < config->notify_count; i++) {
         struct worker *worker = &notifier->workers[notifier->worker_count];
+        struct error err;
 
+        if (config->notify[i].is_withheld && delivery_check(&config->notify[i], &err) < 0) {
+            log_error("nothing is sent to %s", err.message);
+            continue;
+        }
         *worker = (struct worker){.notifier = notifier,
                                   .watch = *watch,
                                   .console = config->notify[i].console ?: console,

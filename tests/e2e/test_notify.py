@@ -53,7 +53,7 @@ class Story:
 def test_one_message_for_an_episode_and_one_for_its_end(tmp_path, hook):
     with webhook() as paged, alertmanager(tmp_path / "am", paged.url) as manager:
         (tmp_path / "url").write_text(f"# the chat\r\n{hook.url}\r\n", encoding="utf-16")
-        notify = f"[notify chat]\nwebhook_file = {tmp_path / 'url'}\nconsole = https://wan.example/console\n"
+        notify = "[notify chat]\nwebhook_file = url\nconsole = https://wan.example/console\n"
         story = Story(tmp_path, f"{NY_LINK}{SPEED}{notify}[notify pager]\nalertmanager = {manager.url}/\n", ago=100)
         hook.status = 503
         with story.collector() as running:
@@ -90,7 +90,7 @@ def test_one_message_for_an_episode_and_one_for_its_end(tmp_path, hook):
 
 def test_no_message_for_an_old_or_short_episode_and_names_stay_text(tmp_path, hook):
     story = Story(tmp_path, f"{NY_LINK}{SPEED}[notify chat]\nwebhook = {hook.url}\n", ago=60)
-    name = "@channel <!here> *a* _b_ `c` [d](http://e) &#64;f\n# g"
+    name = "@channel <!here> *a* _b_ `c` [d](http://e) &#64;f\n# g :smile:"
     with story.collector() as running:
         running.post(story.traffic(-500, -400, 10), story.traffic(-400, -150, 1), story.traffic(-150, -130, 10))
         running.post(story.owners(name), story.traffic(-130, 0, 4), story.traffic(0, 40, 1, 9))
@@ -99,6 +99,7 @@ def test_no_message_for_an_old_or_short_episode_and_names_stay_text(tmp_path, ho
     text = message["text"].removesuffix(message["url"])
     assert message["episode"]["cause"]["program"] == name
     assert "＠channel" in text and not set(text) & set("@<>*`[]&#") and "_b" not in text and "://" not in text
+    assert ":smile:" not in text and "slurm:77001" in text
 
 
 def test_a_routers_pending_records_are_no_all_clear(tmp_path, hook):
@@ -143,6 +144,20 @@ def test_a_full_bundle_is_one_message(tmp_path, hook):
         running.wait(lambda: story.saved().count('"told":2') == 2)
     assert hook.events() == ["link-full", "link-recovered"]
     assert "The whole bundle ny-lag was full" in hook.messages[0]["text"]
+
+
+def test_a_secret_url_reaches_neither_the_data_folder_nor_a_backup(tmp_path, hook):
+    pager = hook.url.replace("//", "//wanprobe:secret@").removesuffix("/hooks/secret")
+    story = Story(tmp_path, f"{NY_LINK}[notify chat]\nwebhook = {hook.url}\n[notify pager]\nalertmanager = {pager}\n", 0)
+    with story.collector() as running:
+        running.post(story.traffic(-10, 0, 1))
+        running.wait()
+    programs.run("probe-decode", "backup", "--data", story.data, "--to", tmp_path / "backup")
+    files = [file for folder in (story.data, tmp_path / "backup") for file in folder.rglob("*") if file.is_file()]
+    assert [file for file in files if b"secret" in file.read_bytes()] == []
+    assert "webhook = withheld" in (tmp_path / "backup/collector.conf").read_text()
+    with collector(story.data) as running:
+        running.daemon.wait_for(r"nothing is sent to \[notify pager\].*give the original with --config")
 
 
 def test_the_test_message(tmp_path, hook):
