@@ -16,8 +16,7 @@ static bool link_passes(const struct query *query, const struct config *config, 
     return query_matches_link(query, link) && bundle_passes(query, names_add(names, bundle));
 }
 
-/* Links that the configuration lacks are in no bundle, and can only be let in by leaving others
- * out. */
+/* A link that is not configured is in no bundle, and can only be let in by leaving others out. */
 void query_resolve_bundles(struct query *query, const struct config *config, struct names *names)
 {
     if (!query_filters_by(query, offsetof(struct share, bundle)))

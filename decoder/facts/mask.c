@@ -32,8 +32,9 @@ struct masking {
 /* A link's load, by team or by the reason for having no owner. */
 static column_set public_columns(void)
 {
-    return (shape_columns(SHAPE_LOADS) & ~measure_columns()) | SHARE_COLUMN(team) |
-           SHARE_COLUMN(reason) | SHARE_COLUMN(counted) | SHARE_COLUMN(summed_seconds);
+    return (shape_columns(SHAPE_LOADS) & ~measure_columns()) | SHARE_COLUMN(bundle) |
+           SHARE_COLUMN(team) | SHARE_COLUMN(reason) | SHARE_COLUMN(counted) |
+           SHARE_COLUMN(summed_seconds);
 }
 
 /* By team where there is one: a pod of another team may happen to run under the viewer's uid. */

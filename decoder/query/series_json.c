@@ -185,6 +185,9 @@ static json_t *link_json(const struct grid *grid, size_t index)
     for (size_t row = 0; row < rows; row++)
         json_array_append_new(bands, rates_json(series, band_of(grid, index, row), seconds));
     answer_put_text(object, "link", names_text(series->catalog->names, load->key.link));
+    answer_put_text(
+        object, "bundle",
+        names_text(series->catalog->names, catalog_bundle_of(series->catalog, load->key.link)));
     answer_put_text(object, "direction", direction_name(load->key.direction));
     json_object_set_new(object, "speed_bps",
                         load->speed_bps ? json_integer((json_int_t)load->speed_bps) : json_null());

@@ -278,9 +278,7 @@ int why_explain(struct why *why, const struct traffic *traffic, struct error *er
 {
     if (why_read_movers(why, traffic, err) < 0 || why_find_causes(why, traffic, err) < 0)
         return -1;
-    for (struct episode *it = why->episodes; it && it < why->episodes + why->episode_count; it++)
-        if (it->series->speed_bps)
-            it->bundle = bundle_load_read(traffic, it->series->key, it->span, why->threshold);
+    why_read_bundles(why, traffic);
     review(why, traffic);
     why_list_movers(why);
     why_list_victims(why);
@@ -291,7 +289,10 @@ int why_make(struct why *why, const struct traffic *traffic, const struct query 
              double threshold, struct error *err)
 {
     begin(why, traffic, query, threshold);
-    return read_episodes(why, traffic, err) < 0 ? -1 : why_explain(why, traffic, err);
+    if (read_episodes(why, traffic, err) < 0 || why_explain(why, traffic, err) < 0)
+        return -1;
+    why_read_largest_flows(why, traffic);
+    return 0;
 }
 
 void why_release(struct why *why)

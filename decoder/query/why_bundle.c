@@ -9,77 +9,93 @@
 /* A flow with this part of a link's bytes is what fills it. */
 #define ONE_FLOW_PART 0.5
 
-/* Flows are costly to read, so only the middle of an episode is. */
+/* Of an episode, only the middle is searched for it. */
 #define FLOWS_READ_NS NS_PER_MINUTE
-enum { FLOWS_MAX = 1 << 20 };
+enum { FLOWS_MAX = 1 << 20, EPISODES_WITH_FLOWS_MAX = 5 };
+
+/* Beside a full member, no hash leaves one that is in service with so little. */
+#define IDLE_PART 0.0001
 
 /* Members */
 
-struct member_reading {
-    const struct bundle_load *bundle;
-    enum direction direction;
-    struct volume *volumes;
-};
-
-static struct bundle_member *find_member(const struct bundle_load *bundle, name_id link)
+static struct bundle_load *list_members(const struct catalog *catalog, name_id name)
 {
-    for (size_t i = 0; i < bundle->member_count; i++)
-        if (bundle->members[i].link == link)
-            return &bundle->members[i];
-    return NULL;
+    struct bundle_load *bundle = memory_alloc(1, sizeof *bundle);
+
+    bundle->name = name;
+    bundle->members = memory_alloc(catalog->links.count, sizeof *bundle->members);
+    for (size_t i = 0; i < catalog->links.count; i++) {
+        const struct catalog_link *link = map_item(&catalog->links, i);
+
+        if (link->bundle == name)
+            bundle->members[bundle->member_count++] =
+                (struct bundle_member){link->name, link_speed_bps(catalog, link->name), NAN};
+    }
+    bundle->utilization = NAN;
+    return bundle;
 }
 
-static bool is_member(void *context, name_id link)
+/* NAN without data. A link that carried nothing has no series. */
+static double occupied_bps(const struct loads *loads, struct load_key key, struct span span)
 {
-    return find_member(((struct member_reading *)context)->bundle, link);
+    const struct load_series *series = map_find(&loads->series, &key);
+
+    if (!series)
+        return span_length(link_covered_span(loads->catalog, key.link, span)) ? 0 : NAN;
+
+    const struct load_average load = load_average(series, span);
+
+    return load.seconds > 0 ? load.occupied_bps : NAN;
 }
 
-static void add_load(void *context, enum fact_kind kind, const struct fact *load)
+static void measure_members(const struct episode *episode, const struct load_history *history,
+                            double threshold)
 {
-    const struct member_reading *reading = context;
-    const struct bundle_member *member = find_member(reading->bundle, load->share.link);
-
-    (void)kind;
-    if (member && load->share.direction == reading->direction)
-        volume_add(&reading->volumes[member - reading->bundle->members], &load->share.volume);
-}
-
-static void read_members(struct bundle_load *bundle, const struct traffic *traffic,
-                         enum direction direction, struct span span)
-{
-    const struct catalog *catalog = traffic->catalog;
-    struct member_reading reading = {bundle, direction,
-                                     memory_alloc(bundle->member_count, sizeof(struct volume))};
-    const bool whole = scan_aside(traffic, (struct scan){.range = span,
-                                                         .wanted = WANT(FACT_LOAD),
-                                                         .scope = SCOPE_EACH_LINK,
-                                                         .skips_owners = true,
-                                                         .facts = add_load,
-                                                         .wants_link = is_member,
-                                                         .context = &reading});
+    const bool is_fine = episode->series->step_ns == history->loads[BY_INTERVAL].step_ns;
+    const struct loads *loads = &history->loads[is_fine ? BY_INTERVAL : BY_HOUR];
+    struct bundle_load *bundle = episode->bundle;
     double used_bps = 0, speed_bps = 0;
 
     for (size_t i = 0; i < bundle->member_count; i++) {
         struct bundle_member *member = &bundle->members[i];
-        const struct volume *volume = &reading.volumes[i];
-        const uint64_t on_line =
-            volume->bytes + link_line_overhead_bytes(catalog, member->link) * volume->packets;
-        struct span_set covered = {0};
+        const struct load_key key = {member->link, episode->series->key.direction};
 
-        link_add_covered(catalog, member->link, &covered);
-
-        const double seconds = (double)span_set_overlap(&covered, span) / NS_PER_SECOND;
-
-        member->speed_bps = link_speed_bps(catalog, member->link);
-        member->utilization = whole && seconds > 0 && member->speed_bps
-                                  ? 8 * (double)on_line / seconds / (double)member->speed_bps
-                                  : NAN;
+        if (member->speed_bps)
+            member->utilization =
+                occupied_bps(loads, key, episode->span) / (double)member->speed_bps;
         used_bps += member->utilization * (double)member->speed_bps;
         speed_bps += (double)member->speed_bps;
-        span_set_release(&covered);
     }
-    bundle->utilization = speed_bps > 0 ? used_bps / speed_bps : NAN;
-    free(reading.volumes);
+    bundle->utilization = used_bps / speed_bps;
+    bundle->is_full = bundle->utilization >= threshold;
+}
+
+void why_read_bundles(struct why *why, const struct traffic *traffic)
+{
+    struct query every_link = QUERY_DEFAULTS;
+    struct load_history wider = {0};
+    bool has_members = true;
+
+    for (size_t i = 0; i < why->episode_count; i++) {
+        struct episode *it = &why->episodes[i];
+        const name_id name = catalog_bundle_of(why->catalog, it->series->key.link);
+
+        it->bundle = name && it->series->speed_bps ? list_members(why->catalog, name) : NULL;
+        for (size_t k = 0; it->bundle && k < it->bundle->member_count; k++)
+            has_members &= query_matches_link(why->query, it->bundle->members[k].link);
+    }
+
+    /* If this fails, the members have no data, and the episodes stand. */
+    const bool reads =
+        !has_members && load_history_read_quietly(&wider, traffic, &every_link, why->history.range,
+                                                  &(struct error){0}) == 0;
+
+    if (reads)
+        load_history_finish(&wider);
+    for (size_t i = 0; (reads || has_members) && i < why->episode_count; i++)
+        if (why->episodes[i].bundle)
+            measure_members(&why->episodes[i], reads ? &wider : &why->history, why->threshold);
+    load_history_release(&wider);
 }
 
 /* The largest flow */
@@ -97,6 +113,7 @@ struct flow_reading {
     struct map flows;
     struct flow_sum largest;
     uint64_t bytes;
+    uint64_t flowless_bytes; /* hidden by sign-on, summed by a probe, or past FLOWS_MAX */
 };
 
 static bool is_full_link(void *context, name_id link)
@@ -117,8 +134,10 @@ static void add_flows(void *context, const struct share *shares, size_t count)
                                                                 : map_find(&reading->flows, &key);
 
         reading->bytes += it->volume.bytes;
-        if (!sum || addr_equal(&it->src, &ADDR_UNKNOWN))
+        if (!sum || addr_equal(&it->src, &ADDR_UNKNOWN)) {
+            reading->flowless_bytes += it->volume.bytes;
             continue;
+        }
         sum->bytes += it->volume.bytes;
         if (sum->bytes > reading->largest.bytes)
             reading->largest = *sum;
@@ -146,7 +165,7 @@ static void read_largest_flow(struct bundle_load *bundle, const struct traffic *
                                           .shares = add_flows,
                                           .wants_link = is_full_link,
                                           .context = &reading}) &&
-        reading.largest.bytes) {
+        reading.largest.bytes > reading.flowless_bytes) {
         bundle->flow = (struct share){.src = largest->src,
                                       .dst = largest->dst,
                                       .proto = largest->proto,
@@ -157,30 +176,25 @@ static void read_largest_flow(struct bundle_load *bundle, const struct traffic *
     map_release(&reading.flows);
 }
 
-struct bundle_load *bundle_load_read(const struct traffic *traffic, struct load_key key,
-                                     struct span span, double threshold)
+static int compare_latest_first(const void *left, const void *right)
 {
-    const name_id name = catalog_bundle_of(traffic->catalog, key.link);
-    const struct map *links = &traffic->catalog->links;
+    const struct episode *const *a = left, *const *b = right;
 
-    if (!name)
-        return NULL;
+    return COMPARE((*b)->span.end_ns, (*a)->span.end_ns);
+}
 
-    struct bundle_load *bundle = memory_alloc(1, sizeof *bundle);
+void why_read_largest_flows(struct why *why, const struct traffic *traffic)
+{
+    const struct episode **lone = memory_alloc(why->episode_count + 1, sizeof(void *));
+    size_t count = 0;
 
-    bundle->name = name;
-    bundle->members = memory_alloc(links->count, sizeof *bundle->members);
-    for (size_t i = 0; i < links->count; i++) {
-        const struct catalog_link *link = map_item(links, i);
-
-        if (link->bundle == name)
-            bundle->members[bundle->member_count++].link = link->name;
-    }
-    read_members(bundle, traffic, key.direction, span);
-    bundle->is_full = bundle->utilization >= threshold;
-    if (!bundle->is_full)
-        read_largest_flow(bundle, traffic, key, span);
-    return bundle;
+    for (size_t i = 0; i < why->episode_count; i++)
+        if (why->episodes[i].bundle && !why->episodes[i].bundle->is_full)
+            lone[count++] = &why->episodes[i];
+    qsort(lone, count, sizeof(void *), compare_latest_first);
+    for (size_t i = 0; i < MIN_OF(count, (size_t)EPISODES_WITH_FLOWS_MAX); i++)
+        read_largest_flow(lone[i]->bundle, traffic, lone[i]->series->key, lone[i]->span);
+    free(lone);
 }
 
 void bundle_load_free(struct bundle_load *bundle)
@@ -242,9 +256,11 @@ static json_t *tell_members(const struct bundle_load *bundle, const struct names
     for (size_t i = 0; i < bundle->member_count; i++) {
         const struct bundle_member *member = &bundle->members[i];
 
-        fprintf(out, "%s%s ", i ? ", " : ": ", names_text(names, member->link));
+        fprintf(out, "%s%s ", i ? "; " : ": ", names_text(names, member->link));
         if (isnan(member->utilization))
             fputs(member->speed_bps ? "has no data" : "has no known speed", out);
+        else if (member->utilization < IDLE_PART)
+            fputs("carried next to nothing, and may be down", out);
         else
             fprintf(out, "at %.0f%%", 100 * member->utilization);
     }

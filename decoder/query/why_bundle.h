@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "decoder/query/load.h"
+#include "decoder/query/why.h"
 
 struct bundle_load {
     name_id name;
@@ -19,15 +19,17 @@ struct bundle_load {
     double utilization; /* NAN unless every member's is known */
     bool is_full;
 
-    /* If the bundle is not full: the full link's largest flow, and its part of that link's bytes.
-     */
+    /* If it is not full: the full link's largest flow, and its part of that link's bytes. */
     struct share flow;
     double flow_part; /* 0 if unknown */
 };
 
-/* The bundle of the series' link while that was full; NULL if it is in none. */
-struct bundle_load *bundle_load_read(const struct traffic *traffic, struct load_key key,
-                                     struct span span, double threshold);
+/* Gives each episode of a bundle's member the loads of all the members. */
+void why_read_bundles(struct why *why, const struct traffic *traffic);
+
+/* After that. Flows are costly to read, so only the latest few episodes get their largest. */
+void why_read_largest_flows(struct why *why, const struct traffic *traffic);
+
 void bundle_load_free(struct bundle_load *bundle);
 
 /* Both accept NULL. */

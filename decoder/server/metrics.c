@@ -134,6 +134,15 @@ static void put_age(const struct scrape *scrape, const struct link_minute *link,
         put(scrape, LABELS(name), seconds_since(scrape, link->latest_ns));
 }
 
+static void put_bundle(const struct scrape *scrape, const struct link_minute *link,
+                       const char *name)
+{
+    const name_id bundle = catalog_bundle_of(scrape->catalog, link->link);
+
+    if (bundle)
+        put(scrape, LABELS(name, names_text(scrape->names, bundle)), 1);
+}
+
 static const struct {
     struct metric metric;
     void (*put)(const struct scrape *scrape, const struct link_minute *link, const char *name);
@@ -173,6 +182,11 @@ static const struct {
       "Since the end of the link's last batch.",
       {"link"}},
      put_age},
+    {{"wanprobe_link_bundle_info",
+      METRIC_GAUGE,
+      "1 for each member of a bundle, by which to sum the links' metrics.",
+      {"link", "bundle"}},
+     put_bundle},
 };
 
 /* Sources */

@@ -33,7 +33,7 @@ const DRILL_ORDER = ["user", "job", "program", "host", "peer_host", "port", "src
 const LIVE_WITHIN = 2 * MINUTE;
 
 /** Within a minute the collector keeps only these apart, and must join batches for any other. */
-const FINE_DIMENSIONS = ["user", "team", "link", "direction", "reason"];
+const FINE_DIMENSIONS = ["user", "team", "link", "bundle", "direction", "reason"];
 
 /** The collector reads times. The page adds only that they are UTC, and the "+" that a URL turns into a space. @param {?string} text */
 export const withZone = (text) => (text ?? "").trim()

@@ -83,7 +83,10 @@ function bandsOf(link, rows) {
 }
 
 /** The switch counts everything, so beside a part of the traffic its line would look like loss. */
-const showsWholeLinks = (state) => state.where.every((it) => ["link", "direction"].includes(parseCondition(it).dimension));
+const showsWholeLinks = (state) => state.where.every((it) => ["link", "bundle", "direction"].includes(parseCondition(it).dimension));
+
+const wholeBundle = (name, state) =>
+  [...state.where.filter((it) => !["link", "bundle"].includes(parseCondition(it).dimension)), `bundle=${name}`];
 
 function linkCard(link, answer, rows, { state, range, info }) {
   const step = answer.step_seconds * format.SECOND;
@@ -103,6 +106,7 @@ function linkCard(link, answer, rows, { state, range, info }) {
     [
       h("h2", {}, h("a", { href: only(), title: "Only this link" }, name)),
       h("a.muted", { href: only(`direction=${link.direction ?? ""}`), title: "Only this direction" }, DIRECTIONS.get(link.direction)),
+      link.bundle && h("a.muted", { href: href({ where: wholeBundle(link.bundle, state), by: ["link"] }), title: "The whole bundle" }, `· ${link.bundle}`),
       episodePills(episodes, link, Date.parse(answer.until)),
       h("span.end.muted", {}, summary, capacity),
     ],
@@ -156,7 +160,7 @@ function ownersCard(answer, rows, { state, range }) {
   const key = (kind, text) => h("span", {}, h(`span.key.${kind}`), text);
   const reasons = Object.entries(answer.reasons).map(([reason, bytes]) => `${reason} ${format.bytes(bytes)}`);
   const isShared = new Set(answer.links.map((it) => it.link)).size > 1;
-  const perLink = [...state.by, ...state.where.map((it) => parseCondition(it).dimension)].includes("link");
+  const perLink = [...state.by, ...state.where.map((it) => parseCondition(it).dimension)].some((it) => it === "link" || it === "bundle");
 
   return card(
     [

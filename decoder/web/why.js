@@ -83,6 +83,7 @@ function episodeCard(episode, { state, info }) {
     [
       h("h2", {}, name),
       episode.utilization != null && h("span.pill", {}, `${format.percent(Math.min(episode.utilization, 1), 1, 0)} full`),
+      episode.bundle?.full && h("span.pill", {}, `all of ${episode.bundle.name}`),
       muted(format.periodOf(episode)),
       episode.ongoing && h("span.pill", { title: "The link was still full where the data ends" }, "ongoing"),
       h("a.button.end", { href: trafficHref(episode, [], info) }, "Show by owner"),
