@@ -135,7 +135,7 @@ static void start_notifying(struct serving *serving)
                                 .batch_bytes_max = serving->options->query_bytes_max,
                                 .started_ns = serving->started_ns};
 
-    serving->loaded.notifier = notifier_start(&watch, server_url(serving->server));
+    serving->loaded.notifier = notifier_start(&watch, server_public_url(serving->server));
 }
 
 static void stop_notifying(struct loaded *loaded)

@@ -24,7 +24,7 @@ struct incident {
     /* The latest, and not saved */
     json_t *episode; /* as `why` gives it; may be NULL */
     json_t *doubt;   /* why that may be incomplete; may be NULL */
-    int64_t found_ns;
+    int64_t found_ns, explained_ns;
     int64_t held_until_ns; /* its end is not told before */
 };
 

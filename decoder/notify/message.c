@@ -14,12 +14,23 @@ enum { SOURCES_NAMED_MAX = 10, FULLWIDTH_SHIFT = 0xfee0 };
 
 /* Plain text */
 
-/* An underscore within a word starts no emphasis, and a colon matters only in a URL. */
+/* As in ":smile:", but not in a time, a job's name or an IPv6 address. */
+static bool starts_emoji(const char *text, const char *at)
+{
+    const size_t size = strspn(at + 1, "abcdefghijklmnopqrstuvwxyz0123456789_+-");
+
+    return size && at[size + 1] == ':' &&
+           (at == text || !(isalnum((unsigned char)at[-1]) || at[-1] == ':'));
+}
+
+/* An underscore within a word starts no emphasis. */
 static bool is_markup(const char *text, const char *at)
 {
     if (*at == '_')
         return at == text || !isalnum((unsigned char)at[-1]) || !isalnum((unsigned char)at[1]);
-    return strchr("@<>&*~`[]#|$", *at) || !strncmp(at, "://", 3);
+    if (*at == ':')
+        return !strncmp(at, "://", 3) || starts_emoji(text, at);
+    return strchr("@<>&*~`[]#|$", *at);
 }
 
 /*
@@ -113,7 +124,8 @@ static void put_source_headline(const struct incident *it, bool of_end, FILE *ou
     const bool is_probe = !strcmp(text_at(it->subject, "kind"), "probe");
     char time[TIME_TEXT_SIZE];
 
-    fprintf(out, "The %s %s ", text_at(it->subject, "kind"), is_probe ? "of link" : "on");
+    fprintf(out, "The %s", text_at(it->subject, "kind"));
+    fputs(!is_probe ? " on " : *link ? " of link " : "", out);
     put_plain(is_probe ? link : text_at(it->subject, "host"), out);
     fputs(*point ? " at " : "", out);
     put_plain(point, out);

@@ -1,15 +1,29 @@
 #include "decoder/notify/watch.h"
 
+#include <stdlib.h>
+
 #include "common/daemon.h"
 #include "decoder/collector/view.h"
 #include "decoder/query/episodes.h"
 #include "decoder/query/late_exports.h"
-#include "decoder/query/why.h"
+#include "decoder/query/why_bundle.h"
 
 /* An incident is kept for as long as `why` or the list of sources could bring it up again. */
 #define EPISODE_KEPT_NS (2 * EPISODE_LOOKBACK_NS)
 
+/* How old an explanation may be: before its first message, and in an alert that is repeated. */
+#define EXPLAINED_UNTOLD_NS (2 * NS_PER_SECOND)
+#define EXPLAINED_TOLD_NS (30 * NS_PER_SECOND)
+
 /* Links */
+
+static json_t *subject_of(const struct why *why, const struct episode *episode)
+{
+    const struct load_key key = episode->series->key;
+
+    return json_pack("{ss ss}", "link", names_text(why->catalog->names, key.link) ?: "",
+                     "direction", direction_name(key.direction) ?: "");
+}
 
 static struct incident *find_episode(struct incidents *incidents, const json_t *subject,
                                      struct span span)
@@ -52,14 +66,13 @@ static json_t *find_doubt(const struct warnings *warnings, name_id link)
 
 /* After an all-clear, late data may show that the link went on being full. That is news again. */
 static void note_episode(const struct watch *watch, struct incidents *incidents,
-                         const struct why *why, const struct episode *episode, json_t *told)
+                         const struct why *why, const struct episode *episode)
 {
     const name_id link = episode->series->key.link;
     const int64_t full_for_ns = watch->receiver->full_for_ns;
     const bool is_over =
         !episode->ongoing && is_known_until(why->catalog, link, episode->after.end_ns);
-    json_t *subject = json_pack("{ss ss}", "link", text_at(told, "link"), "direction",
-                                text_at(told, "direction"));
+    json_t *subject = subject_of(why, episode);
     struct incident *it = find_episode(incidents, subject, episode->span);
 
     if (it && it->told == TOLD_END && !is_over &&
@@ -74,11 +87,9 @@ static void note_episode(const struct watch *watch, struct incidents *incidents,
     incidents->has_changed |= it->is_over != is_over || it->span.end_ns / NS_PER_MINUTE !=
                                                             episode->span.end_ns / NS_PER_MINUTE;
     it->span = span_hull(it->span, episode->span);
+    if (it->is_over != is_over)
+        it->explained_ns = 0;
     it->is_over = is_over;
-    json_decref(it->episode);
-    json_decref(it->doubt);
-    it->episode = json_incref(told);
-    it->doubt = find_doubt(why->catalog->warnings, link);
 }
 
 /* An episode may dissolve, as when a speed is corrected. A link without data is no all-clear. */
@@ -98,22 +109,60 @@ static void close_if_dissolved(struct incident *it, const struct why *why)
     it->is_over = is_known_until(why->catalog, link, it->span.end_ns + NS_PER_MINUTE);
 }
 
+static bool needs_explaining(const struct incident *it)
+{
+    return it->kind == INCIDENT_FULL_LINK && it->told != TOLD_END &&
+           llabs(time_now() - it->explained_ns) >=
+               (it->told == TOLD_NOTHING ? EXPLAINED_UNTOLD_NS : EXPLAINED_TOLD_NS);
+}
+
+static int explain(struct incidents *incidents, struct why *why, const struct traffic *traffic,
+                   struct error *err)
+{
+    if (why_explain(why, traffic, err) < 0)
+        return -1;
+    why_read_largest_flows(why, traffic);
+
+    json_t *answer = why_json(why);
+
+    for (size_t i = 0; i < why->episode_count; i++) {
+        json_t *subject = subject_of(why, &why->episodes[i]);
+        struct incident *it = find_episode(incidents, subject, why->episodes[i].span);
+
+        json_decref(subject);
+        if (!it)
+            continue;
+        json_decref(it->episode);
+        json_decref(it->doubt);
+        it->episode = json_incref(json_array_get(json_object_get(answer, "episodes"), i));
+        it->doubt = find_doubt(why->catalog->warnings, why->episodes[i].series->key.link);
+    }
+    for (size_t i = 0; i < incidents->count; i++)
+        incidents->items[i].explained_ns = time_now();
+    json_decref(answer);
+    return 0;
+}
+
+/* Loads are cheap to read, and owners are not, so those are read only for a message. */
 static int look_at_links(const struct watch *watch, struct incidents *incidents,
                          const struct traffic *traffic, const struct query *query,
                          struct error *err)
 {
     struct why why;
-    const int result = why_make(&why, traffic, query, WHY_THRESHOLD_DEFAULT, err);
-    json_t *answer = result == 0 ? why_json(&why) : NULL;
+    int result = why_find_full(&why, traffic, query, WHY_THRESHOLD_DEFAULT, err);
+    bool explains = false;
 
-    for (size_t i = 0; answer && i < why.episode_count; i++)
-        if (why.episodes[i].series->speed_bps)
-            note_episode(watch, incidents, &why, &why.episodes[i],
-                         json_array_get(json_object_get(answer, "episodes"), i));
-    for (size_t i = 0; answer && i < incidents->count; i++)
-        if (incidents->items[i].kind == INCIDENT_FULL_LINK && !incidents->items[i].is_over)
-            close_if_dissolved(&incidents->items[i], &why);
-    json_decref(answer);
+    for (size_t i = 0; result == 0 && i < why.episode_count; i++)
+        note_episode(watch, incidents, &why, &why.episodes[i]);
+    for (size_t i = 0; result == 0 && i < incidents->count; i++) {
+        struct incident *it = &incidents->items[i];
+
+        if (it->kind == INCIDENT_FULL_LINK && !it->is_over)
+            close_if_dissolved(it, &why);
+        explains |= needs_explaining(it);
+    }
+    if (explains)
+        result = explain(incidents, &why, traffic, err);
     why_release(&why);
     return result;
 }

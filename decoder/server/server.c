@@ -1,5 +1,6 @@
 #include "decoder/server/server.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -21,6 +22,7 @@ struct server {
     struct setup *first; /* the daemon points into its certificate */
     int listener;        /* -1 once the daemon has it */
     char url[ENDPOINT_TEXT_SIZE + sizeof "https:///"];
+    char public_url[HOST_NAME_MAX + sizeof "https://:65535/"];
     struct MHD_Daemon *daemon;
 };
 
@@ -42,12 +44,18 @@ int server_check_settings(const struct server_settings *settings, struct error *
 
 static int open_listener(struct server *server, struct error *err)
 {
-    char text[ENDPOINT_TEXT_SIZE];
+    const char *scheme = server->service.settings.files.tls_cert ? "https" : "http";
+    char text[ENDPOINT_TEXT_SIZE], host[HOST_NAME_MAX + 1] = "";
 
     if ((server->listener = listener_open(&server->service.settings.listen, text, err)) < 0)
         return -1;
-    snprintf(server->url, sizeof server->url, "%s://%s/",
-             server->service.settings.files.tls_cert ? "https" : "http", text);
+    snprintf(server->url, sizeof server->url, "%s://%s/", scheme, text);
+
+    const bool is_any = !strncmp(text, "0.0.0.0:", 8) || !strncmp(text, "[::]:", 5);
+
+    if (is_any && gethostname(host, sizeof host - 1) == 0)
+        snprintf(server->public_url, sizeof server->public_url, "%s://%s%.6s/", scheme, host,
+                 strrchr(text, ':'));
     return 0;
 }
 
@@ -135,6 +143,11 @@ void server_reload(struct server *server, struct setup *setup)
         service->setup = setup_hold(setup);
     }
     pthread_mutex_unlock(&service->lock);
+}
+
+const char *server_public_url(const struct server *server)
+{
+    return *server->public_url ? server->public_url : server->url;
 }
 
 const char *server_url(const struct server *server)

@@ -37,6 +37,9 @@ void server_reload(struct server *server, struct setup *setup);
 /* "https://10.1.0.5:8750/". */
 const char *server_url(const struct server *server);
 
+/* The same, with the host's name where it listens on every address. */
+const char *server_public_url(const struct server *server);
+
 /* Cuts off slow clients: call it a few times a second. */
 void server_tick(struct server *server);
 
