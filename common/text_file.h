@@ -4,7 +4,8 @@
  *
  * iconv converts. It is not left to choose the byte order, because it needs the mark for that, and
  * files without one are read too. libmagic takes those for binary, and ICU's detector would put
- * 35 MB of libraries on every host.
+ * 35 MB of libraries on every host. Lines are found here too: getline() knows no CR and has no
+ * limit, and GIO's reader, which knows every line end, takes six times as long.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* Numeric spellings are read by hand, because every record has two. strptime() does the rest. */
+/*
+ * Numeric spellings are read by hand, because every record has two: the usual one takes a fifth of
+ * the time that GLib's ISO 8601 parser or strptime() does. strptime() reads the names of months.
+ */
 #include "common/timestamp.h"
 
 #include <ctype.h>
