@@ -171,7 +171,7 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
     path.write_text("".join(f"{line}\n" for line in lines))
 
 
-def write_incident(folder: Path, seed: int = 1, transfers: list[Transfer] | None = None) -> Incident:
-    """Writes the given transfers, by default those of replication_stall()."""
+def write_incident(folder: Path, seed: int = 1) -> Incident:
+    """Writes the transfers of replication_stall()."""
     rng = random.Random(seed)
-    return Incident(folder, replication_stall(rng) if transfers is None else transfers, rng)
+    return Incident(folder, replication_stall(rng), rng)

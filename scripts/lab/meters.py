@@ -77,17 +77,15 @@ class Capture:
 
 
 @contextlib.contextmanager
-def metering(
-    lab: Lab, spool: Path, agents: Iterable[Host] | None = None, dpdk: bool = True, interval: str = "1s"
-) -> Iterator[Capture]:
+def metering(lab: Lab, spool: Path, agents: Iterable[Host] | None = None, dpdk: bool = True) -> Iterator[Capture]:
     """Meters the block's traffic into a spool: a probe on each mirror, and by default an agent on each host.
 
     Yields tcpdump's capture of the first mirror, to be read after the block.
     """
     hosts = lab.hosts.values() if agents is None else agents
     # Agents start first and stop last, so that their records cover all of the probes' time.
-    daemons = [start_agent(lab, host, spool, "--interval", interval) for host in hosts]
-    daemons += [start_probe(lab, spool, "--interval", interval, site=site, dpdk=dpdk) for site in lab.captures]
+    daemons = [start_agent(lab, host, spool, "--interval", "1s") for host in hosts]
+    daemons += [start_probe(lab, spool, "--interval", "1s", site=site, dpdk=dpdk) for site in lab.captures]
     capture = Capture(lab, next(iter(lab.captures)))
     yield capture
     lab.settle()

@@ -39,12 +39,12 @@ def start_switch(lab: Lab, site: str = "ny") -> None:
     start_snmpd(lab, lab.routers[site], f"10.{SITES[site]}.255.254", password)
 
 
-def start_poller(lab: Lab, spool: Path, site: str = "ny", interval_s: int = 1) -> Process:
-    """Starts snmpd on a site's router, and polls it from the site's first host. End it with finish()."""
-    start_switch(lab, site)
+def start_poller(lab: Lab, spool: Path) -> Process:
+    """Starts snmpd on New York's router, and polls it from that site's first host. End it with finish()."""
+    start_switch(lab, "ny")
     return start_daemon(
-        lab.hosts[f"{site}-1"], "probe-decode", "poll", "--config", lab.config, "--link", f"{site}-wan",
-        "--out", spool.resolve(), "--interval", f"{interval_s}s",
+        lab.hosts["ny-1"], "probe-decode", "poll", "--config", lab.config, "--link", "ny-wan",
+        "--out", spool.resolve(), "--interval", "1s",
     )
 
 

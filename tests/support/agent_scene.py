@@ -46,11 +46,11 @@ class Scene:
             yield running
 
     @contextlib.contextmanager
-    def captured(self, quiet_s=0.1):
+    def captured(self):
         self.capture = Capture(self.lab)
         try:
             yield
-            self.lab.settle(quiet_s)
+            self.lab.settle(0.1)
         finally:
             self.capture.finish()
 

@@ -56,9 +56,9 @@ class Collector:
             assert time.monotonic() < deadline, f"the collector did not get there:\n{self.daemon.log}"
             time.sleep(0.05)
 
-    def wait_for_none(self, find_differences, seconds=90):
-        deadline = time.monotonic() + seconds
-        self.wait(lambda: time.monotonic() > deadline or not any(find_differences()), 2 * seconds)
+    def wait_for_none(self, find_differences):
+        deadline = time.monotonic() + 90
+        self.wait(lambda: time.monotonic() > deadline or not any(find_differences()), 180)
         assert_none(find_differences())
 
 

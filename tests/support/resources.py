@@ -10,9 +10,9 @@ def cpu_seconds(pid):
     return time.clock_gettime(~pid << 3 | 2)
 
 
-def memory_mib(pid, key="VmHWM"):
-    """By default, the most that it has had resident."""
-    return int(Path(f"/proc/{pid}/status").read_text().split(f"{key}:")[1].split()[0]) / 1024
+def memory_mib(pid):
+    """The most that it has had resident."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def open_sockets(pid):

@@ -83,10 +83,10 @@ def token_options(folder, senders=SENDER, readers=READER):
     return "--send-tokens", sending, "--read-tokens", reading
 
 
-def tls_options(folder, days=30):
+def tls_options(folder):
     """Makes cert.pem, self-signed for 127.0.0.1, and key.pem."""
     subprocess.run(
-        f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days {days} -subj /CN=collector "
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 -subj /CN=collector "
         "-addext subjectAltName=IP:127.0.0.1 -out cert.pem -keyout key.pem".split(),
         cwd=folder, check=True, capture_output=True,
     )  # fmt: skip

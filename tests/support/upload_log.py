@@ -5,6 +5,6 @@ import zlib
 from support.packets import EPOCH
 
 
-def log_entry(batches, start=EPOCH, end=EPOCH + 60):
-    head = struct.pack("<4I2Q", 0x184D2A57, 28, len(batches), zlib.crc32(batches), start * 10**9, end * 10**9)
+def log_entry(batches):
+    head = struct.pack("<4I2Q", 0x184D2A57, 28, len(batches), zlib.crc32(batches), EPOCH * 10**9, (EPOCH + 60) * 10**9)
     return head + struct.pack("<I", zlib.crc32(head)) + batches

@@ -25,9 +25,9 @@ ENDS = {
 }
 
 
-def at(day, hour=0, month=3):
+def at(day, hour=0):
     """Oslo's clocks, as seconds after the scenes' start."""
-    return int(datetime.datetime(2026, month, day, hour, tzinfo=OSLO).timestamp()) - EPOCH
+    return int(datetime.datetime(2026, 3, day, hour, tzinfo=OSLO).timestamp()) - EPOCH
 
 
 END, LAST_DAY = at(30), at(29)
