@@ -6,15 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import programs
-from support.scene import NY_LINK, SITES, Scene, codes, stream
+from support.scene import NY_LINK, SITES, codes, stream
 from support.server import serving
 
 CLIENT, SERVER = "10.1.0.5:40000", "10.2.0.9:873"
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
 
 
 @pytest.fixture

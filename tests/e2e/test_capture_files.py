@@ -5,12 +5,7 @@ import subprocess
 
 import pytest
 from support.packets import EPOCH, frame, tcp, write_pcap
-from support.scene import NY_LINK, SITES, Scene, codes
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
+from support.scene import NY_LINK, SITES, codes
 
 
 def segments(count, port=1, start=0, gap=1.0, length=100):

@@ -13,7 +13,7 @@ from support import clickhouse, programs, slow_day
 from support.clickhouse import Store
 from support.collector import collector
 from support.packets import EPOCH
-from support.scene import NY_LINK, SITES, Scene, codes, socket, stream
+from support.scene import NY_LINK, SITES, codes, socket, stream
 from support.store_questions import QUESTIONS, Inputs, as_options, check_documented_sql, essence
 
 CLIENT, SERVER = "10.1.0.5:40000", "10.2.0.9:873"
@@ -32,11 +32,6 @@ def shards(cluster):
     yield cluster
     for server in cluster:
         server.revive()
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
 
 
 @pytest.fixture(scope="module")

@@ -4,25 +4,19 @@ Each question is asked of the batches and of a store whose batches are gone.
 """
 import contextlib
 
-import pytest
 from support import programs
 from support.answers import assert_none, differences
 from support.collector import collector
 from support.packets import EPOCH
 from support.random_scene import ZSTD_MAGIC, agent_batch
 from support.released import collector_section
-from support.scene import CHI_LINK, NY_LINK, SITES, Scene, codes, handshake, socket, stream
+from support.scene import CHI_LINK, NY_LINK, SITES, codes, handshake, socket, stream
 from support.server import compress, pipe
 from support.store_questions import as_options
 
 OWNED, LATE, STRANGER, SERVER = "10.1.0.1:40001", "10.1.0.2:40002", "10.1.0.6:40006", "10.2.0.9:873"
 OUTSIDER, WEB = "192.0.2.1:40000", "10.1.0.9:443"
 RANGE = {"since": EPOCH, "until": EPOCH + 120}
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
 
 
 def agent(scene, endpoint, intervals, stops=True):

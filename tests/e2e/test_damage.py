@@ -21,16 +21,6 @@ DATABASES = ["index.sqlite", "rollups.sqlite"]
 QUESTION = {"by": "user,port", "top": 0}
 
 
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
-
-
-@pytest.fixture
-def data(tmp_path):
-    return tmp_path / "data"
-
-
 def send(server, scene, start, ports=1):
     """Two minutes of quant1's, with 120,000 bytes to each port."""
     peers = [f"10.2.0.9:{port}" for port in range(1, ports + 1)]

@@ -11,7 +11,7 @@ from support.collector import collector
 from support.packets import EPOCH
 from support.released import collector_section
 from support.resources import cpu_seconds, open_sockets
-from support.scene import CHI_LINK, NY_LINK, SITES, Scene, codes, socket, stream
+from support.scene import CHI_LINK, NY_LINK, SITES, codes, socket, stream
 from support.server import serving
 from support.store_questions import Inputs, as_options
 
@@ -34,11 +34,6 @@ def store(request):
 @pytest.fixture(scope="module")
 def incident(tmp_path_factory):
     return Inputs(tmp_path_factory.mktemp("incident"))
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
 
 
 @contextlib.contextmanager

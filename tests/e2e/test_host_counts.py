@@ -3,7 +3,7 @@ import pytest
 from support import browser, programs
 from support.collector import collector
 from support.packets import EPOCH
-from support.scene import CHI_LINK, NY_LINK, SITES, Scene, codes, socket, stream
+from support.scene import CHI_LINK, NY_LINK, SITES, codes, socket, stream
 from support.simulator.draw import draw
 from support.simulator.sources import write
 
@@ -13,11 +13,6 @@ CLIENT, SERVER, OSLO, LIMA = "10.1.0.1:40000", "10.2.0.1:873", "10.3.0.1:40000",
 ANYWHERE = "[attribution]\nhost_counts = yes\n"
 # A thousand full segments, and what crosses each way for them.
 PAYLOAD, DATA, ACKS = 1448_000, 1514_000, 66 * 250
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
 
 
 def sending(client=CLIENT, server=SERVER, user="quant1", start=0, end=10, units=1):

@@ -13,23 +13,13 @@ import pytest
 from support import programs
 from support.collector import collector
 from support.packets import EPOCH
-from support.scene import NY_LINK, SITES, Scene, codes, socket, stream
+from support.scene import NY_LINK, SITES, codes, socket, stream
 from support.stock_tools import unzstd
 from support.upload_log import log_entry
 
 CLIENT, SERVER = "10.1.0.5:40000", "10.2.0.9:873"
 HOUR = 3600
 ZSTD_MAGIC = bytes.fromhex("28b52ffd")
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
-
-
-@pytest.fixture
-def data(tmp_path):
-    return tmp_path / "data"
 
 
 def traffic(scene, start, end):

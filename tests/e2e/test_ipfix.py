@@ -11,16 +11,11 @@ import pytest
 from support import ipfix, programs
 from support.collector import collector
 from support.packets import ACK, EPOCH, SYN
-from support.scene import CHI_LINK, NY_LINK, SITES, Scene, packet, socket, stream
+from support.scene import CHI_LINK, NY_LINK, SITES, packet, socket, stream
 
 CLIENT, SERVER = "10.1.0.1:40000", "10.2.0.1:873"
 VOLUME = ("bytes", "packets")
 ETHERNET_HEADER = 14
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
 
 
 @pytest.fixture

@@ -1,13 +1,8 @@
 """Multicast has a direction, counts once for each site that it enters, and is paid for by its listeners."""
 import pytest
-from support.scene import CHI_LINK, NY_LINK, SITES, Scene, codes, socket, stream
+from support.scene import CHI_LINK, NY_LINK, SITES, codes, socket, stream
 
 EXCHANGE, CHI, GROUP = "198.51.100.7:26400", "10.2.0.9:26400", "239.1.1.1:26477"
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
 
 
 def feed(sender, group=GROUP):

@@ -3,14 +3,9 @@ import random
 
 import pytest
 from support.packets import EPOCH, Layer, frame, icmp
-from support.scene import NY_LINK, SITES, Scene, handshake, packet, socket, stream
+from support.scene import NY_LINK, SITES, handshake, packet, socket, stream
 
 CLIENT, SERVER = "10.1.0.5:40000", "10.2.0.9:873"
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
 
 
 def owners(scene, packets, records, by="user,basis,reason"):

@@ -12,16 +12,11 @@ import pytest
 
 from support import programs
 from support.packets import EPOCH
-from support.scene import NY_LINK, SITES, Scene, codes, stream
+from support.scene import NY_LINK, SITES, codes, stream
 from support.server import batch, serving, UPLOAD
 
 CLIENT, SERVER = "10.1.0.5:40000", "10.2.0.9:873"
 HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
 
 
 def keep(scene, **settings):

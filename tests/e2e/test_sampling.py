@@ -7,16 +7,11 @@ import random
 import pytest
 
 from support import programs
-from support.scene import Scene, packet, socket
+from support.scene import packet, socket
 
 SERVER = "10.2.0.1:873"
 FLOWS, FRAMES, SEEDS = 30, 2000, 16
 USERS = {"quant1": 0.75, "quant2": 0.25}
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
 
 
 def client(flow):
