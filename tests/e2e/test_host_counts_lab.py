@@ -1,6 +1,8 @@
 """Hosts alone, on real traffic: against tcpdump, and as the one command for one host."""
 import os
+import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -39,23 +41,35 @@ def test_bulk_transfers_are_within_3_percent_of_tcpdump(lab, tmp_path):
     assert ratios == pytest.approx(dict.fromkeys(transfers, 1), abs=0.03)
 
 
-def test_one_command_shows_who_uses_a_host_and_leaves_nothing(lab, tmp_path):
-    host, url = lab.hosts["chi-2"], serve_web(lab.hosts["ny-1"], "svc-docs", lab.make_file("page", 2_000_000), 8010)
+def start_top(host, folder, *options, command=("scripts/top",)):
     path = os.pathsep.join([*(str(programs.find(name).parent) for name in ("probe-agent", "probe-decode")), os.defpath])
+    environment = programs.environment({"PATH": path, "TMPDIR": str(folder)})
+    return host.start(programs.ROOT / command[0], *command[1:], "--cgroup", host.cgroup, *options, env=environment)
+
+
+@pytest.mark.parametrize("command, port", [(["scripts/top"], 8010), (["scripts/demo", "--host"], 8011)])
+def test_one_command_shows_who_uses_a_host_and_leaves_nothing(lab, tmp_path, command, port):
+    host, url = lab.hosts["chi-2"], serve_web(lab.hosts["ny-1"], "svc-docs", lab.make_file("page", 2_000_000), port)
     began = time.monotonic()
-    top = host.start(
-        programs.ROOT / "scripts/top", "--cgroup", host.cgroup,
-        env={**programs.SANITIZER_OPTIONS, "PATH": path, "TMPDIR": str(tmp_path)},
-    )
-    top.wait_for("Waiting|latest data")
+    top = start_top(host, tmp_path, command=command)
+    top.wait_for("Waiting|latest data", timeout=600)
     host.run(*curl(url), user="research7")
     top.wait_for(r"research7 +curl +[\d.]+ [kM]B")
     print(f"shown after {time.monotonic() - began:.1f} s\n{top.log}")
     assert top.stop() == 143 and not list(tmp_path.iterdir())
 
 
-def test_the_agents_refusal_is_shown(lab, tmp_path):
-    path = os.pathsep.join([*(str(programs.find(name).parent) for name in ("probe-agent", "probe-decode")), os.defpath])
-    top = lab.hosts["chi-2"].start(programs.ROOT / "scripts/top", f"--cgroup={tmp_path}/missing", env={"PATH": path})
+@pytest.mark.parametrize("option, statuses", [("--cgroup=/missing", (1, 2)), ("--by=missing", (2,))])
+def test_either_programs_refusal_is_shown(lab, tmp_path, option, statuses):
+    top = start_top(lab.hosts["chi-2"], tmp_path, option)
     top.wait_for("missing")
-    assert top.process.wait(60) in (1, 2)
+    assert top.process.wait(60) in statuses and not list(tmp_path.iterdir())
+
+
+def test_it_does_not_go_on_without_its_agent(lab, tmp_path):
+    top = start_top(lab.hosts["chi-2"], tmp_path)
+    top.wait_for("Waiting|latest data")
+    running = (lab.hosts["chi-2"].cgroup / "cgroup.procs").read_text().split()
+    (agent,) = (pid for pid in running if Path(f"/proc/{pid}/comm").read_text() == "probe-agent\n")
+    os.kill(int(agent), signal.SIGKILL)
+    assert top.process.wait(60) == 1 and "the agent has stopped" in top.log
