@@ -55,6 +55,7 @@ def main():
     parser.add_argument("seeds", nargs="*", type=seed_range, default=[range(1, 501)], help="N or N-M; by default 1-500")
     parser.add_argument("--brief", action="store_true", help="list the seeds by kind of failure, without each scene")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave each scene's files in DIR/SEED, a new folder")
+    parser.add_argument("--collector", action="store_true", help="ask a collector's store instead of the batches")
     given = parser.parse_args()
     counts, seeds_by_kind = collections.Counter(), collections.defaultdict(list)
 
@@ -62,7 +63,7 @@ def main():
         if given.keep and (given.keep / str(seed)).exists():
             parser.error(f"{given.keep / str(seed)} exists already")
         with tempfile.TemporaryDirectory() as scratch:
-            verdict = Verdict(draw(seed), (given.keep or Path(scratch)) / str(seed))
+            verdict = Verdict(draw(seed), (given.keep or Path(scratch)) / str(seed), given.collector)
         counts += verdict.counts + collections.Counter({"scenes": 1, "scenes without a failure": not verdict.failures})
         for kind in dict(verdict.failures):
             seeds_by_kind[kind].append(seed)

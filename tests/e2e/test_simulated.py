@@ -26,3 +26,9 @@ SEEDS = {seed: str(seed) for seed in range(1, 19)} | HARD_SEEDS
 def test_each_answer_is_right_or_flagged(tmp_path, seed):
     verdict = Verdict(draw(seed), tmp_path / "scene")
     assert not verdict.failures, str(verdict)
+
+
+@pytest.mark.parametrize("seed", [19, 92, 114, 143], ids=HARD_SEEDS.get)
+def test_so_is_each_of_a_collector(tmp_path, seed):
+    verdict = Verdict(draw(seed), tmp_path / "scene", collected=True)
+    assert not verdict.failures, str(verdict)

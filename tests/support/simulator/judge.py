@@ -8,6 +8,7 @@ import re
 from datetime import datetime
 
 from support import programs
+from support.collector import collector
 from support.packets import EPOCH
 from support.simulator import sources
 from support.simulator.network import AGENT_FAULTS, INTERVAL_S, LENGTH_S, MIRROR_FAULTS, PROBE_FAULTS
@@ -53,9 +54,16 @@ class Truth:
 class Verdict:
     """`failures` are pairs of a kind and what was wrong. `counts` are summed over scenes for the figures."""
 
-    def __init__(self, scene, folder):
+    def __init__(self, scene, folder, collected=False):
+        """With `collected`, a collector takes the batches, and its store answers."""
         self.scene, self.failures, self.counts = scene, [], collections.Counter()
         self.inputs = sources.write(scene, folder)
+        if collected:
+            spool, *config = self.inputs
+            with collector(folder / "data", *config) as running:
+                running.post(spool)
+                running.wait()
+            self.inputs = [running.folder, *config]
         self.check_report("src_site,dst_site", WHOLE, names_faults=True)
         self.check_report("user", WHOLE)
         self.check_report("src_site,dst_site,user", scene.part)
