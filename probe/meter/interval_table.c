@@ -1,37 +1,21 @@
 /*
- * The hot loop, in stages over a burst so that its cache misses overlap: group the packets by their
- * stacks of headers; read and hash each and prefetch its bucket; match tags and prefetch the
- * entries; then update them. Each stage takes packets of one kind together, so that its branches
- * can be predicted, but a flow's packets reach the table in the order in which they came.
+ * The hot loop, in stages over a burst so that its cache misses overlap. The packets come grouped
+ * by their stacks of headers. Read and hash each and prefetch its bucket (stage.c); match tags and
+ * prefetch the entries; then update them. Each stage takes packets of one kind together, so that
+ * its branches can be predicted, but a flow's packets reach the table in the order in which they
+ * came.
  */
 #include "probe/meter/interval_table.h"
 
 #include "common/memory.h"
 #include "common/timestamp.h"
+#include "probe/meter/stage.h"
 
 /*
  * The first flows get an entry without a look at their sites, and the batcher drops the local ones.
  * That makes local packets as cheap as any, and costs WAN flows at most this part of the table.
  */
 enum { UNCLASSIFIED_SHARE = 8 };
-
-struct item {
-    _Alignas(CACHE_LINE) struct key key;
-    uint32_t overhead_bytes; /* outside the IP packet */
-    uint32_t hash, line;
-    uint32_t wire_bytes;
-    uint32_t sender;
-    uint8_t tcp_flags, greeting;
-};
-
-/* By the packets' places in the burst. */
-struct stage {
-    struct item items[BURST_MAX];
-    struct key_tail tails[BURST_MAX];
-    uint32_t times_ms[BURST_MAX];
-    uint8_t directions[BURST_MAX];
-    packet_set narrow, wide; /* those that have an item */
-};
 
 static uint32_t millisecond_of(const struct interval_table *table, int64_t time_ns)
 {
@@ -56,83 +40,6 @@ static struct volume item_volume(const struct item *item, uint32_t weight)
     return estimate(item->wire_bytes, item->wire_bytes - item->overhead_bytes, weight);
 }
 
-/* `tail` is NULL for a narrow key. */
-ALWAYS_INLINE void stage_item(const struct flow_table *table, struct item *item, struct key key,
-                              const struct key_tail *tail, unsigned sender, uint32_t wire_bytes,
-                              const struct parsed *parsed)
-{
-    const uint32_t hash = key_hash(&table->hasher, &key, tail);
-
-    __builtin_prefetch(flow_table_bucket(table, hash));
-    item->key = key;
-    item->overhead_bytes = wire_bytes - parsed->ip_bytes;
-    item->hash = hash;
-    item->wire_bytes = wire_bytes;
-    item->sender = sender;
-    item->tcp_flags = parsed->tcp_flags;
-    item->greeting = parsed->greeting;
-}
-
-/* Inlined once for each form of key. */
-ALWAYS_INLINE void stage_stack(struct stage *stage, const struct flow_table *table,
-                               const struct packet *packets, const struct stack_group *group,
-                               bool is_ipv6, bool has_outer, uint8_t proto)
-{
-    const bool wide = is_ipv6 || has_outer;
-    struct stack stack = *group->stack;
-    packet_set staged = group->packets;
-
-    stack.ip.is_ipv6 = is_ipv6;
-    stack.has_outer = has_outer;
-    stack.proto = proto;
-    FOR_EACH_PACKET (i, group->packets) {
-        const struct packet packet = packets[i];
-        struct key_tail *tail = wide ? &stage->tails[i] : NULL;
-        struct parsed parsed;
-        struct key key;
-
-        /* IPv6 may have mapped addresses, which make a narrow key. */
-        if (UNLIKELY(!stack_lengths_fit(&stack, &packet) ||
-                     (is_ipv6 && !load64(packet.data + stack.ip.at + 8)))) {
-            staged ^= packet_set_of(i);
-            continue;
-        }
-        stack_read(&stack, &packet, &parsed);
-
-        const unsigned sender =
-            wide ? key_make_wide(&key, tail, &parsed)
-                 : key_make_narrow(&key, be64toh(load64(parsed.ip_header + 12)), &parsed);
-
-        stage_item(table, &stage->items[i], key, tail, sender, packet.wire_bytes, &parsed);
-    }
-    *(wide ? &stage->wide : &stage->narrow) |= staged;
-}
-
-NEVER_INLINE void stage_tcp(struct stage *stage, const struct flow_table *table,
-                            const struct packet *packets, const struct stack_group *group)
-{
-    stage_stack(stage, table, packets, group, false, false, IPPROTO_TCP);
-}
-
-NEVER_INLINE void stage_group(struct stage *stage, const struct flow_table *table,
-                              const struct packet *packets, const struct stack_group *group)
-{
-    const struct stack *stack = group->stack;
-
-    const bool is_ipv6 = stack->ip.is_ipv6, has_outer = stack->has_outer;
-
-    if (!is_ipv6 && !has_outer && stack->proto == IPPROTO_TCP)
-        stage_tcp(stage, table, packets, group);
-    else if (!is_ipv6 && !has_outer)
-        stage_stack(stage, table, packets, group, false, false, stack->proto);
-    else if (!has_outer)
-        stage_stack(stage, table, packets, group, true, false, stack->proto);
-    else if (!is_ipv6)
-        stage_stack(stage, table, packets, group, false, true, stack->proto);
-    else
-        stage_stack(stage, table, packets, group, true, true, stack->proto);
-}
-
 /* Any packet. It is tallied if it is in no flow. */
 NEVER_INLINE void stage_general(struct stage *stage, struct interval_table *table,
                                 uint32_t link_type, const struct packet *packets, size_t index,
@@ -152,14 +59,7 @@ NEVER_INLINE void stage_general(struct stage *stage, struct interval_table *tabl
     }
     if (parsed.stated_bytes > packet->wire_bytes)
         table->totals.mirror.sliced_frames += weight;
-
-    struct key key;
-    struct key_tail *tail = &stage->tails[index];
-    const unsigned sender = key_make(&key, tail, &parsed);
-
-    stage_item(&table->flows, &stage->items[index], key, key_is_wide(&key) ? tail : NULL, sender,
-               packet->wire_bytes, &parsed);
-    *(key_is_wide(&key) ? &stage->wide : &stage->narrow) |= packet_set_of(index);
+    stage_parsed(stage, &table->flows, index, packet->wire_bytes, &parsed);
 }
 
 /* On a busy link, all the packets of a burst are nearly always of one millisecond. */
@@ -175,13 +75,13 @@ static void stage_times(struct stage *stage, const struct interval_table *table,
             stage->times_ms[i] = millisecond_of(table, packets[i].time_ns);
 }
 
-ALWAYS_INLINE void guess_lines(const struct flow_table *table, struct item *items, packet_set set,
+ALWAYS_INLINE void guess_lines(const struct flow_table *table, struct stage *stage, packet_set set,
                                bool wide, uint32_t weight)
 {
     FOR_EACH_PACKET (i, set) {
-        const uint32_t line = flow_table_guess(table, items[i].hash);
+        const uint32_t line = flow_table_guess(table, stage->items[i].hash);
 
-        items[i].line = line;
+        stage->lines[i] = line;
         __builtin_prefetch(&table->lines[line], 1);
         if (wide)
             __builtin_prefetch(&table->lines[line + 1]);
@@ -285,48 +185,51 @@ NEVER_INLINE void update_after_wrong_guess(struct interval_table *table, const s
         add_newcomer(table, item, tail, time_ms, weight);
 }
 
-ALWAYS_INLINE void update_entry(struct interval_table *table, const struct item *item,
-                                const struct key_tail *tail, uint32_t time_ms, uint32_t weight)
+ALWAYS_INLINE void update_entries(struct interval_table *table, const struct stage *stage,
+                                  packet_set set, bool wide, uint32_t weight)
 {
-    if (UNLIKELY(!flow_table_holds(&table->flows, item->line, &item->key, tail)))
-        update_after_wrong_guess(table, item, tail, time_ms, weight);
-    else
-        add_to_entry(&table->flows, item->line, item, time_ms, weight);
+    FOR_EACH_PACKET (i, set) {
+        const struct item *item = &stage->items[i];
+        const struct key_tail *tail = wide ? &stage->tails[i] : NULL;
+
+        if (UNLIKELY(!flow_table_holds(&table->flows, stage->lines[i], &item->key, tail)))
+            update_after_wrong_guess(table, item, tail, stage->times_ms[i], weight);
+        else
+            add_to_entry(&table->flows, stage->lines[i], item, stage->times_ms[i], weight);
+    }
 }
 
 ALWAYS_INLINE void update_table(struct interval_table *table, struct stage *stage, uint32_t weight)
 {
-    guess_lines(&table->flows, stage->items, stage->narrow, false, weight);
-    guess_lines(&table->flows, stage->items, stage->wide, true, weight);
-    FOR_EACH_PACKET (i, stage->narrow)
-        update_entry(table, &stage->items[i], NULL, stage->times_ms[i], weight);
-    FOR_EACH_PACKET (i, stage->wide)
-        update_entry(table, &stage->items[i], &stage->tails[i], stage->times_ms[i], weight);
+    guess_lines(&table->flows, stage, stage->narrow, false, weight);
+    guess_lines(&table->flows, stage, stage->wide, true, weight);
+    update_entries(table, stage, stage->narrow, false, weight);
+    update_entries(table, stage, stage->wide, true, weight);
 }
 
-void interval_table_count(struct interval_table *table, uint32_t link_type,
-                          const struct packet *packets, uint32_t count, struct time_range times,
-                          uint32_t weight)
+/* The usual case gets a copy in which the weight is a constant. */
+FOR_AVX2 static void update_table_exactly(struct interval_table *table, struct stage *stage)
 {
-    struct stack_group groups[TEMPLATES_MAX];
-    const unsigned group_count =
-        templates_match(&table->mirror->flow_templates, link_type, packets, count, groups);
+    update_table(table, stage, 1);
+}
+
+void interval_table_count(struct interval_table *table, const struct grouped_burst *burst,
+                          packet_set wanted, struct time_range times, uint32_t weight)
+{
     struct stage stage;
 
     stage.narrow = stage.wide = 0;
-    mirror_directions(table->mirror, link_type, packets, count, stage.directions);
-    for (unsigned i = 0; i < group_count; i++)
-        stage_group(&stage, &table->flows, packets, &groups[i]);
-    FOR_EACH_PACKET (i, packet_set_all(count) & ~(stage.narrow | stage.wide))
-        stage_general(&stage, table, link_type, packets, i, weight);
+    mirror_directions(table->mirror, burst, stage.directions);
+    stage_groups(&stage, &table->flows, burst, wanted);
+    FOR_EACH_PACKET (i, wanted & ~(stage.narrow | stage.wide))
+        stage_general(&stage, table, burst->link_type, burst->packets, i, weight);
     if (table->mirror->config.router_macs.count)
         FOR_EACH_PACKET (i, stage.narrow | stage.wide)
             key_set_direction(&stage.items[i].key, stage.items[i].sender, stage.directions[i]);
-    stage_times(&stage, table, packets, count, times);
+    stage_times(&stage, table, burst->packets, burst->count, times);
 
-    /* Exact counting gets a copy of the last stages in which the weight is a constant. */
-    if (weight == 1)
-        update_table(table, &stage, 1);
+    if (weight == 1 && burst->use_avx2)
+        update_table_exactly(table, &stage);
     else
         update_table(table, &stage, weight);
 }

@@ -45,9 +45,8 @@ struct time_range {
 };
 
 /*
- * Books up to BURST_MAX packets, each standing for `weight`, as flows and tallies. The totals are
+ * Books the wanted packets, each standing for `weight`, as flows and tallies. The totals are
  * the caller's to keep. A time outside the interval is moved to its edge.
  */
-void interval_table_count(struct interval_table *table, uint32_t link_type,
-                          const struct packet *packets, uint32_t count, struct time_range times,
-                          uint32_t weight);
+void interval_table_count(struct interval_table *table, const struct grouped_burst *burst,
+                          packet_set wanted, struct time_range times, uint32_t weight);

@@ -62,8 +62,11 @@ static inline bool key_equal(const struct key *a, const struct key *b)
 
 static inline bool key_tail_equal(const struct key_tail *a, const struct key_tail *b)
 {
-    return addr_equal(&a->addr[0], &b->addr[0]) && addr_equal(&a->addr[1], &b->addr[1]) &&
-           addr_equal(&a->outer[0], &b->outer[0]) && addr_equal(&a->outer[1], &b->outer[1]);
+    typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
+    const pair *x = (const pair *)a, *y = (const pair *)b;
+    const pair differences = (x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2]) | (x[3] ^ y[3]);
+
+    return !(differences[0] | differences[1]);
 }
 
 /* The makers return the end that sent the packet. It is a coin toss, so none branches on it. */

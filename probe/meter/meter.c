@@ -202,36 +202,62 @@ static uint32_t add_totals(struct interval_table *table, const struct packet *pa
     return count;
 }
 
-static void count_on_table(struct meter *meter, uint32_t link_type, const struct packet *packets,
-                           uint32_t count, struct time_range times)
+static void count_all(struct meter *meter, uint32_t link_type, const struct packet *packets,
+                      uint32_t count, struct time_range times, uint32_t weight)
 {
-    const uint32_t *one_in = meter->sampler.one_in;
-    struct picks picks;
+    struct grouped_burst grouped;
 
-    if (one_in[FRAME_SHORT] == 1) {
-        interval_table_count(meter->current, link_type, packets, count, times, 1);
-        return;
-    }
-    note_sampling(meter);
-    sampler_pick(&meter->sampler, packets, count, &picks);
-    for (unsigned kind = 0; kind < FRAME_CLASSES; kind++)
-        interval_table_count(meter->current, link_type, picks.packets[kind], picks.count[kind],
-                             times, one_in[kind]);
+    templates_match(&meter->mirror.flow_templates, link_type, packets, count, &grouped);
+    interval_table_count(meter->current, &grouped, packet_set_all(count), times, weight);
 }
 
-/* Before sampling, which would part a copy from its original. */
+static bool is_sampling(const struct meter *meter)
+{
+    return meter->sampler.one_in[FRAME_SHORT] > 1;
+}
+
+/* The frames that are not picked are never read. */
+static void count_sample(struct meter *meter, uint32_t link_type, const struct packet *packets,
+                         uint32_t count, packet_set eligible, struct time_range times)
+{
+    struct picks picks;
+
+    note_sampling(meter);
+    sampler_pick(&meter->sampler, packets, count, eligible, &picks);
+    for (unsigned kind = 0; kind < FRAME_CLASSES; kind++)
+        count_all(meter, link_type, picks.packets[kind], picks.count[kind], times,
+                  meter->sampler.one_in[kind]);
+}
+
+static void count_with_copies(struct meter *meter, uint32_t link_type, const struct packet *packets,
+                              uint32_t count, struct time_range times)
+{
+    mirror_spot_check(&meter->mirror, link_type, packets, count, &meter->current->totals.mirror);
+    if (is_sampling(meter))
+        count_sample(meter, link_type, packets, count, packet_set_all(count), times);
+    else
+        count_all(meter, link_type, packets, count, times, 1);
+}
+
+/* Copies go before sampling, which would part them from their originals. */
 static void count_originals(struct meter *meter, uint32_t link_type, const struct packet *packets,
                             uint32_t count, struct time_range times)
 {
-    struct packet originals[BURST_MAX];
     struct volume copies[DIRECTION_COUNT] = {0};
+    struct grouped_burst grouped;
 
-    count = mirror_drop_copies(&meter->mirror, link_type, packets, count, originals, copies);
+    templates_match(&meter->mirror.flow_templates, link_type, packets, count, &grouped);
+
+    const packet_set originals = mirror_drop_copies(&meter->mirror, &grouped, copies);
+
     for (unsigned direction = 0; direction < DIRECTION_COUNT; direction++)
         if (copies[direction].packets)
             tally_table_add(&meter->current->tallies, TALLY_DUPLICATE, direction, TALLY_NO_DETAIL,
                             &copies[direction]);
-    count_on_table(meter, link_type, originals, count, times);
+    if (is_sampling(meter))
+        count_sample(meter, link_type, packets, count, originals, times);
+    else
+        interval_table_count(meter->current, &grouped, originals, times, 1);
 }
 
 /* Frames that a filter leaves out still show that the link was watched at their time. */
@@ -263,13 +289,10 @@ static void count_burst(struct meter *meter, const struct burst *burst)
         const uint32_t taken =
             add_totals(meter->current, packets, count, meter->plan.clock == CLOCK_OF_WALL, &times);
 
-        if (meter->mirror.config.drops_duplicates) {
+        if (meter->mirror.config.drops_duplicates)
             count_originals(meter, burst->link_type, packets, taken, times);
-        } else {
-            mirror_spot_check(&meter->mirror, burst->link_type, packets, taken,
-                              &meter->current->totals.mirror);
-            count_on_table(meter, burst->link_type, packets, taken, times);
-        }
+        else
+            count_with_copies(meter, burst->link_type, packets, taken, times);
         packets += taken;
         count -= taken;
     }

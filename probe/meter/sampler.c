@@ -34,7 +34,7 @@ void sampler_set_rate(struct sampler *sampler, uint32_t one_in)
 }
 
 void sampler_pick(struct sampler *sampler, const struct packet *packets, uint32_t count,
-                  struct picks *picks)
+                  uint64_t eligible, struct picks *picks)
 {
     uint64_t state = sampler->state, picked = 0;
 
@@ -47,7 +47,7 @@ void sampler_pick(struct sampler *sampler, const struct packet *packets, uint32_
     sampler->state = state;
 
     picks->count[FRAME_SHORT] = picks->count[FRAME_LONG] = 0;
-    for (; picked; picked &= picked - 1) {
+    for (picked &= eligible; picked; picked &= picked - 1) {
         const struct packet *packet = &packets[__builtin_ctzll(picked)];
         const enum frame_class kind = packet->wire_bytes >= LONG_FRAME_BYTES;
 

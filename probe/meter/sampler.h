@@ -28,8 +28,9 @@ void sampler_init(struct sampler *sampler, uint64_t seed, uint32_t one_in);
 /* Short frames get the chance 1 in `one_in`, and long ones a better one. */
 void sampler_set_rate(struct sampler *sampler, uint32_t one_in);
 
+/* Only packets whose bit is set in `eligible` are picked. */
 void sampler_pick(struct sampler *sampler, const struct packet *packets, uint32_t count,
-                  struct picks *picks);
+                  uint64_t eligible, struct picks *picks);
 
 /* How many frames this one stands for; 0 if it is not picked. */
 uint32_t sampler_weigh(struct sampler *sampler, uint32_t wire_bytes);

@@ -34,12 +34,13 @@ struct print {
 
 void duplicates_init(struct duplicates *duplicates, uint32_t capacity)
 {
-    const size_t size = capacity * sizeof(struct sighting);
+    const size_t size = (capacity + WAYS) * sizeof(struct sighting);
 
     *duplicates = (struct duplicates){
         .sightings = memset(memory_checked(aligned_alloc(SET_BYTES, size)), 0, size),
         .set_mask = capacity / WAYS - 1,
     };
+    duplicates->spare_set = duplicates->sightings + capacity;
 }
 
 void duplicates_limit(struct duplicates *duplicates, uint32_t count)
@@ -52,21 +53,25 @@ void duplicates_destroy(struct duplicates *duplicates)
     free(duplicates->sightings);
 }
 
+/*
+ * A fingerprint is a sum of products, which do not wait for each other. Each `place` in it has
+ * constants of its own, so that words cannot change places unseen. They are the same in every run.
+ */
+ALWAYS_INLINE uint64_t term(unsigned place, uint64_t a, uint64_t b)
+{
+    return hash_fold(a ^ hash_mix(hash_mix(place, 1), 2), b ^ hash_mix(hash_mix(place, 3), 4));
+}
+
 /* Of PAYLOAD_BYTES at most. Words that overlap spare a loop whose length cannot be predicted. */
 ALWAYS_INLINE uint64_t hash_payload(const uint8_t *payload, uint32_t captured_bytes)
 {
     if (UNLIKELY(captured_bytes < 8))
-        return hash_load_tail(payload, captured_bytes);
+        return term(0, hash_load_tail(payload, captured_bytes), 0);
 
     const uint32_t last = MIN_OF(captured_bytes, (uint32_t)PAYLOAD_BYTES) - 8;
 
-    return hash_mix(hash_mix(load64(payload), load64(payload + MIN_OF(last, 8U))),
-                    hash_mix(load64(payload + MIN_OF(last, 16U)), load64(payload + last)));
-}
-
-ALWAYS_INLINE uint64_t hash_addr(uint64_t hash, const struct addr *addr)
-{
-    return hash_mix(hash ^ addr->words[0], addr->words[1]);
+    return term(0, load64(payload), load64(payload + MIN_OF(last, 8U))) +
+           term(1, load64(payload + MIN_OF(last, 16U)), load64(payload + last));
 }
 
 /* Without the TTL, the header's checksum, DSCP and ECN. */
@@ -74,17 +79,20 @@ ALWAYS_INLINE uint64_t fingerprint_of(const struct parsed *parsed, bool is_ipv6)
 {
     const uint8_t *ip = parsed->ip_header;
     const uint8_t *extensions = ip + (is_ipv6 ? IPV6_BYTES : IPV4_BYTES);
-    const uint64_t fields =
-        is_ipv6 ? load16(ip + 4) : (uint64_t)load32(ip + 2) << 16 | load16(ip + 6);
-    uint64_t hash = hash_mix(fields << 8 | parsed->proto, load64(extensions - 8));
+    const struct addr *outer = parsed->outer;
+    /* The length, and IPv4's id and fragment offset. */
+    const uint64_t fields = is_ipv6 ? load16(ip + 4) : le64toh(load64(ip)) >> 16;
+    uint64_t hash = term(2, fields << 8 | parsed->proto, load64(extensions - 8)) +
+                    hash_payload(parsed->payload, parsed->payload_captured_bytes);
 
     if (is_ipv6)
-        hash = hash_mix(hash_mix(hash ^ load64(ip + 8), load64(ip + 16)), load64(ip + 24));
+        hash += term(3, load64(ip + 8), load64(ip + 16)) + term(4, load64(ip + 24), 0);
     if (parsed->tunnel != TUNNEL_NONE)
-        hash = hash_addr(hash_addr(hash + parsed->tunnel_id, &parsed->outer[0]), &parsed->outer[1]);
+        hash += term(5, outer[0].words[0], outer[1].words[0]) +
+                term(6, outer[0].words[1], outer[1].words[1]) + term(7, parsed->tunnel_id, 0);
     if (UNLIKELY(parsed->payload != extensions))
         hash = hash_bytes(extensions, (size_t)(parsed->payload - extensions), hash);
-    return hash_mix(hash, hash_payload(parsed->payload, parsed->payload_captured_bytes));
+    return hash;
 }
 
 ALWAYS_INLINE uint16_t path_of(const struct packet *packet, const struct parsed *parsed,
@@ -94,9 +102,13 @@ ALWAYS_INLINE uint16_t path_of(const struct packet *packet, const struct parsed 
     /* Further in are a tunnel's headers, which differ between true repeats too. */
     const size_t hashed_bytes =
         parsed->tunnel == TUNNEL_NONE ? link_bytes : MIN_OF(link_bytes, ETHERNET_BYTES - 2);
-    const uint32_t ttl = parsed->ip_header[is_ipv6 ? 7 : 8];
+    uint64_t hash = (uint32_t)parsed->ip_header[is_ipv6 ? 7 : 8] << 16 | parsed->vlan;
 
-    return (uint16_t)hash_bytes(packet->data, hashed_bytes, (ttl << 16 | parsed->vlan) << 8);
+    if (UNLIKELY(hashed_bytes < 8))
+        return (uint16_t)hash_bytes(packet->data, hashed_bytes, hash << 8);
+    for (size_t at = 0; at + 8 < hashed_bytes; at += 8)
+        hash = hash_mix(hash, load64(packet->data + at));
+    return (uint16_t)hash_mix(hash, load64(packet->data + hashed_bytes - 8));
 }
 
 static struct sighting *set_of(const struct duplicates *duplicates, uint64_t fingerprint)
@@ -132,10 +144,11 @@ static bool take_any_print(const struct duplicates *duplicates, struct print *pr
 }
 
 /* Returns the packets that it has done. */
-static packet_set take_prints(const struct duplicates *duplicates, struct print *prints,
-                              const struct packet *packets, const struct stack_group *group)
+ALWAYS_INLINE packet_set take_prints(const struct duplicates *duplicates, struct print *prints,
+                                     const struct packet *packets, const struct stack_group *group,
+                                     enum stack_form form)
 {
-    const struct stack stack = *group->stack;
+    const struct stack stack = stack_in_form(group->stack, form);
     packet_set done = group->packets;
 
     FOR_EACH_PACKET (i, group->packets) {
@@ -203,13 +216,40 @@ static enum likeness judge_repeat(struct duplicates *duplicates, struct sighting
     return LIKENESS_ORIGINAL;
 }
 
-ALWAYS_INLINE enum likeness judge(struct duplicates *duplicates, const struct print *print,
-                                  int64_t time_ns)
+static uint32_t microseconds_of(int64_t time_ns)
+{
+    return (uint32_t)((uint64_t)time_ns / 1000);
+}
+
+/* True if its fingerprint is new. That is often a coin toss, so a known one goes to a spare set. */
+ALWAYS_INLINE bool remember(struct duplicates *duplicates, const struct print *print,
+                            int64_t time_ns)
 {
     struct sighting *set = set_of(duplicates, print->fingerprint);
-    const uint32_t now_us = (uint32_t)(time_ns / 1000);
+    bool is_new = true;
 
 #pragma GCC unroll 4
+    for (unsigned way = 0; way < WAYS; way++)
+        is_new &= set[way].fingerprint != print->fingerprint;
+
+    struct sighting *const choices[] = {duplicates->spare_set, set};
+
+    set = choices[is_new];
+    set[3] = set[2];
+    set[2] = set[1];
+    set[1] = set[0];
+    set[0] =
+        (struct sighting){print->fingerprint, microseconds_of(time_ns), print->path, false, true};
+    return is_new;
+}
+
+/* For a packet that was not new. Later ones of its burst may have pushed its sighting out since. */
+static enum likeness judge_known(struct duplicates *duplicates, const struct print *print,
+                                 int64_t time_ns)
+{
+    struct sighting *set = set_of(duplicates, print->fingerprint);
+    const uint32_t now_us = microseconds_of(time_ns);
+
     for (struct sighting *seen = set; seen < set + WAYS; seen++) {
         if (seen->fingerprint != print->fingerprint)
             continue;
@@ -220,10 +260,6 @@ ALWAYS_INLINE enum likeness judge(struct duplicates *duplicates, const struct pr
             *seen = (struct sighting){print->fingerprint, now_us, print->path, seen->copied, true};
         return likeness;
     }
-    set[3] = set[2];
-    set[2] = set[1];
-    set[1] = set[0];
-    set[0] = (struct sighting){print->fingerprint, now_us, print->path, false, true};
     return LIKENESS_ORIGINAL;
 }
 
@@ -232,30 +268,57 @@ enum likeness duplicates_judge(struct duplicates *duplicates, const struct packe
 {
     struct print print;
 
-    return take_any_print(duplicates, &print, packet, parsed)
-               ? judge(duplicates, &print, packet->time_ns)
-               : LIKENESS_ORIGINAL;
+    if (!take_any_print(duplicates, &print, packet, parsed) ||
+        remember(duplicates, &print, packet->time_ns))
+        return LIKENESS_ORIGINAL;
+    return judge_known(duplicates, &print, packet->time_ns);
 }
 
-void duplicates_judge_burst(struct duplicates *duplicates, struct templates *templates,
-                            uint32_t link_type, const struct packet *packets, uint32_t count,
-                            uint8_t likenesses[BURST_MAX])
+/* In stages: take fingerprints and prefetch their sets; remember the new; judge the others. */
+ALWAYS_INLINE struct copies find_copies(struct duplicates *duplicates, struct parser *parser,
+                                        const struct grouped_burst *burst)
 {
-    struct stack_group groups[TEMPLATES_MAX];
-    const unsigned group_count = templates_match(templates, link_type, packets, count, groups);
+    const struct packet *packets = burst->packets;
     struct print prints[BURST_MAX];
-    packet_set printed = 0;
+    packet_set printed = 0, fresh = 0;
+    struct copies copies = {0};
 
-    for (unsigned i = 0; i < group_count; i++)
-        printed |= take_prints(duplicates, prints, packets, &groups[i]);
-    FOR_EACH_PACKET (i, packet_set_all(count) ^ printed) {
+    for (const struct stack_group *group = burst->groups;
+         group < burst->groups + burst->group_count; group++) {
+        const enum stack_form form = stack_form(group->stack);
+
+        printed |= form == FORM_IPV4 ? take_prints(duplicates, prints, packets, group, FORM_IPV4)
+                   : form == FORM_IPV6
+                       ? take_prints(duplicates, prints, packets, group, FORM_IPV6)
+                       : take_prints(duplicates, prints, packets, group, FORM_OTHER_TUNNEL);
+    }
+    FOR_EACH_PACKET (i, packet_set_all(burst->count) ^ printed) {
         struct parsed parsed;
 
-        parse_packet(templates->parser, link_type, &packets[i], &parsed);
+        parse_packet(parser, burst->link_type, &packets[i], &parsed);
         if (take_any_print(duplicates, &prints[i], &packets[i], &parsed))
             printed |= packet_set_of(i);
     }
-    memset(likenesses, LIKENESS_ORIGINAL, BURST_MAX);
     FOR_EACH_PACKET (i, printed)
-        likenesses[i] = (uint8_t)judge(duplicates, &prints[i], packets[i].time_ns);
+        fresh |= (packet_set)remember(duplicates, &prints[i], packets[i].time_ns) << i;
+    FOR_EACH_PACKET (i, printed ^ fresh) {
+        const enum likeness likeness = judge_known(duplicates, &prints[i], packets[i].time_ns);
+
+        copies.all |= (packet_set)(likeness != LIKENESS_ORIGINAL) << i;
+        copies.proofs |= (packet_set)(likeness == LIKENESS_PROOF) << i;
+    }
+    return copies;
+}
+
+FOR_AVX2 static struct copies find_copies_avx2(struct duplicates *duplicates, struct parser *parser,
+                                               const struct grouped_burst *burst)
+{
+    return find_copies(duplicates, parser, burst);
+}
+
+struct copies duplicates_find(struct duplicates *duplicates, struct parser *parser,
+                              const struct grouped_burst *burst)
+{
+    return burst->use_avx2 ? find_copies_avx2(duplicates, parser, burst)
+                           : find_copies(duplicates, parser, burst);
 }

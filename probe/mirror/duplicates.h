@@ -19,7 +19,7 @@ enum likeness {
 };
 
 struct duplicates {
-    struct sighting *sightings;
+    struct sighting *sightings, *spare_set;
     uint32_t set_mask;
     int64_t exact_copies_until_ns; /* the mirror has lately made copies that differ in nothing */
 };
@@ -34,7 +34,10 @@ void duplicates_limit(struct duplicates *duplicates, uint32_t count);
 enum likeness duplicates_judge(struct duplicates *duplicates, const struct packet *packet,
                                const struct parsed *parsed);
 
-/* The same for each packet in turn, but faster. It parses them with the templates' parser. */
-void duplicates_judge_burst(struct duplicates *duplicates, struct templates *templates,
-                            uint32_t link_type, const struct packet *packets, uint32_t count,
-                            uint8_t likenesses[BURST_MAX]);
+struct copies {
+    packet_set all, proofs;
+};
+
+/* The same for each packet in turn, but faster. `parser` reads those that are in no group. */
+struct copies duplicates_find(struct duplicates *duplicates, struct parser *parser,
+                              const struct grouped_burst *burst);

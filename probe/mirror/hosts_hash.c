@@ -53,16 +53,17 @@ static packet_set hash_group(const struct stack_group *group, const struct packe
 
 void mirror_hash_hosts(struct mirror *mirror, const struct burst *burst, uint32_t *hashes)
 {
-    struct stack_group groups[TEMPLATES_MAX];
     packet_set left = packet_set_all(burst->count);
-    unsigned group_count = 0;
 
     /* A remote mirror is a tunnel like any other, but for TZSP, which may be on any port. */
-    if (mirror->config.delivery != DELIVERY_TZSP)
-        group_count = templates_match(&mirror->host_templates, LINK_TYPE_ETHERNET, burst->packets,
-                                      burst->count, groups);
-    for (unsigned i = 0; i < group_count; i++)
-        left ^= hash_group(&groups[i], burst->packets, hashes);
+    if (mirror->config.delivery != DELIVERY_TZSP) {
+        struct grouped_burst grouped;
+
+        templates_match(&mirror->host_templates, LINK_TYPE_ETHERNET, burst->packets, burst->count,
+                        &grouped);
+        for (unsigned i = 0; i < grouped.group_count; i++)
+            left ^= hash_group(&grouped.groups[i], burst->packets, hashes);
+    }
     FOR_EACH_PACKET (i, left)
         hashes[i] = (uint32_t)hash_mix(sum_general(mirror, &burst->packets[i]), 0);
 }

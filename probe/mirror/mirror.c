@@ -152,15 +152,17 @@ static packet_set restore_group(const struct stack_group *group, uint32_t traile
 uint32_t mirror_restore(struct mirror *mirror, const struct burst *burst, struct burst *restored)
 {
     const struct mirror_config *config = &mirror->config;
-    struct stack_group groups[TEMPLATES_MAX];
     packet_set left = packet_set_all(burst->count), strays = 0;
-    unsigned group_count = 0;
 
-    if (goes_by_ip_length(config))
-        group_count = templates_match(&mirror->link_templates, burst->link_type, burst->packets,
-                                      burst->count, groups);
-    for (unsigned i = 0; i < group_count; i++)
-        left ^= restore_group(&groups[i], trailer_bytes(config), burst->packets, restored->packets);
+    if (goes_by_ip_length(config)) {
+        struct grouped_burst grouped;
+
+        templates_match(&mirror->link_templates, burst->link_type, burst->packets, burst->count,
+                        &grouped);
+        for (unsigned i = 0; i < grouped.group_count; i++)
+            left ^= restore_group(&grouped.groups[i], trailer_bytes(config), burst->packets,
+                                  restored->packets);
+    }
     FOR_EACH_PACKET (i, left)
         if (!restore_any(mirror, burst->link_type, &burst->packets[i], &restored->packets[i],
                          mirror->heads[i]))
@@ -202,41 +204,31 @@ static enum direction direction_by_mac(const struct mac_list *routers, const str
     return (from & !to) * DIRECTION_IN + ((to | is_ip_multicast) & !from) * DIRECTION_OUT;
 }
 
-void mirror_directions(const struct mirror *mirror, uint32_t link_type,
-                       const struct packet *packets, uint32_t count, uint8_t directions[BURST_MAX])
+void mirror_directions(const struct mirror *mirror, const struct grouped_burst *burst,
+                       uint8_t directions[BURST_MAX])
 {
     const struct mac_list *routers = &mirror->config.router_macs;
 
     memset(directions, DIRECTION_NONE, BURST_MAX);
-    for (uint32_t i = 0; routers->count && link_type == LINK_TYPE_ETHERNET && i < count; i++)
-        directions[i] = (uint8_t)direction_by_mac(routers, &packets[i]);
+    if (routers->count && burst->link_type == LINK_TYPE_ETHERNET)
+        for (uint32_t i = 0; i < burst->count; i++)
+            directions[i] = (uint8_t)direction_by_mac(routers, &burst->packets[i]);
 }
 
-static void judge(struct mirror *mirror, uint32_t link_type, const struct packet *packets,
-                  uint32_t count, uint8_t likenesses[BURST_MAX])
+packet_set mirror_drop_copies(struct mirror *mirror, const struct grouped_burst *burst,
+                              struct volume copies[DIRECTION_COUNT])
 {
-    duplicates_judge_burst(&mirror->duplicates, &mirror->flow_templates, link_type, packets, count,
-                           likenesses);
-}
+    const packet_set dropped = duplicates_find(&mirror->duplicates, &mirror->scout, burst).all;
+    uint8_t directions[BURST_MAX];
 
-uint32_t mirror_drop_copies(struct mirror *mirror, uint32_t link_type, const struct packet *packets,
-                            uint32_t count, struct packet *originals,
-                            struct volume copies[DIRECTION_COUNT])
-{
-    uint8_t likenesses[BURST_MAX], directions[BURST_MAX];
-    uint32_t kept = 0;
-
-    mirror->frames_since_check += count;
-    judge(mirror, link_type, packets, count, likenesses);
-    mirror_directions(mirror, link_type, packets, count, directions);
-    for (uint32_t i = 0; i < count; i++) {
-        if (likenesses[i] == LIKENESS_ORIGINAL)
-            originals[kept++] = packets[i];
-        else
-            volume_add(&copies[directions[i]],
-                       &(struct volume){.bytes = packets[i].wire_bytes, .packets = 1});
+    mirror->frames_since_check += burst->count;
+    if (dropped)
+        mirror_directions(mirror, burst, directions);
+    FOR_EACH_PACKET (i, dropped) {
+        copies[directions[i]].bytes += burst->packets[i].wire_bytes;
+        copies[directions[i]].packets++;
     }
-    return kept;
+    return packet_set_all(burst->count) ^ dropped;
 }
 
 void mirror_spot_check(struct mirror *mirror, uint32_t link_type, const struct packet *packets,
@@ -246,12 +238,12 @@ void mirror_spot_check(struct mirror *mirror, uint32_t link_type, const struct p
     if (!signs->checked_frames || mirror->frames_since_check >= CHECK_EVERY_FRAMES)
         mirror->frames_since_check = 0;
     if (mirror->frames_since_check < CHECK_FRAMES) {
-        uint8_t likenesses[BURST_MAX];
+        struct grouped_burst grouped;
 
-        judge(mirror, link_type, packets, count, likenesses);
+        templates_match(&mirror->flow_templates, link_type, packets, count, &grouped);
         signs->checked_frames += count;
-        for (uint32_t i = 0; i < count; i++)
-            signs->copied_frames += likenesses[i] == LIKENESS_PROOF;
+        signs->copied_frames += (unsigned)__builtin_popcountll(
+            duplicates_find(&mirror->duplicates, &mirror->scout, &grouped).proofs);
     }
     mirror->frames_since_check += count;
 }

@@ -41,13 +41,13 @@ bool mirror_alters_frames(struct mirror *mirror, const struct burst *burst);
 uint32_t mirror_restore(struct mirror *mirror, const struct burst *burst, struct burst *restored);
 
 /* Which way each Ethernet frame went, by the router's MAC; or DIRECTION_NONE. */
-void mirror_directions(const struct mirror *mirror, uint32_t link_type,
-                       const struct packet *packets, uint32_t count, uint8_t directions[BURST_MAX]);
+void mirror_directions(const struct mirror *mirror, const struct grouped_burst *burst,
+                       uint8_t directions[BURST_MAX]);
 
-/* Keeps the originals and returns their number. The copies are added up by direction. */
-uint32_t mirror_drop_copies(struct mirror *mirror, uint32_t link_type, const struct packet *packets,
-                            uint32_t count, struct packet *originals,
-                            struct volume copies[DIRECTION_COUNT]);
+/* Gives the originals of a burst that `flow_templates` grouped. Copies are added up by direction.
+ */
+packet_set mirror_drop_copies(struct mirror *mirror, const struct grouped_burst *burst,
+                              struct volume copies[DIRECTION_COUNT]);
 
 /* Where copies are kept: looks for them in a run of frames now and then. */
 void mirror_spot_check(struct mirror *mirror, uint32_t link_type, const struct packet *packets,

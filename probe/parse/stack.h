@@ -24,13 +24,36 @@ struct stack {
     struct stack_ip outer, ip;
 
     uint16_t payload_at;
-    uint8_t proto; /* TCP, UDP or ESP */
+    uint8_t proto;  /* TCP, UDP or ESP */
     uint8_t tunnel; /* enum tunnel_kind */
 
     uint16_t vlan_at; /* or 0 */
     uint16_t tunnel_id_at, tunnel_id_shift;
     uint32_t tunnel_id_mask; /* 0 if the tunnel has none */
 };
+
+/* A loop is inlined once for each form, so that it takes none of these decisions for a frame. */
+enum stack_form { FORM_IPV4, FORM_IPV6, FORM_IPV4_IN_IPV4, FORM_OTHER_TUNNEL };
+
+ALWAYS_INLINE enum stack_form stack_form(const struct stack *stack)
+{
+    if (!stack->has_outer)
+        return stack->ip.is_ipv6 ? FORM_IPV6 : FORM_IPV4;
+    return stack->ip.is_ipv6 || stack->outer.is_ipv6 ? FORM_OTHER_TUNNEL : FORM_IPV4_IN_IPV4;
+}
+
+/* The same stack, of which the compiler knows all that its form says. */
+ALWAYS_INLINE struct stack stack_in_form(const struct stack *stack, enum stack_form form)
+{
+    struct stack known = *stack;
+
+    known.has_outer = form == FORM_IPV4_IN_IPV4 || form == FORM_OTHER_TUNNEL;
+    if (form != FORM_OTHER_TUNNEL) {
+        known.ip.is_ipv6 = form == FORM_IPV6;
+        known.outer.is_ipv6 = false;
+    }
+    return known;
+}
 
 /* Where the packet ends, by its own header. */
 ALWAYS_INLINE uint32_t stack_ip_end(const struct stack_ip *ip, const uint8_t *frame)
@@ -48,7 +71,7 @@ ALWAYS_INLINE struct addr stack_ip_addr(const struct stack_ip *ip, const uint8_t
         at = end ? frame + ip->destination_at : frame + ip->at + 8;
         return (struct addr){.words = {load64(at), load64(at + 8)}};
     }
-    return (struct addr){.words = {0, htobe64(UINT64_C(0xffff) << 32 | load_be32(at))}};
+    return (struct addr){.words = {0, htole64((uint64_t)le32toh(load32(at)) << 32 | 0xffff0000)}};
 }
 
 /* Whether each packet holds its headers and lies within the one before. If not, parse the frame. */
@@ -80,8 +103,7 @@ ALWAYS_INLINE void stack_read(const struct stack *stack, const struct packet *pa
 {
     const uint8_t *frame = packet->data;
     const uint32_t end = stack_ip_end(&stack->ip, frame);
-    const size_t payload_at =
-        stack->ip.is_ipv6 ? stack->payload_at : stack->ip.at + IPV4_BYTES;
+    const size_t payload_at = stack->ip.is_ipv6 ? stack->payload_at : stack->ip.at + IPV4_BYTES;
     const uint32_t ports = stack->proto == IPPROTO_ESP ? 0 : load_be32(frame + payload_at);
     const uint8_t tcp_flags = stack->proto == IPPROTO_TCP ? frame[payload_at + TCP_FLAGS_AT] : 0;
 

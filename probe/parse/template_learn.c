@@ -208,7 +208,7 @@ static bool learn_link_ip(struct lesson *lesson, const struct trace *trace)
 /* Covers the pinned bits with as few windows as will do, all within the headers. */
 static bool cut_windows(struct header_template *learned, const struct lesson *lesson)
 {
-    const uint32_t size = sizeof(window_bytes);
+    const uint32_t size = WINDOW_BYTES;
 
     for (uint32_t at = 0; at < lesson->stack.bytes; at++) {
         const uint32_t w = learned->window_count;

@@ -19,7 +19,9 @@ enum template_goal {
     GOAL_LINK_IP, /* to the first IP header of the frame that crossed the link */
 };
 
-typedef uint8_t window_bytes __attribute__((vector_size(16)));
+enum { WINDOW_BYTES = 16 };
+
+typedef uint8_t window_bytes __attribute__((vector_size(WINDOW_BYTES)));
 
 struct header_template {
     window_bytes masks[TEMPLATE_WINDOWS_MAX], values[TEMPLATE_WINDOWS_MAX];
@@ -37,6 +39,7 @@ struct templates {
     enum template_goal goal;
     struct parser *parser;
     uint32_t frames, misses; /* since they were last ranked */
+    bool use_avx2;
 };
 
 /* A bit for each packet of a burst. */
@@ -63,13 +66,20 @@ struct stack_group {
     packet_set packets;
 };
 
+/* A packet is in at most one group. See to its lengths before reading it by the group's stack. */
+struct grouped_burst {
+    const struct packet *packets;
+    uint32_t count, link_type;
+    bool use_avx2; /* later stages follow the templates' choice */
+    unsigned group_count;
+    struct stack_group groups[TEMPLATES_MAX];
+};
+
 /* Forgets any that were learned, as is due when the parser's ports change. */
 void templates_init(struct templates *templates, struct parser *parser, enum template_goal goal);
 
-/* Returns how many groups there are. A packet is in at most one. See to its lengths next. */
-unsigned templates_match(struct templates *templates, uint32_t link_type,
-                         const struct packet *packets, uint32_t count,
-                         struct stack_group groups[TEMPLATES_MAX]);
+void templates_match(struct templates *templates, uint32_t link_type, const struct packet *packets,
+                     uint32_t count, struct grouped_burst *grouped);
 
 /* False if no template can stand for the parser on such frames. */
 bool template_learn(struct header_template *learned, struct parser *parser, enum template_goal goal,

@@ -45,7 +45,7 @@ void assert_recorded_frames(const struct recording *recording, uint64_t frames);
 /* A recorder over the recording, with its meters open. */
 struct rig {
     struct recorder *recorder;
-    struct meter *meters[2];
+    struct meter *meters[3];
 };
 
 struct rig rig_start(struct recording *recording, enum meter_clock clock, unsigned meter_count);

@@ -22,13 +22,13 @@ enum fast_reading { FAST_DECLINED, FAST_RIGHT, FAST_WRONG };
 static inline enum fast_reading read_both_ways(struct templates *templates, uint32_t link_type,
                                                const struct packet *packet)
 {
-    struct stack_group groups[TEMPLATES_MAX];
+    struct grouped_burst grouped;
     struct parsed fast, general;
 
-    if (!templates_match(templates, link_type, packet, 1, groups) ||
-        !stack_lengths_fit(groups->stack, packet))
+    templates_match(templates, link_type, packet, 1, &grouped);
+    if (!grouped.group_count || !stack_lengths_fit(grouped.groups->stack, packet))
         return FAST_DECLINED;
-    stack_read(groups->stack, packet, &fast);
+    stack_read(grouped.groups->stack, packet, &fast);
     parse_packet(templates->parser, link_type, packet, &general);
     return parsed_are_equal(&fast, &general) ? FAST_RIGHT : FAST_WRONG;
 }

@@ -114,10 +114,10 @@ static inline void draft_add_ip(struct draft *draft)
                       "NN020401 xxxxxxxx fd000002 00000000 00000000 0000000x");
     if (kind < 3)
         draft_prepend(draft, TYPE_IPV6,
-                      "6xxxxxxx 0000 NN xx fd000001 00000000 00000000 0000000x"
+                      "6xxxxxxx 0000 NN xx fd00000x 00000000 00000000 0000000x"
                       "fd000002 00000000 00000000 0000000x");
     else
-        draft_prepend(draft, TYPE_IPV4, "45xx0000 xxxx4000 xx NN xxxx 0a01000x 0a02000x");
+        draft_prepend(draft, TYPE_IPV4, "45xx0000 xxxx4000 xx NN xxxx 0a0x000x 0a0x000x");
 
     const uint16_t length = htobe16(DRAFT_BYTES - draft->at - (kind < 3 ? IPV6_BYTES : 0));
 

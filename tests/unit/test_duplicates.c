@@ -23,9 +23,10 @@ static void start(void)
 static bool is_kept(const struct packet *packet)
 {
     struct volume copies[DIRECTION_COUNT] = {0};
-    struct packet original;
+    struct grouped_burst grouped;
 
-    return mirror_drop_copies(&mirror, LINK_TYPE_ETHERNET, packet, 1, &original, copies);
+    templates_match(&mirror.flow_templates, LINK_TYPE_ETHERNET, packet, 1, &grouped);
+    return mirror_drop_copies(&mirror, &grouped, copies);
 }
 
 static bool is_ipv6(const struct frame_plan *plan)

@@ -127,7 +127,10 @@ static void fill_with_useless(struct templates *useless)
         useless->items[i].link_type = LINK_TYPE_NULL;
 }
 
-/* Returns how many frames the first meter's templates took of late. */
+/*
+ * One meter has the general parser alone, one has templates, and the first has AVX2 as well if the
+ * processor does. Returns how many frames its templates took of late.
+ */
 static uint32_t meter_both_ways(struct recording *recording, const char *settings)
 {
     char *text = memory_printf("[link ny-wan]\n%s\n", settings);
@@ -140,15 +143,19 @@ static uint32_t meter_both_ways(struct recording *recording, const char *setting
     recording->settings.link = "ny-wan";
     recording->settings.max_flows = 1 << 16;
 
-    struct rig rig = rig_start(recording, CLOCK_OF_WALL, 2);
-    struct mirror *general = &rig.meters[1]->mirror;
+    struct rig rig = rig_start(recording, CLOCK_OF_WALL, 3);
+    struct mirror *general = &rig.meters[1]->mirror, *scalar = &rig.meters[2]->mirror;
 
+    general->flow_templates.use_avx2 = general->link_templates.use_avx2 = false;
+    scalar->flow_templates.use_avx2 = scalar->link_templates.use_avx2 = false;
     for (unsigned round = 0; round < 400; round++) {
+        /* With few shapes, groups fill several vectors. */
+        const uint64_t shapes = round % 2 ? 12 : 3;
         struct burst burst = {1 + (uint32_t)random_below(BURST_MAX),
                               .link_type = LINK_TYPE_ETHERNET};
 
         for (uint32_t i = 0; i < burst.count; i++) {
-            const uint64_t shape = random_below(12) + round / 100 * 6 + strlen(settings) * 100;
+            const uint64_t shape = random_below(shapes) + round / 25 * 3 + strlen(settings) * 100;
             struct draft draft;
 
             burst.packets[i] = copy_exactly(
@@ -159,12 +166,13 @@ static uint32_t meter_both_ways(struct recording *recording, const char *setting
         }
         fill_with_useless(&general->flow_templates);
         fill_with_useless(&general->link_templates);
-        meter_count(rig.meters[0], &burst);
-        meter_count(rig.meters[1], &burst);
+        for (unsigned i = 0; i < 3; i++)
+            meter_count(rig.meters[i], &burst);
         while (burst.count)
             free((void *)burst.packets[--burst.count].data);
     }
     assert_same_tables(rig.meters[0]->current, rig.meters[1]->current);
+    assert_same_tables(rig.meters[2]->current, rig.meters[1]->current);
     for (unsigned i = 0; i < rig.meters[0]->mirror.flow_templates.count; i++)
         hits += rig.meters[0]->mirror.flow_templates.items[i].hits;
     rig_finish(&rig);
