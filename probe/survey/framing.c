@@ -185,9 +185,12 @@ static void find_trailer(struct survey *survey, struct parser *parser, struct le
             inner.wire_bytes == survey->slice_bytes)
             continue;
 
-        const uint32_t end = MAX_OF(stated_bytes, MIN_OF(inner.wire_bytes, (uint32_t)PADDED_BYTES));
+        /* A timestamp header is added after the padding. */
+        const uint32_t added = parse_find_timestamp(&inner, &(uint32_t){0});
+        const uint32_t end = MAX_OF(stated_bytes, MIN_OF(inner.wire_bytes, PADDED_BYTES + added));
 
-        vote_for(stated_bytes < UNPADDED_BYTES_MIN ? &lengths->excess_of_short : &lengths->excess,
+        vote_for(stated_bytes < UNPADDED_BYTES_MIN + added ? &lengths->excess_of_short
+                                                           : &lengths->excess,
                  inner.wire_bytes - end);
         test_checksum(lengths, &inner, end);
     }

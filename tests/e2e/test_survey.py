@@ -37,6 +37,7 @@ MIRRORS = {
     "sliced": (lambda f: [f[:128]], ["frames_are_sliced = yes"]),
     "sliced-with-trailer": (lambda f: [f[:128] + bytes(16)], ["frames_are_sliced = yes", "trailer_bytes = 16"]),
     "timestamps": (lambda f: [f[:12] + TIMESTAMPS["arista-64"] + f[12:]], []),
+    "timestamps-with-fcs": (lambda f: [fcs(f[:12] + TIMESTAMPS["arista-64"] + f[12:])], ["frames_have_fcs = yes"]),
     "twice": (lambda f: [f, f], ["duplicates = drop"]),
     "vxlan-elsewhere": (lambda f: [on_port(9000, f)], ["mirror = vxlan", "vxlan_ports = 9000"]),
     "erspan-with-fcs": (
