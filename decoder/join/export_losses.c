@@ -25,7 +25,7 @@ void export_losses_warn(const struct catalog *catalog, const struct feed *feed,
         snprintf(item, sizeof item, "%s: %" PRIu64, causes[kind], loss->counts[kind]);
         text_list_add(list, sizeof list, item);
     }
-    if (!*list && loss->counts[EXPORT_SHORT_INTERVALS])
+    if (!*list && !unscaled && loss->counts[EXPORT_SHORT_INTERVALS])
         text_list_add(list, sizeof list, "due later, but perhaps of this time");
     if (*list)
         warning_place(warnings_add(catalog->warnings, WARNING_LOST_EXPORTS,

@@ -6,6 +6,9 @@
 
 enum { DIRECTION_EGRESS = 1, FORWARDING_DROPPED = 2, PADDING_BYTES_MAX = 7, VLAN_MASK = 0xfff };
 
+/* The longest that routers take to repeat their options. */
+#define RATE_REPEATED_NS (30 * NS_PER_MINUTE)
+
 #define BIT(element) (UINT64_C(1) << (element))
 #define RATE_ELEMENTS (BIT(ELEMENT_COUNT) - BIT(ELEMENT_SAMPLING_INTERVAL))
 #define COUNTER_ELEMENTS (BIT(ELEMENT_TCP_FLAGS) - BIT(ELEMENT_BYTES))
@@ -44,21 +47,44 @@ static double read_rate(struct fields fields)
     return rate >= 1 && rate <= UINT32_MAX ? rate : 0;
 }
 
-static void read_option(struct router *router, struct domain *domain, struct fields fields)
+/*
+ * Nothing in a record need show that it is sampled, and the rate comes only now and then. A rate
+ * that comes much later is one that someone has just configured.
+ */
+static void disown_unrated(const struct router *router, struct domain *domain, int64_t now_ns)
+{
+    const struct lost_exports lost = {EXPORT_UNSCALED_PACKETS, domain->unrated_packets,
+                                      MIN_OF(domain->unrated_since_ns, now_ns), now_ns};
+
+    if (lost.count && now_ns - lost.since_ns <= RATE_REPEATED_NS)
+        router->sink.lost(router->sink.context, &lost);
+    domain->unrated_packets = 0;
+}
+
+static void read_option(struct router *router, struct domain *domain, struct fields fields,
+                        int64_t now_ns)
 {
     const double rate = read_rate(fields);
+    const uint64_t template_id = field_number(fields, ELEMENT_TEMPLATE_ID);
+    const uint64_t port = field_number(fields, ELEMENT_INPUT);
 
     domain->boot_ms = field_number(fields, ELEMENT_BOOT_MS) ?: domain->boot_ms;
     if (rate == 0)
         return;
-    if (field_exists(fields, ELEMENT_SAMPLER))
+    if (field_exists(fields, ELEMENT_SAMPLER)) {
         router_keep_stated(router, domain, RATE_OF_SAMPLER, field_number(fields, ELEMENT_SAMPLER),
                            rate);
-    else if (field_number(fields, ELEMENT_TEMPLATE_ID))
-        router_keep_stated(router, domain, RATE_OF_TEMPLATE,
-                           field_number(fields, ELEMENT_TEMPLATE_ID), rate);
-    else
-        router_keep_stated(router, domain, RATE_OF_DOMAIN, 0, rate);
+        return;
+    }
+
+    const enum stated_kind kind = template_id ? RATE_OF_TEMPLATE : RATE_OF_DOMAIN;
+
+    if (rate > 1 && domain_find_stated(domain, kind, template_id) == 0)
+        disown_unrated(router, domain, now_ns);
+    /* A port's rate is the domain's too: some exporters name a port that is in no record. */
+    router_keep_stated(router, domain, kind, template_id, rate);
+    if (port && !template_id)
+        router_keep_stated(router, domain, RATE_OF_PORT, port, rate);
 }
 
 /* Flows */
@@ -70,21 +96,37 @@ struct flow_set {
     const struct message *message;
     uint64_t elements;
     double rate; /* its template's, else its domain's */
+
+    /* Of the latest record that named one. */
+    uint64_t sampler;
+    double sampler_rate;
 };
 
 /* A router that does not sample may name sampler 0. */
-static void find_rate(const struct flow_set *set, struct fields fields,
-                      struct export_record *record)
+static void find_rate(struct flow_set *set, struct fields fields, struct export_record *record)
 {
     record->rate = set->elements & RATE_ELEMENTS ? read_rate(fields) : 0;
     if (record->rate == 0 && field_exists(fields, ELEMENT_SAMPLER)) {
         const uint64_t sampler = field_number(fields, ELEMENT_SAMPLER);
 
+        if (sampler != set->sampler || !sampler)
+            set->sampler_rate = router_find_sampler_rate(set->router, set->domain, sampler);
+        set->sampler = sampler;
         record->sampled = sampler;
-        record->rate = domain_find_stated(set->domain, RATE_OF_SAMPLER, sampler);
+        record->rate = set->sampler_rate;
     }
+    if (record->rate == 0 && set->domain->has_port_rates)
+        record->rate =
+            domain_find_stated(set->domain, RATE_OF_PORT, record->ifindex[record->at_egress]);
     if (record->rate == 0)
         record->rate = set->rate;
+}
+
+static void note_unrated(struct domain *domain, const struct export_record *record)
+{
+    if (!domain->unrated_packets)
+        domain->unrated_since_ns = record->arrived_ns;
+    domain->unrated_packets += record->packets ?: 1;
 }
 
 static bool has_any_ipv4(struct fields fields)
@@ -154,15 +196,15 @@ static void give_reverse(const struct export_sink *sink, struct fields fields,
     sink->record(sink->context, &record);
 }
 
-static void read_flow(const struct flow_set *set, struct fields fields)
+static void read_flow(struct flow_set *set, struct fields fields)
 {
     static const struct export_record blank;
     const struct export_sink *sink = &set->router->sink;
     struct export_record record = blank;
 
-    find_rate(set, fields, &record);
     flow_time_read(set->domain, set->message, fields, &record);
     read_interfaces(fields, &record);
+    find_rate(set, fields, &record);
     read_addresses(fields, &record);
     read_counters(fields, 0, &record);
     record.proto = (uint8_t)field_number(fields, ELEMENT_PROTOCOL);
@@ -176,6 +218,8 @@ static void read_flow(const struct flow_set *set, struct fields fields)
                                        fields.places[ELEMENT_FRAME].size,
                                        (uint16_t)field_number(fields, ELEMENT_FRAME_BYTES)};
     }
+    if (record.rate == 0 && !record.sampled)
+        note_unrated(set->domain, &record);
     sink->record(sink->context, &record);
     if (set->elements & COUNTER_ELEMENTS << REVERSE)
         give_reverse(sink, fields, &record);
@@ -198,7 +242,7 @@ long data_set_read(struct router *router, struct domain *domain, const struct me
                    const struct flow_template *layout, const uint8_t *data, size_t size)
 {
     struct flow_set set = {router, domain, message, layout->elements,
-                           domain_find_stated(domain, RATE_OF_TEMPLATE, layout->id)};
+                           .rate = domain_find_stated(domain, RATE_OF_TEMPLATE, layout->id)};
     struct flow_template *copy = NULL;
     struct element_place places[ELEMENT_COUNT] = {0};
     long count = 0;
@@ -221,7 +265,7 @@ long data_set_read(struct router *router, struct domain *domain, const struct me
             break;
         }
         if (copy)
-            read_option(router, domain, fields);
+            read_option(router, domain, fields, message->arrived_ns);
         else
             read_flow(&set, fields);
     }

@@ -90,7 +90,8 @@ static void on_lost(void *context, const struct lost_exports *lost)
     const struct sender *sender = context;
 
     for (size_t i = 0; i < sender->link_count; i++)
-        timeline_add_loss(sender->links[i]->timeline, lost);
+        if (lost->kind != EXPORT_UNSCALED_PACKETS || !sender->links[i]->exporter.sampling_rate)
+            timeline_add_loss(sender->links[i]->timeline, lost);
 }
 
 static struct sender *add_sender(struct receiver *receiver, const struct addr *addr,

@@ -155,6 +155,24 @@ double domain_find_stated(const struct domain *domain, enum stated_kind kind, ui
     return stated ? stated->value : 0;
 }
 
+/* A sampler is configured for the whole router, and not every line card need tell of it. */
+double router_find_sampler_rate(const struct router *router, const struct domain *domain,
+                                uint64_t sampler)
+{
+    double rate = domain_find_stated(domain, RATE_OF_SAMPLER, sampler);
+
+    if (rate > 0 || !sampler)
+        return rate;
+    for (size_t i = 0; i < router->domain_count; i++) {
+        const double other = domain_find_stated(router->domains[i], RATE_OF_SAMPLER, sampler);
+
+        if (other > 0 && rate > 0 && other != rate)
+            return 0;
+        rate = MAX_OF(rate, other);
+    }
+    return rate;
+}
+
 void router_keep_stated(struct router *router, struct domain *domain, enum stated_kind kind,
                         uint64_t id, double value)
 {
@@ -166,6 +184,7 @@ void router_keep_stated(struct router *router, struct domain *domain, enum state
     struct stated *stated = map_obtain(&domain->stated, &key);
 
     router->has_news |= kind != DROPS_OF_SOURCE && stated->value != value;
+    domain->has_port_rates |= kind == RATE_OF_PORT;
     stated->value = value;
 }
 

@@ -19,7 +19,13 @@ enum export_format {
     FORMAT_IPFIX = 10,
 };
 
-enum stated_kind { RATE_OF_DOMAIN, RATE_OF_TEMPLATE, RATE_OF_SAMPLER, DROPS_OF_SOURCE };
+enum stated_kind {
+    RATE_OF_DOMAIN,
+    RATE_OF_TEMPLATE,
+    RATE_OF_SAMPLER,
+    RATE_OF_PORT,
+    DROPS_OF_SOURCE
+};
 
 /* A number that the router has stated. */
 struct stated {
@@ -43,6 +49,12 @@ struct domain {
     size_t bytes;
     struct sequence sequence;
     struct map templates, stated;
+
+    bool has_port_rates;
+
+    /* What has been taken as unsampled, as nothing has said otherwise yet. */
+    uint64_t unrated_packets;
+    int64_t unrated_since_ns;
 
     /* IPFIX: what uptimes count from. */
     uint64_t boot_ms;        /* by the router's clock; 0 if it has not said */
@@ -96,6 +108,10 @@ void router_keep_stated(struct router *router, struct domain *domain, enum state
 /* NULL, and 0, if it has not been told. */
 const struct flow_template *domain_find_template(const struct domain *domain, uint16_t id);
 double domain_find_stated(const struct domain *domain, enum stated_kind kind, uint64_t id);
+
+/* The domain's own, else that on which the router's other domains agree, else 0. */
+double router_find_sampler_rate(const struct router *router, const struct domain *domain,
+                                uint64_t sampler);
 
 void router_hold_set(struct router *router, const struct message *message, uint16_t template_id,
                      const uint8_t *data, size_t size);

@@ -86,7 +86,7 @@ static bool restore_rate(struct router *router, struct domain *domain, json_t *i
     double rate;
     int kind;
 
-    if (json_unpack(item, "[iIF]", &kind, &id, &rate) < 0 || kind < 0 || kind > RATE_OF_SAMPLER ||
+    if (json_unpack(item, "[iIF]", &kind, &id, &rate) < 0 || kind < 0 || kind >= DROPS_OF_SOURCE ||
         rate < 1 || rate > UINT32_MAX)
         return false;
     router_keep_stated(router, domain, kind, (uint64_t)id, rate);

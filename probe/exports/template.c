@@ -9,6 +9,7 @@ enum {
     VARIABLE_SIZE = 0xffff,
     ENTERPRISE_BIT = 0x8000,
     ENTERPRISE_REVERSE = 29305,
+    V9_SCOPE_INTERFACE = 2,
     V9_SCOPE_TEMPLATE = 5,
     FIELD_BYTES = 4,
     FIELDS_MAX = 1024,
@@ -120,7 +121,9 @@ static const uint8_t *add_fields(struct flow_template *layout, const uint8_t *at
             at += 4;
         }
         if (i < v9_scopes && type <= V9_SCOPE_TEMPLATE)
-            element = type == V9_SCOPE_TEMPLATE ? ELEMENT_TEMPLATE_ID : ELEMENT_UNUSED;
+            element = type == V9_SCOPE_TEMPLATE    ? ELEMENT_TEMPLATE_ID
+                      : type == V9_SCOPE_INTERFACE ? ELEMENT_INPUT
+                                                   : ELEMENT_UNUSED;
         add_field(layout, element, size);
     }
     return at;

@@ -322,7 +322,8 @@ static void mark_short(struct timeline *timeline, int64_t since_ns, int64_t unti
 /* The middle of a long silence is left uncovered, which says more. */
 void timeline_add_loss(struct timeline *timeline, const struct lost_exports *lost)
 {
-    const bool is_long = lost->until_ns - lost->since_ns > BRIDGED_NS;
+    const bool is_long =
+        lost->kind != EXPORT_UNSCALED_PACKETS && lost->until_ns - lost->since_ns > BRIDGED_NS;
 
     if (is_long)
         mark_short(timeline, lost->since_ns, lost->since_ns);

@@ -183,6 +183,31 @@ def test_rates(scene, router, scope, values, own, rate):
     assert total(scene, router.options(0, scope, values), router.flows(1, OUT, extra=own)) == (rate * OUT_BYTES, [])
 
 
+@pytest.mark.parametrize("router, scope", [(Netflow9, (2, 4)), (Ipfix, 10)])
+def test_each_port_has_its_own_rate(scene, router, scope):
+    router = router()
+    rates = [router.options(0, {scope: port}, {34: rate}) for port, rate in [(LAN_PORT, 10), (WAN_PORT, 1000), (9, 5)]]
+    assert total(scene, *rates, router.flows(1, OUT, BACK)) == (10 * OUT_BYTES + 1000 * BACK_BYTES, [])
+
+
+def test_a_sampler_is_known_from_other_domains_if_they_agree(scene):
+    one, other = (Netflow9(domain).options(0, {1: 0}, {48: 2, 50: rate}) for domain, rate in [(6, 100), (7, 200)])
+    flows = Netflow9(256).flows(1, OUT, extra={48: 2})
+    assert total(scene, one, flows) == (100 * OUT_BYTES, [])
+    assert total(scene, one, other, flows) == (OUT_BYTES, ["unknown-sampling-rate"])
+
+
+def test_records_that_came_before_their_domains_rate_are_in_doubt(scene):
+    router, later = Ipfix(), OUT._replace(start=200, end=200)
+    datagrams = [router.flows(1, OUT), router.options(40, {144: 1}, {34: 1000}), router.flows(200, later)]
+    spool = scene.exports(datagrams)
+    assert causes(scene.decode(spool)) == ["unknown-sampling-rate"]
+    assert not scene.decode(spool, "--until", EPOCH + 10)["complete"]
+    assert scene.decode(spool, "--since", EPOCH + 100)["complete"]
+    scene.configure(SITES + NY_LINK + EXPORTER + "exporter_sampling_rate = 1000\n")
+    assert total(scene, *datagrams) == (2000 * OUT_BYTES, [])
+
+
 def test_an_unknown_rate_is_a_warning_until_it_is_set(scene):
     datagrams = [Netflow9().flows(1, OUT, extra={48: 1}), Netflow5(rate=10).flows(1, BACK)]
     assert total(scene, *datagrams) == (OUT_BYTES + 10 * BACK_BYTES, ["unknown-sampling-rate"])
