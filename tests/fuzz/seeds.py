@@ -99,6 +99,7 @@ def exports():
         [v5.flows(0, flow, flow), v5.flows(1, flow)],
         [v9.options(0, {48: 1}, {50: 100}), v9.flows(0, flow, wide, extra={48: 1}), v9.flows(0, flow)],
         [ipfix.flows(0, flow, templates=False), ipfix.options(0, {145: 256}, {305: 1, 306: 9}), ipfix.flows(0, flow)],
+        [v9.flows(0, flow), v9.options(0, {2: 3}, {34: 10}), v9.flows(0, flow, extra={48: 9})],
         [ipfix.records(0, unusual), ipfix.records(0, {154: 1 << 63, 155: 1 << 63, 311: 1 << 62, 1: 9, 2: 1})],
     ):
         yield b"".join(struct.pack("!HB", len(datagram), 1) + datagram for _, datagram in run)
@@ -137,6 +138,8 @@ def records():
     yield b'if,ifName=Et1,source=a\\ b ifAlias="x y",ifHCInOctets=1i,ifHCOutOctets=2u 1772460000000000000\n'
     yield b'{"fields":{"ifHCInOctets":1,"ifHCOutOctets":2},"tags":{"ifName":"Et1"},"timestamp":1772460000}'
     yield b'{"data":{"result":[{"metric":{"__name__":"ifHCInOctets"},"values":[[1772460000,"1"]]}]}}'
+    yield b'{"results":[{"series":[{"tags":{},"columns":["time","ifInOctets","ifOutOctets"],"values":[[1,2,3]]}]}]}'
+    yield b'# TYPE ifHCInOctets counter\nifHCInOctets{ifName="Et1",ifAlias="a }"} 1.5e+03 1772460000000\n'
     yield b'sep=;\r\nTitle\r\nTime;Link;In_Octets;Out_Octets\r\n1772460000;"a""b";"1 234 567";1.234.567\r\n'
 
 
@@ -171,6 +174,5 @@ def values():
 
 if __name__ == "__main__":
     target, folder = sys.argv[1:]
-    makers = {maker.__name__: maker for maker in (batches, captures, config, packets, records, uploads, values)}
-    for index, seed in enumerate(makers[target]()):
+    for index, seed in enumerate(globals()[target]()):
         Path(folder, f"seed-{index}").write_bytes(seed)
