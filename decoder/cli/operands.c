@@ -96,6 +96,7 @@ static int read_catalog(struct invocation *invocation, const struct command *com
         .operands = others,
         .link = invocation->link,
         .interval_ns = capture_interval(invocation),
+        .local_time = {local_time_parse, invocation->zone},
         .written_since_ns = invocation->written_since_ns,
     };
     int result = 0;

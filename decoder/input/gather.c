@@ -88,6 +88,7 @@ static int gather_regular(struct gatherer *gatherer, int fd, const char *path, u
         return -1;
     gatherer->content.kind = input.kind;
     input.link = names_text(catalog->names, gatherer->link) ?: gatherer->inputs->link;
+    input.local_time = gatherer->inputs->local_time;
     if (input.kind == INPUT_CAPTURE)
         note_capture(gatherer, path ?: keep_open(fd, kept));
     else if (input_has_batches(&input))

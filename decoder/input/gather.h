@@ -17,6 +17,7 @@ struct inputs {
     int64_t interval_ns;      /* for metering raw captures */
     int64_t written_since_ns; /* batch files in folders that are older are left out */
     bool in_folder;           /* the operands were found in one: ignore those of no known kind */
+    struct local_time_reader local_time;
     struct input_content *content; /* filled in, unless NULL */
 };
 

@@ -187,9 +187,9 @@ static void read_records(struct reading *reading, const struct input *input)
     struct error err;
 
     reading->batcher = record_batcher_new(names, (struct batch_sink){on_converted, reading});
-    text_input_read(
-        input, names,
-        &(struct text_visitor){on_record, on_damage, reading, input->config, input->link});
+    text_input_read(input, names,
+                    &(struct text_visitor){on_record, on_damage, reading, input->config,
+                                           input->link, input->local_time});
     if (record_batcher_finish(reading->batcher, &err) < 0)
         on_damage(reading, err.message);
 }

@@ -20,6 +20,7 @@ struct input {
     /* For counters that do not name their link. Set them before reading; both may stay NULL. */
     const struct config *config;
     const char *link;
+    struct local_time_reader local_time;
 
     int fd;            /* borrowed; unused if `head` is the whole */
     struct bytes head; /* the first bytes */

@@ -66,16 +66,22 @@ static bool count_between(uint64_t before, uint64_t after, double most, uint64_t
     return false;
 }
 
-/* A poller that writes zeros when it times out; a restart would not come back to the old totals. */
+static bool fell_to_zero(const struct counter_record *before, const struct counter_record *reading)
+{
+    return (before->in_octets && !reading->in_octets) ||
+           (before->out_octets && !reading->out_octets);
+}
+
+/* A poller that writes zero when it times out; a restart would not come back to the old totals. */
 static bool is_failed_poll(const struct counter_record *before,
                            const struct counter_record *reading, const struct counter_record *last)
 {
     const struct counter_record *after = reading;
 
-    while (after < last && !after->in_octets && !after->out_octets)
+    while (after < last && fell_to_zero(before, after))
         after++;
-    return after > reading && (before->in_octets || before->out_octets) &&
-           after->in_octets >= before->in_octets && after->out_octets >= before->out_octets;
+    return after > reading && after->in_octets >= before->in_octets &&
+           after->out_octets >= before->out_octets;
 }
 
 static bool make_step(const struct counter_record *before, const struct counter_record *after,

@@ -304,27 +304,37 @@ static int set_value(struct counter_table *table, struct reading *reading,
     return 0;
 }
 
-static int parse_time(const char *text, int64_t *time_ns, struct precision *precision,
-                      struct error *err)
+static int parse_time(const struct local_time_reader *local, const char *text, int64_t *time_ns,
+                      struct precision *precision, struct error *err)
 {
     char plain[PLAIN_NUMBER_SIZE];
+    bool has_offset;
 
     if (!text)
         return error_set(err, "a counter record needs \"time\"");
     if (number_make_plain(text, ',', plain, precision, err) == 0 && precision->needed)
         text = plain;
-    return time_parse(text, time_ns, err) < 0 ? error_wrap(err, "time") : 0;
+    if (time_parse_clock(text, time_ns, &has_offset, err) < 0)
+        return error_wrap(err, "time");
+    if (has_offset)
+        return 0;
+    if (local->zone)
+        return local->parse(local->zone, text, time_ns, err) < 0 ? error_wrap(err, "time") : 0;
+    return error_set(err,
+                     "time: '%.80s' does not end in an offset from UTC; export it with one or as "
+                     "Unix time, or read the file with probe-decode --time-zone ZONE",
+                     text);
 }
 
 static bool is_missing(const char *text)
 {
-    static const char *const words[] = {"null", "NaN", "undefined", "None", "nil",    "-",
-                                        "U",    "NA",  "N/A",       "#N/A", "No data"};
+    static const char *const words[] = {"null", "NaN", "undefined", "None",    "nil",   "-",  "U",
+                                        "NA",   "N/A", "#N/A",      "No data", "<nil>", "\\N"};
 
     for (size_t i = 0; text && i < COUNT_OF(words); i++)
         if (!strcasecmp(text, words[i]))
             return true;
-    return !text;
+    return !text || !strncmp(text, "No Such ", strlen("No Such ")); /* Net-SNMP's words */
 }
 
 static int add_value(struct counter_table *table, const struct counter_row *row,
@@ -341,7 +351,7 @@ static int add_value(struct counter_table *table, const struct counter_row *row,
         labels.of[i] = heading->labels.of[i] ?: labels.of[i];
     if (!(key.link = find_link(table, &labels, row->line)))
         return 0;
-    if (parse_time(context->time, &key.time_ns, &precision, err) < 0)
+    if (parse_time(&table->visitor->local_time, context->time, &key.time_ns, &precision, err) < 0)
         return -1;
 
     struct reading *reading = map_obtain(&table->held, &key);
@@ -434,40 +444,4 @@ void counter_table_finish(struct counter_table *table)
     map_release(&table->held);
     map_release(&table->fed_links);
     free(table);
-}
-
-/* Line protocol: interface,ifName=Et1 ifHCInOctets=12i,ifHCOutOctets=34i 1772460000000000000 */
-
-bool text_line_protocol_has_counters(const char *line)
-{
-    return !text_is_comment(line) &&
-           (strcasestr(line, "InOctets=") || strcasestr(line, "OutOctets="));
-}
-
-void counter_table_add_line_protocol(struct counter_table *table, char *line, size_t number)
-{
-    enum { CELLS_MAX = 32 };
-    struct heading headings[CELLS_MAX] = {{.role = HOLDS_LABELS}, {.role = HOLDS_TIME}};
-    char *cells[CELLS_MAX], *rest = text_trim(line);
-    struct counter_row row = {number, 2, headings, cells, ',', true};
-
-    cells[0] = text_cut_piece(&rest, " ");
-    for (char *fields = rest ? text_cut_piece(&rest, " ") : NULL;
-         fields && row.count < CELLS_MAX;) {
-        char *value = text_cut_piece(&fields, ",");
-
-        headings[row.count] = heading_parse(text_cut_piece(&value, "="));
-        if (!value || !*value || headings[row.count].role >= HOLDS_TIME)
-            continue;
-
-        char *last = value + strlen(value) - 1;
-
-        if (strchr("iu\"", *last))
-            *last = '\0';
-        cells[row.count++] = value + (*value == '"');
-    }
-    cells[1] = rest;
-    row.has_one_value = !counter_row_has_both_totals(&row);
-    if (row.count > 2)
-        counter_table_add(table, &row);
 }

@@ -26,7 +26,3 @@ void counter_table_add(struct counter_table *table, const struct counter_row *ro
 
 /* Gives the readings that it still holds, and frees it. */
 void counter_table_finish(struct counter_table *table);
-
-/* InfluxDB's line protocol, which Telegraf writes by default. */
-bool text_line_protocol_has_counters(const char *line);
-void counter_table_add_line_protocol(struct counter_table *table, char *line, size_t number);

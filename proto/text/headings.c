@@ -28,6 +28,7 @@ static const struct known_name {
     {"ifOutDiscards", HOLDS_OUT_DISCARDS, RANK_FOREIGN},
     {"ifHighSpeed", HOLDS_SPEED, RANK_FOREIGN},
     {"ifName", HOLDS_PORT_NAME, RANK_FOREIGN},
+    {"interface", HOLDS_PORT_NAME, RANK_FALLBACK},
     {"ifDescr", HOLDS_PORT_DESCRIPTION, RANK_FOREIGN},
     {"ifAlias", HOLDS_PORT_ALIAS, RANK_FOREIGN},
     {"ifIndex", HOLDS_PORT_INDEX, RANK_FOREIGN},
@@ -46,17 +47,24 @@ static const struct known_name {
     /* Prometheus and Grafana */
     {"__name__", HOLDS_HEADING, RANK_FOREIGN},
     {"metric", HOLDS_HEADING, RANK_FALLBACK},
+    {"series", HOLDS_HEADING, RANK_FALLBACK},
     {"value", HOLDS_VALUE, RANK_FALLBACK},
     {"instance", HOLDS_SWITCH_ADDRESS, RANK_FOREIGN},
 };
 
-/* "In Octets" is in_octets. */
+static bool is_word_break(char character)
+{
+    return character == '_' || character == ' ' || character == '-';
+}
+
+/* "In Octets" is in_octets, and "if_hc_in_octets" is ifHCInOctets. */
 static bool is_spelling_of(const char *text, const char *name)
 {
-    for (; *text && *name; text++, name++)
-        if (tolower((unsigned char)*text) != tolower((unsigned char)*name) &&
-            !(*name == '_' && (*text == ' ' || *text == '-')))
-            return false;
+    for (; *text && tolower((unsigned char)*text) == tolower((unsigned char)*name);) {
+        text++, name++;
+        text += is_word_break(*text) && text[1];
+        name += *name == '_' && name[1];
+    }
     return !*text && !*name;
 }
 

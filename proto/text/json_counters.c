@@ -80,22 +80,49 @@ static void add_series(struct counter_table *table, json_t *series, size_t line)
     }
 }
 
-bool counter_table_add_json(struct counter_table *table, const char *text, size_t size, size_t line)
+/* {"tags":{"ifName":"Et1"},"columns":["time","ifHCInOctets",...],"values":[[1,2,...],...]} */
+static void add_table(struct counter_table *table, json_t *series, size_t line)
 {
-    json_t *object = text_json_load(text, size, &(struct error){0}), *item;
+    json_t *values, *column;
+    size_t i, k;
+
+    json_array_foreach(json_object_get(series, "values"), i, values)
+    {
+        struct json_row row = {0};
+
+        add_cells(&row, json_object_get(series, "tags"));
+        json_array_foreach(json_object_get(series, "columns"), k, column)
+            add_cell(&row, json_string_value(column) ?: "", json_array_get(values, k));
+        give_row(table, &row, line);
+    }
+}
+
+/* Telegraf's metrics, and the answers of Prometheus and of InfluxQL. */
+static bool add_object(struct counter_table *table, json_t *object, size_t line)
+{
     json_t *metrics = json_object_get(object, "metrics");
     json_t *series = json_object_get(json_object_get(object, "data"), "result");
+    json_t *results = json_object_get(object, "results"), *result, *item;
     const bool is_metric = json_is_object(json_object_get(object, "fields"));
-    const bool known = !json_object_get(object, "type") &&
-                       (is_metric || json_array_size(metrics) || json_array_size(series));
-    size_t i;
+    size_t i, k, tables = 0;
 
-    if (known) {
-        if (is_metric)
-            add_metric(table, object, line);
-        json_array_foreach(metrics, i, item) add_metric(table, item, line);
-        json_array_foreach(series, i, item) add_series(table, item, line);
+    if (is_metric)
+        add_metric(table, object, line);
+    json_array_foreach(metrics, i, item) add_metric(table, item, line);
+    json_array_foreach(series, i, item) add_series(table, item, line);
+    json_array_foreach(results, i, result)
+    {
+        json_array_foreach(json_object_get(result, "series"), k, item) add_table(table, item, line);
+        tables += k;
     }
+    return is_metric || json_array_size(metrics) || json_array_size(series) || tables;
+}
+
+bool counter_table_add_json(struct counter_table *table, const char *text, size_t size, size_t line)
+{
+    json_t *object = text_json_load(text, size, &(struct error){0});
+    const bool known = !json_object_get(object, "type") && add_object(table, object, line);
+
     json_decref(object);
     return known;
 }

@@ -1,24 +1,17 @@
-/* Tells JSON, CSV and line protocol apart, and hands the file to its reader. */
+/* Tells JSON, CSV and lines of measurements apart, and hands the file to its reader. */
 #include "proto/text/records.h"
 
 #include <stdlib.h>
 
 #include "common/memory.h"
-#include "proto/text/counters.h"
 #include "proto/text/csv.h"
 #include "proto/text/json_object.h"
 #include "proto/text/json_stream.h"
+#include "proto/text/line_counters.h"
 
 enum { TITLE_LINES_MAX = 100, RECOGNISE_BYTES_MAX = 1 << 20 };
 
-enum text_form {
-    FORM_UNREADABLE = -1,
-    FORM_UNKNOWN,
-    FORM_EMPTY,
-    FORM_JSON,
-    FORM_CSV,
-    FORM_LINE_PROTOCOL
-};
+enum text_form { FORM_UNREADABLE = -1, FORM_UNKNOWN, FORM_EMPTY, FORM_JSON, FORM_CSV, FORM_LINES };
 
 static bool is_blank(const char *line)
 {
@@ -39,8 +32,8 @@ static enum text_form find_form(struct text_file *file, struct text_line *line, 
         const bool binary = memchr(line->text, '\0', line->size);
         if (!binary && text_json_starts(line->text))
             return FORM_JSON;
-        if (!binary && text_line_protocol_has_counters(line->text))
-            return FORM_LINE_PROTOCOL;
+        if (!binary && text_line_has_counters(line->text))
+            return FORM_LINES;
         if (!binary && text_csv_delimiter(line))
             return FORM_CSV;
         if (!binary && (is_blank(line->text) || text_is_comment(line->text)))
@@ -71,15 +64,15 @@ bool text_records_recognise(const void *data, size_t size)
     return form > FORM_UNKNOWN;
 }
 
-static int read_line_protocol(struct text_file *file, struct text_line *line, struct names *names,
-                              const struct text_visitor *visitor, struct error *err)
+static int read_lines(struct text_file *file, struct text_line *line, struct names *names,
+                      const struct text_visitor *visitor, struct error *err)
 {
     struct counter_table *table = counter_table_new(names, visitor);
     int status = 1;
 
     for (; status > 0; status = text_file_read(file, line, err)) {
         if (line->whole && !text_is_comment(line->text))
-            counter_table_add_line_protocol(table, line->text, line->number);
+            counter_table_add_line(table, line->text, line->number);
         else if (!line->whole && line->ends)
             text_report(visitor, line->number, "the line is longer than 1 MiB");
     }
@@ -105,8 +98,8 @@ void text_records_read(FILE *in, struct names *names, const struct text_visitor 
         status = text_json_read(file, &line, names, visitor, &err);
     if (form == FORM_CSV)
         status = text_csv_read(file, &line, names, visitor, &err);
-    if (form == FORM_LINE_PROTOCOL)
-        status = read_line_protocol(file, &line, names, visitor, &err);
+    if (form == FORM_LINES)
+        status = read_lines(file, &line, names, visitor, &err);
     if (status < 0)
         text_report(visitor, line.number + 1, "%s", err.message);
     text_file_free(file);

@@ -25,6 +25,15 @@ struct text_record {
     };
 };
 
+struct time_zone;
+
+/* For a table of counters whose times have no offset from UTC. Without a zone they are refused. */
+struct local_time_reader {
+    int (*parse)(const struct time_zone *zone, const char *text, int64_t *time_ns,
+                 struct error *err);
+    const struct time_zone *zone;
+};
+
 struct text_visitor {
     void (*found)(void *context, const struct text_record *record);
     /* The message gives the line and the cause. Reading goes on with the next record. */
@@ -34,6 +43,7 @@ struct text_visitor {
     /* For counters that name a switch's port, or nothing, and not their link. Both may be NULL. */
     const struct config *config;
     const char *link;
+    struct local_time_reader local_time;
 };
 
 /* Whether a file that starts so holds text records. */

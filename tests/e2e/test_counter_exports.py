@@ -21,6 +21,8 @@ FLUX = ",result,table,_start,_time,_value,_field,_measurement,agent_host,ifName"
 ONE_PORT = {
     "Grafana": rows('"Time","ifHCInOctets","ifHCOutOctets"', "{t}000,{i},{o}", missed="{t}000,,undefined"),
     "InfluxQL": rows("name,time,last_ifHCInOctets,ifInOctets,last_ifHCOutOctets", "interface,{t}000000000,{i},7,{o}"),
+    "SQL": rows("time,if_hc_in_octets,If HC Out Octets", "{t},{i},{o}", missed="{t},\\N,No Such Instance here"),
+    "older Grafana": rows("Series;Time;Value", "ifHCInOctets;{t};{i}", "ifHCOutOctets;{t};{o}"),
     "floats": "time,in_octets,out_octets\n1.77246e+09,8.123456789012e+13,8.87654321098765e+15\n"
     "1.77246001e+09,NaN,NaN\n1.77246002e+09,8.1234567891163e+13,8.876543210999991e+15\n",
     "JSON": "".join(
@@ -48,6 +50,16 @@ MANY_PORTS = {
          "values": [[reading[0], str(reading[column])] for reading in READINGS]}
         for column, name in enumerate(["ifHCInOctets", "ifHCOutOctets"], 1)
     ]}}),
+    "exposition": rows(
+        '# TYPE ifHCInOctets counter\nup{instance="edge1"} 1 1772460000000',
+        'ifHCInOctets{{ifAlias="a }}, b",ifName="Et 1",instance="edge1"}} {i} {t}000',
+        'ifHCOutOctets{{ifName="Et 1",instance="edge1"}} {o} {t}000', 'ifHCOutOctets{{ifName="Et2"}} 5 {t}000',
+    ),
+    "InfluxQL JSON": json.dumps({"results": [{"statement_id": 0, "series": [
+        {"name": "if", "tags": {"ifName": port}, "columns": ["time", "ifHCInOctets", "ifHCOutOctets"], "values": values}
+        for port, values in [("Et2", [[EPOCH, 1, 2]]), ("Et 1", [*READINGS, [EPOCH + 30, None, None]])]
+    ]}]}),
+    "a script's": rows("time,interface,ifHCInOctets,ifHCOutOctets", "{t},Et2,1,2", "{t},Et 1,{i},{o}"),
     "InfluxQL by tag": rows("name,tags,time,ifHCInOctets,ifHCOutOctets", 'if,"ifName=Et 1,source=edge1",{t},{i},{o}'),
     "Flux": rows("#group,false,false\n" + FLUX, ",,0,0,{t},{i},ifHCInOctets,if,edge1,Et 1",
                  ",,1,0,{t},5,ifHCInOctets,if,edge1,Et2")
@@ -79,6 +91,15 @@ def read(scene, *inputs):
 def test_each_writer_gives_the_same_readings(tmp_path, writer):
     scene = Scene(tmp_path, SITES + (NY_LINK if writer in ONE_PORT else CHI_LINK + NY_LINK + PORT))
     assert read(scene, save(scene, (ONE_PORT | MANY_PORTS)[writer])) == [("ny-wan", *values) for values in READINGS]
+
+
+def test_times_without_an_offset_need_a_zone(tmp_path):
+    scene, text = Scene(tmp_path, SITES + NY_LINK), ONE_PORT["Grafana"]
+    for seconds in 0, 10, 20:
+        text = text.replace(f"{EPOCH + seconds}000", f"2026-03-02 09:00:{seconds:02}")
+    path = save(scene, text)
+    assert "--time-zone ZONE" in scene.run("dump", path, status=1).stderr
+    assert read(scene, path, "--time-zone", "America/New_York") == [("ny-wan", *values) for values in READINGS]
 
 
 def test_the_operand_names_the_link_and_a_far_switch_counts_the_other_way(tmp_path):

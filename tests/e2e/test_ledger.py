@@ -128,6 +128,7 @@ def test_a_reset_costs_one_step_and_makes_no_spike(scene, start):
 
 def test_a_poll_that_is_missed_or_written_as_zero_loses_nothing(scene):
     failed = [{**row, "in_octets": 0, "out_octets": 0} for row in counters([30, 45])]
+    failed += [{**row, "out_octets": 0} for row in counters([90])]
     link = ledger(scene, WAN, counters([0, 60, 120]) + failed)
     assert (link["switch"]["bytes"], link["switch"]["unseen"], link["warnings"]) == (120 * 1612, 0, [])
 

@@ -68,7 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct config config = {.links = &link, .link_count = 1};
 
     text_records_read(in, names,
-                      &(struct text_visitor){check_record, check_message, NULL, &config, NULL});
+                      &(struct text_visitor){check_record, check_message, .config = &config});
     compare_lines(data, size, names);
     fclose(in);
     names_free(names);
