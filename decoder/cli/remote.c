@@ -4,6 +4,7 @@
 
 #include "common/api.h"
 #include "common/collector_client.h"
+#include "decoder/cli/table.h"
 
 enum { HTTP_OK = 200, HTTP_BAD_REQUEST = 400, HTTP_UNAUTHORIZED = 401, HTTP_NOT_FOUND = 404 };
 
@@ -32,7 +33,8 @@ static int encode_options(struct remote *remote, const struct invocation *invoca
     FILE *out = memory_stream(&remote->parameters, &size);
     int result = 0;
 
-    fprintf(out, "print=%s", output_format_names[invocation->format]);
+    fprintf(out, "print=%s&unicode=%s", output_format_names[invocation->format],
+            terminal_has_unicode() ? "yes" : "no");
     for (size_t i = 0; i < given->count && result == 0; i += 2) {
         if (is_among(given->items[i], for_files))
             result = error_set(

@@ -3,6 +3,7 @@
 
 #include "common/api.h"
 #include "decoder/cli/remote.h"
+#include "decoder/cli/table.h"
 #include "decoder/query/answer.h"
 
 /* The commands that print a route's answer. Each has the route's name, and USES_ROLLUPS. */
@@ -64,6 +65,7 @@ static enum exit_status run(struct question *question, const struct command *com
     if (!traffic)
         return EXIT_FAILED;
     invocation->traffic = *traffic;
+    terminal_assume_unicode(question->unicode);
     return command->run(invocation, err);
 }
 

@@ -83,10 +83,22 @@ void table_add_percent(struct table *table, double part, double whole)
     table_add_text(table, percent_format(part, whole, text));
 }
 
+static _Thread_local struct {
+    bool given, has_unicode;
+} far_terminal;
+
+void terminal_assume_unicode(bool has_unicode)
+{
+    far_terminal.given = true;
+    far_terminal.has_unicode = has_unicode;
+}
+
 bool terminal_has_unicode(void)
 {
     static const char *const variables[] = {"LC_ALL", "LC_CTYPE", "LANG"};
 
+    if (far_terminal.given)
+        return far_terminal.has_unicode;
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *locale = getenv(variables[i]);
 

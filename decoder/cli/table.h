@@ -39,3 +39,6 @@ const char *percent_format(double part, double whole, char text[PERCENT_TEXT_SIZ
 
 /* Whether the user's locale is UTF-8, so that block characters will show. */
 bool terminal_has_unicode(void);
+
+/* Replaces the locale, for a thread that prints for someone else's terminal. */
+void terminal_assume_unicode(bool has_unicode);

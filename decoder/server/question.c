@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "common/options.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "decoder/facts/bundles.h"
 #include "decoder/query/why.h"
 
@@ -55,6 +56,11 @@ static int parse_condition(const char *text, void *field, struct error *err)
     return query_add_condition(&question->query, text, question->names, err);
 }
 
+static int parse_boolean(const char *text, void *field, struct error *err)
+{
+    return boolean_parse(text, field, err);
+}
+
 static int parse_format(const char *text, void *field, struct error *err)
 {
     (void)field;
@@ -81,6 +87,7 @@ static const struct parameter_spec {
     {"month", TAKES_MONTH, parse_month, AT(query)},
     {"window", TAKES_WINDOW, option_duration, AT(window_ns)},
     {"print", TAKES_RANGE, option_text, AT(print)},
+    {"unicode", TAKES_RANGE, parse_boolean, AT(unicode)},
     {"format", TAKES_RANGE, parse_format, 0},
     {"basis", TAKES_BASIS, bill_parse_basis, AT(basis)},
     {"threshold", TAKES_THRESHOLD, why_parse_threshold, AT(threshold)},

@@ -61,6 +61,7 @@ struct question {
     const struct parameter *parameters;
     size_t parameter_count;
     const char *print; /* a format of the command line, or NULL */
+    bool unicode;      /* what is printed may have block characters */
     int64_t window_ns; /* if not 0: only this much of the latest data */
     struct query query;
     bool has_since; /* which may be 0, like none */

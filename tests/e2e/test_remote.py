@@ -46,6 +46,11 @@ def test_every_question_prints_the_same(server):
             assert local[0] and shown(name, server.url, *server.access, *options, *once) == local, (name, options)
 
 
+def test_bars_follow_the_askers_locale(server):
+    for locale, bar in ("C.UTF-8", "█"), ("C", "#"):
+        assert bar in shown(server.url, *server.access, env={"LC_ALL": locale})[0]
+
+
 def test_the_environment_stands_in_for_url_and_files(server):
     variables = {"WANPROBE_URL": server.url, "WANPROBE_TOKEN_FILE": server.token, "WANPROBE_CA_FILE": server.ca}
     assert shown("why", env={key: str(value) for key, value in variables.items()}) == shown("why", server.folder)
