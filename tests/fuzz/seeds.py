@@ -50,6 +50,7 @@ def frames():
         ethernet(hexed("00001140") + v4, 0x8847), ethernet(hexed("00001140 00000000") + inner, 0x8847),
         ethernet(hexed("11000001002a0021") + v4, 0x8864), ethernet(hexed("aaaa030000000800") + v4, 48),
         ethernet(hexed("0001 0010") + bytes(8) + inner[12:], 0xD28B), ethernet(bytes(6) + inner[12:], 0x8988),
+        ethernet(hexed("0001 0120") + bytes(6) + inner[12:], 0xD28B),
         ethernet(hexed("0040") + inner, 0x8903), ethernet(ip(CHI, "239.1.1.1", udp(1, 2)), dst="01:00:5e:01:01:01"),
     ):
         yield 1, frame
