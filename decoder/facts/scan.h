@@ -40,6 +40,9 @@ struct scan {
     /* Moments, as spans of 1 ns, that no fact should be a sum across. May be NULL. */
     const struct span_set *edges;
 
+    /* Only the links that pass its conditions on `link`; and see wants_link. May be NULL. */
+    const struct query *links_of;
+
     /* Shares that fail it may be left out. Movers and suspects are of those that pass. May be NULL.
      */
     const struct query *filter;
@@ -85,7 +88,8 @@ static inline bool scan_wants(const struct scan *scan, enum fact_kind kind)
 
 static inline bool scan_wants_link(const struct scan *scan, name_id link)
 {
-    return !scan->wants_link || scan->wants_link(scan->context, link);
+    return (!scan->links_of || query_matches_link(scan->links_of, link)) &&
+           (!scan->wants_link || scan->wants_link(scan->context, link));
 }
 
 static inline struct fact_sink scan_sink(const struct scan *scan)

@@ -72,13 +72,6 @@ static void charge_add(struct charge *sum, const struct charge *part)
     sum->cents += part->cents;
 }
 
-static bool wants_link(void *context, name_id link)
-{
-    const struct chargeback *chargeback = context;
-
-    return query_matches_link(&chargeback->query, link);
-}
-
 /* A link's percentile is that of all its traffic, whichever rows were asked for. */
 static void on_load(void *context, enum fact_kind kind, const struct fact *load)
 {
@@ -436,7 +429,7 @@ int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic
         .wants_counters = true,
         .shares = on_shares,
         .facts = on_load,
-        .wants_link = wants_link,
+        .links_of = query,
         .context = chargeback,
     };
 

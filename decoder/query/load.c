@@ -175,7 +175,7 @@ void loads_add_switch(struct loads *loads, name_id link, struct span range)
 
 /* Reading */
 
-static int compare_series(const void *left, const void *right, void *names)
+int load_key_compare(const void *left, const void *right, void *names)
 {
     const struct load_key *a = left, *b = right;
     const int order = names_compare(names, a->link, b->link);
@@ -193,7 +193,7 @@ static int compare_points(const void *left, const void *right, void *unused)
 
 void loads_finish(struct loads *loads)
 {
-    map_sort(&loads->series, compare_series, loads->catalog->names);
+    map_sort(&loads->series, load_key_compare, loads->catalog->names);
     for (size_t i = 0; i < loads->series.count; i++)
         map_sort(&describe(loads, map_item(&loads->series, i))->points, compare_points, NULL);
 }

@@ -73,3 +73,6 @@ struct load_average {
 };
 
 struct load_average load_average(const struct load_series *series, struct span span);
+
+/* For map_sort, of items that start with a struct load_key: by the link's name, then direction. */
+int load_key_compare(const void *left, const void *right, void *names);

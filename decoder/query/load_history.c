@@ -6,13 +6,6 @@
 
 #define STEP_WITHOUT_PROBES_NS (10 * NS_PER_SECOND)
 
-static bool wants_link(void *context, name_id link)
-{
-    const struct load_history *history = context;
-
-    return query_matches_link(history->query, link);
-}
-
 static void on_fact(void *context, enum fact_kind kind, const struct fact *fact)
 {
     struct load_history *history = context;
@@ -38,7 +31,7 @@ static int scan_loads(struct load_history *history, struct span range, bool quie
         .wants_counters = true,
         .quiet = quiet,
         .facts = on_fact,
-        .wants_link = wants_link,
+        .links_of = history->query,
         .context = history,
     };
 
@@ -109,7 +102,7 @@ int load_history_warn(struct load_history *history, int64_t end_ns, struct error
     for (size_t i = 0; i < catalog->counter_count;) {
         const name_id link = catalog->counters[i].link;
 
-        if (wants_link(history, link))
+        if (query_matches_link(history->query, link))
             free(counter_steps_find(catalog, link, history->warned).items);
         i = counters_seek(catalog, link + 1, INT64_MIN);
     }
@@ -150,7 +143,7 @@ static void read_copies(struct load_history *history)
                                                .takes_hours = true,
                                                .skips_owners = true,
                                                .facts = on_fact,
-                                               .wants_link = wants_link,
+                                               .links_of = history->query,
                                                .context = history});
     span_set_release(&edges);
 }
@@ -169,7 +162,7 @@ void load_history_finish(struct load_history *history)
         for (size_t i = 0; i < catalog->counter_count;) {
             const name_id link = catalog->counters[i].link;
 
-            if (wants_link(history, link))
+            if (query_matches_link(history->query, link))
                 loads_add_switch(loads, link, history->range);
             i = counters_seek(catalog, link + 1, INT64_MIN);
         }

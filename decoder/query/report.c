@@ -150,13 +150,6 @@ static void report_finish(struct report *report)
         qsort_r(report->rows, report->row_count, sizeof(void *), compare_by_time, report);
 }
 
-static bool wants_link(void *context, name_id link)
-{
-    const struct report *report = context;
-
-    return query_matches_link(report->query, link);
-}
-
 static uint64_t least_bytes(const struct report *report)
 {
     uint64_t least = UINT64_MAX;
@@ -178,7 +171,7 @@ int report_make(struct report *report, const struct traffic *traffic, struct err
         .filter = query,
         .wants_counters = true,
         .shares = report_add,
-        .wants_link = wants_link,
+        .links_of = query,
         .context = report,
     };
 

@@ -120,13 +120,6 @@ static void on_shares(void *context, const struct share *shares, size_t count)
     }
 }
 
-static bool wants_link(void *context, name_id link)
-{
-    const struct series *series = context;
-
-    return query_matches_link(series->query, link);
-}
-
 static void begin(struct series *series, const struct catalog *catalog, const struct query *query)
 {
     const size_t key_size = MAX_OF((query_values_size(query) + 7) / 8 * 8, 8);
@@ -187,7 +180,7 @@ static int scan(struct series *series, const struct traffic *traffic, struct err
         .step_ns = series->step_ns,
         .wants_counters = true,
         .shares = on_shares,
-        .wants_link = wants_link,
+        .links_of = query,
         .context = series,
     };
 
@@ -320,7 +313,7 @@ static void finish_loads(struct series *series)
     for (size_t i = 0; i < links->count; i++) {
         const struct catalog_link *link = map_item(links, i);
 
-        if (!wants_link(series, link->name))
+        if (!query_matches_link(series->query, link->name))
             continue;
         for (enum direction way = DIRECTION_IN; link->site && way <= DIRECTION_OUT; way++) {
             struct share idle = share_of_interval(link->name, series->range.start_ns);

@@ -127,25 +127,17 @@ static void find_all_episodes(struct why *why, const struct loads *loads, struct
     }
 }
 
-static int compare_keys(const void *left, const void *right, void *names)
-{
-    const struct load_key *a = left, *b = right;
-    const int order = names_compare(names, a->link, b->link);
-
-    return order ? order : COMPARE(a->direction, b->direction);
-}
-
 static int compare_episodes(const void *left, const void *right, void *names)
 {
     const struct episode *a = left, *b = right;
-    const int order = compare_keys(&a->series->key, &b->series->key, names);
+    const int order = load_key_compare(&a->series->key, &b->series->key, names);
 
     return order ? order : COMPARE(a->span.start_ns, b->span.start_ns);
 }
 
 static void order_episodes(struct why *why)
 {
-    map_sort(&why->peaks, compare_keys, why->catalog->names);
+    map_sort(&why->peaks, load_key_compare, why->catalog->names);
     if (why->episode_count)
         qsort_r(why->episodes, why->episode_count, sizeof *why->episodes, compare_episodes,
                 why->catalog->names);

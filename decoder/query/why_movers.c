@@ -178,13 +178,6 @@ static void on_shares(void *context, const struct share *shares, size_t count)
         on_reading(context, FACT_SHARE, &(struct fact){.share = *share});
 }
 
-static bool wants_link(void *context, name_id link)
-{
-    const struct reading *reading = context;
-
-    return query_matches_link(reading->why->query, link);
-}
-
 /* Conditions on link and direction have chosen the episodes already. */
 enum mover_set why_set_of_rows(const struct why *why)
 {
@@ -210,7 +203,7 @@ static int scan_movers(struct why *why, const struct traffic *traffic, enum move
         .quiet = true,
         .shares = on_shares,
         .facts = on_reading,
-        .wants_link = wants_link,
+        .links_of = why->query,
         .context = &reading,
     };
     int result = 0;

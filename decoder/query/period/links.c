@@ -129,11 +129,6 @@ struct samples {
     struct loads loads;
 };
 
-static bool wants_link(void *samples, name_id link)
-{
-    return query_matches_link(((struct samples *)samples)->query, link);
-}
-
 static void on_load(void *samples, enum fact_kind kind, const struct fact *load)
 {
     (void)kind;
@@ -151,7 +146,7 @@ static int read_samples(struct samples *samples, const struct traffic *traffic, 
         .step_ns = BILLING_STEP_NS,
         .quiet = true,
         .facts = on_load,
-        .wants_link = wants_link,
+        .links_of = samples->query,
         .context = samples,
     };
     struct span_set *left_out = &samples->loads.left_out;

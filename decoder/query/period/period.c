@@ -13,11 +13,6 @@ static int64_t settled_ns(void)
     return time_floor(time_now() - SETTLED_NS, NS_PER_MINUTE);
 }
 
-static bool wants_link(void *query, name_id link)
-{
-    return query_matches_link(query, link);
-}
-
 static int close_range(struct period_review *review, const struct traffic *traffic,
                        struct error *err)
 {
@@ -25,11 +20,8 @@ static int close_range(struct period_review *review, const struct traffic *traff
     struct span *range = &query->range;
 
     if (range->end_ns == ALL_TIME.end_ns) {
-        const struct scan all = {.range = *range,
-                                 .scope = SCOPE_EACH_LINK,
-                                 .quiet = true,
-                                 .wants_link = wants_link,
-                                 .context = query};
+        const struct scan all = {
+            .range = *range, .scope = SCOPE_EACH_LINK, .quiet = true, .links_of = query};
 
         if (traffic->scan(traffic, &all, err) < 0)
             return -1;

@@ -60,11 +60,6 @@ static void on_shares(void *context, const struct share *shares, size_t count)
     }
 }
 
-static bool wants_link(void *reading, name_id link)
-{
-    return query_matches_link(&((struct reading *)reading)->review->query, link);
-}
-
 static int read_shares(struct reading *reading, const struct traffic *traffic, column_set more,
                        bool quiet, struct error *err)
 {
@@ -77,7 +72,7 @@ static int read_shares(struct reading *reading, const struct traffic *traffic, c
         .filter = query,
         .quiet = quiet,
         .shares = on_shares,
-        .wants_link = wants_link,
+        .links_of = &reading->review->query,
         .context = reading,
     };
 
