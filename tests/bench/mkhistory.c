@@ -90,9 +90,9 @@ static void read_model(struct model *model, struct error *err)
     free(commits.items);
 }
 
-static void scale(struct fact *fact, double factor)
+static void scale(struct fact *fact, column_set measures, double factor)
 {
-    FOR_EACH_COLUMN (column, measure_columns()) {
+    FOR_EACH_COLUMN (column, measures) {
         void *value = (char *)fact + column->offset;
 
         if (column->type == COLUMN_REAL)
@@ -107,6 +107,7 @@ static void repeat(const struct model *model, enum unit unit, enum shape shape, 
 {
     const int64_t every_ns = unit == UNIT_MINUTE ? span_length(model->span) : unit_ns(unit);
     const struct rollup *rows = &model->rows[unit][shape];
+    const column_set measures = measure_columns() & tier_columns(unit, shape);
     struct fact fact = fact_of_interval(NAME_NONE, 0);
 
     for (int64_t at_ns = span.start_ns; at_ns < span.end_ns; at_ns += every_ns) {
@@ -118,7 +119,7 @@ static void repeat(const struct model *model, enum unit unit, enum shape shape, 
             fact.share.active.start_ns += shift_ns;
             fact.share.active.end_ns += shift_ns;
             if (unit != UNIT_MINUTE)
-                scale(&fact, (double)every_ns / (double)span_length(model->span));
+                scale(&fact, measures, (double)every_ns / (double)span_length(model->span));
             rollup_add(into, &fact);
         }
     }
