@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "agent/bpf/mptcp.h"
 #include "agent/bpf/tuple.h"
 
 /* TCP probes and retransmits after 200 ms at the soonest. */
@@ -45,12 +46,31 @@ static __always_inline bool was_starved(const struct socket_state *state, struct
            (__u64)ROUND_TRIPS * (tcp->srtt_us >> 3) * 1000;
 }
 
+/* Such a sender is only being paced at its own rate. MPTCP never sets `app_limited`. */
+static __always_inline bool keeps_running_dry(const struct socket_state *state,
+                                              struct tcp_sock *tcp)
+{
+    if (state->is_subflow && !(sock_of(tcp)->sk_socket->flags & SOCK_NOSPACE_FLAG))
+        return state->mptcp.unsent <= 0;
+    return tcp->app_limited || (writer_lacks_room(sock_of(tcp)) && was_starved(state, tcp));
+}
+
+static __always_inline __s32 unsent_bytes(const struct socket_state *state, struct tcp_sock *tcp)
+{
+    return written_seq(tcp) - tcp->snd_nxt + state->mptcp.unsent;
+}
+
+static __always_inline __s32 room_in_window(const struct socket_state *state, struct tcp_sock *tcp)
+{
+    return state->mptcp.unsent > 0 ? written_seq(tcp) - tcp->snd_nxt + state->mptcp.window_room
+                                   : tcp->snd_una + tcp->snd_wnd - tcp->snd_nxt;
+}
+
 /* For a sender with payload that is unsent or unacknowledged. */
 static __always_inline enum wait sender_wait(struct socket_state *state, struct tcp_sock *tcp)
 {
     const __s32 segment = tcp->mss_cache;
-    const __s32 unsent = written_seq(tcp) - tcp->snd_nxt;
-    const __s32 window_room = tcp->snd_una + tcp->snd_wnd - tcp->snd_nxt;
+    const __s32 unsent = unsent_bytes(state, tcp), window_room = room_in_window(state, tcp);
     const __s32 in_flight = tcp->packets_out - tcp->sacked_out - tcp->lost_out + tcp->retrans_out;
     const __s64 congestion_room = (__s64)((__s32)tcp->snd_cwnd - in_flight) * segment;
 
@@ -72,10 +92,7 @@ static __always_inline enum wait sender_wait(struct socket_state *state, struct 
 
     if (unsent < segment && lacks_room)
         state->starved_jiffy = state->looked_jiffy;
-
-    /* A sender that keeps running dry is only being paced at its own rate. */
-    if (unsent >= segment &&
-        (congestion_room <= 0 || !(tcp->app_limited || (lacks_room && was_starved(state, tcp)))))
+    if (unsent >= segment && (congestion_room <= 0 || !keeps_running_dry(state, tcp)))
         return WAIT_NETWORK;
     return lacks_room ? WAIT_SEND_BUFFER : WAIT_APPLICATION;
 }
@@ -97,7 +114,8 @@ static __always_inline void add_wait(struct health *health, struct tcp_sock *tcp
 
 static __always_inline bool has_queue(const struct socket_state *state, struct tcp_sock *tcp)
 {
-    return state->sending && (__s32)(written_seq(tcp) - tcp->snd_una) > 0;
+    return state->sending &&
+           ((__s32)(written_seq(tcp) - tcp->snd_una) > 0 || state->mptcp.unsent > 0);
 }
 
 /*
@@ -107,6 +125,9 @@ static __always_inline bool has_queue(const struct socket_state *state, struct t
 static __noinline int health_book(struct socket_state *state, struct tcp_sock *tcp, __u32 jiffy,
                                   bool about_to_send)
 {
+    if (state->is_subflow)
+        subflow_look_up_backlog(state, bare_address(tcp));
+
     const __u64 now_ns = wall_time_ns();
     const __u32 interval = now_ns / interval_ns;
     const bool waits = has_queue(state, tcp), follows_on = interval - state->sending_interval <= 1;
@@ -182,8 +203,7 @@ static __always_inline __u8 stall_after(struct socket_state *state, struct tcp_s
         return STALL_NONE;
 
     /* With nothing left unsent, an incoming packet may be the last acknowledgement. */
-    if (has_queue(state, tcp) && !sent &&
-        (outgoing || (__s32)(written_seq(tcp) - tcp->snd_nxt) > 0)) {
+    if (has_queue(state, tcp) && !sent && (outgoing || unsent_bytes(state, tcp) > 0)) {
         const enum wait wait = sender_wait(state, tcp);
 
         if (wait != WAIT_APPLICATION && wait != WAIT_SEND_BUFFER)

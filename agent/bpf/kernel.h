@@ -190,6 +190,10 @@ struct tcp_sock {
     struct minmax rtt_min;
 };
 
+struct mptcp_sock {
+    __u64 write_seq, snd_nxt, wnd_end;
+};
+
 struct bpf_iter__task_file {
     struct task_struct *task;
     struct file *file;

@@ -49,9 +49,14 @@ struct socket_state {
     __u32 starved_jiffy;       /* when it last had nothing to send for lack of room */
     __u32 sending_interval;    /* the last in which it sent payload or had some queued */
     __u32 retransmitted_bytes; /* the socket's count, as far as it is booked */
-    __u64 last_peer;    /* a hash of the last datagram's tuple and our verdict, in one word */
-    struct tuple tuple; /* of a TCP connection */
-    struct owner owner; /* in full, because a socket may outlive its process by any time */
+    struct {
+        __u32 written_seq; /* at the subflow's last packet */
+        __s32 unsent;      /* not yet given to any subflow, at the last look */
+        __s32 window_room; /* for that, in the window that all subflows share */
+    } mptcp;               /* of a subflow's socket */
+    __u64 last_peer;       /* a hash of the last datagram's tuple and our verdict, in one word */
+    struct tuple tuple;    /* of a TCP connection */
+    struct owner owner;    /* in full, because a socket may outlive its process by any time */
 };
 
 struct {

@@ -58,6 +58,46 @@ static __always_inline void mptcp_hand_to_current(struct sock *sk)
         mptcp_hand_over(sk, owner);
 }
 
+/* NULL before accept() and after close(). */
+static __always_inline struct mptcp_sock *mptcp_socket_of(struct sock *subflow)
+{
+    struct sock *sk = BPF_CORE_READ(subflow, sk_socket, sk);
+
+    return is_mptcp_socket(sk) ? (struct mptcp_sock *)sk : NULL;
+}
+
+/* Whether payload was written to this subflow's socket since the last call. */
+static __always_inline bool mptcp_was_written(struct socket_state *state, struct sock *subflow)
+{
+    struct mptcp_sock *mptcp = mptcp_socket_of(subflow);
+    const __u32 before = state->mptcp.written_seq;
+
+    if (!bpf_core_field_exists(mptcp->write_seq) || !mptcp)
+        return false;
+    state->mptcp.written_seq = BPF_CORE_READ(mptcp, write_seq);
+
+    /* A shutdown takes a sequence number too. */
+    const __u8 tcp_state = BPF_CORE_READ((struct sock *)mptcp, __sk_common.skc_state);
+
+    return state->mptcp.written_seq != before &&
+           (tcp_state == BPF_TCP_ESTABLISHED || tcp_state == BPF_TCP_CLOSE_WAIT);
+}
+
+/* What the peer has no room for waits above the subflows, which then seem to have run dry. */
+static __noinline int subflow_look_up_backlog(struct socket_state *state, struct sock *subflow)
+{
+    struct mptcp_sock *mptcp = mptcp_socket_of(subflow);
+
+    if (!bpf_core_field_exists(mptcp->wnd_end))
+        return 0;
+
+    const __u64 given_seq = BPF_CORE_READ(mptcp, snd_nxt);
+
+    state->mptcp.unsent = BPF_CORE_READ(mptcp, write_seq) - given_seq;
+    state->mptcp.window_room = BPF_CORE_READ(mptcp, wnd_end) - given_seq;
+    return 0;
+}
+
 /* Without word, a subflow keeps the owner that it has: at first, its listener's. */
 static __noinline int subflow_follow(struct socket_state *state, struct sock *sk)
 {

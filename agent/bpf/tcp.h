@@ -107,7 +107,8 @@ static __noinline int tcp_handshake(struct socket_state *state, struct __sk_buff
 
 /*
  * No hook sees a subflow's sends and reads, so its payload counts as it leaves and as it is
- * acknowledged. Payload that leaves while a process holds the subflow's lock is that process's.
+ * acknowledged. Any call on the socket may push out what is queued, so a process that holds the
+ * subflow's lock is taken for the sender only if the socket has just been written to.
  */
 static __noinline int subflow_packet_out(struct socket_state *state, struct tcp_sock *tcp)
 {
@@ -119,7 +120,8 @@ static __noinline int subflow_packet_out(struct socket_state *state, struct tcp_
         state->sent_seq = tcp->snd_nxt;
         state->sending = true;
     }
-    if ((__u32)(tcp->bytes_sent - tcp->bytes_retrans) != state->first_sent_bytes &&
+    if (mptcp_was_written(state, sk) &&
+        (__u32)(tcp->bytes_sent - tcp->bytes_retrans) != state->first_sent_bytes &&
         in_process_call(tcp))
         mptcp_hand_to_current(sk);
     subflow_follow(state, sk);

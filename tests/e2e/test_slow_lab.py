@@ -13,7 +13,10 @@ pytestmark = pytest.mark.root("runs the agent in the lab")
 def transfers(tmp_path_factory):
     modest = [case for case in LIMITS if case not in ("greedy", "lossy")]
     with measured(tmp_path_factory.mktemp("limits"), delay_ms=20) as running:
-        running.run(([*modest, "lossy"], "cubic", False), (["greedy", "quick-writer"], "reno", True), seconds=4)
+        running.run(
+            ([*modest, "lossy"], "cubic", False), (["reader", "window"], "mptcp:cubic", False),
+            (["greedy", "quick-writer"], "reno", True),
+        )
         running.run((["writer"], "cubic", True), seconds=0.001)
     return running
 

@@ -1,6 +1,6 @@
 """The two ends of TCP transfers that are each limited in one way. Runs on the lab's hosts.
 
-    limited_peers.py listen|ADDRESS send|receive CONGESTION_CONTROL SECONDS PORT:CASE...
+    limited_peers.py listen|ADDRESS send|receive [mptcp:]CONGESTION_CONTROL SECONDS PORT:CASE...
 
 A sender prints, for each port, what `ss -ti` said at the end and the mean of the round trips that it saw.
 """
@@ -38,9 +38,9 @@ def until_reset(work, *args):
 
 
 def configured(case, sends, control):
-    end = socket.socket()
+    end = socket.socket(proto=socket.IPPROTO_MPTCP if control.startswith("mptcp:") else 0)
     end.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, control.encode())
+    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, control.removeprefix("mptcp:").encode())
     end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if case == ("buffer" if sends else "window"):
         end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF if sends else socket.SO_RCVBUF, SMALL_BUFFER)
