@@ -138,6 +138,14 @@ static void pass_stall_on(void *context, const struct activity_key *key,
     journal_add(heir->journal, key, activity);
 }
 
+/* In this order the starts take a few bits each, and neighbours have had the same round trip. */
+static int compare_records(const void *left, const void *right)
+{
+    const struct socket_record *a = left, *b = right;
+
+    return addr_compare(&a->local, &b->local) ?: COMPARE(a->start_ns, b->start_ns);
+}
+
 /* A full disk costs this batch, which readers see as a gap, and not the agent. */
 static void write_batch(struct monitor *monitor, int64_t end_ns, bool last)
 {
@@ -165,6 +173,7 @@ static void write_batch(struct monitor *monitor, int64_t end_ns, bool last)
         journal_take_records(interval->journal, interval->owners, &count);
 
     records = closing_update(monitor->closing, &header, names, records, &count);
+    qsort(records, count, sizeof *records, compare_records);
 
     struct addr *addresses = heartbeat_addresses(records, count, &header.address_count);
     struct batch_rows rows = {.sockets = records, .socket_count = count};
