@@ -1,6 +1,9 @@
 #!/usr/bin/python3
 """What probe-agent costs, by the kernel's own BPF run-time statistics. Needs root.
 
+The statistics read the clock twice for each run, which can take longer than the program. An empty
+program beside the agent's shows how long, and that is taken off.
+
 A TCP ping-pong is the dearest traffic: every packet comes with a send or a read. Tracing hooks run
 for the whole kernel, and the lab's hosts share one, so one agent watches both ends and the packets
 of both count. Then the same loads run with and without the agent, in pairs.
@@ -8,6 +11,7 @@ of both count. Then the same loads run with and without the agent, in pairs.
 With --against it compares the hooks' time and the batches' size with another build's agent instead.
 """
 import argparse
+import collections
 import contextlib
 import ctypes
 import ctypes.util
@@ -15,6 +19,7 @@ import itertools
 import os
 import re
 import statistics
+import struct
 import sys
 import time
 from pathlib import Path
@@ -93,8 +98,8 @@ SHORT = FETCH.format(clients=50, connections=20, requests=1, pause_s=0.05)
 LASTING = FETCH.format(clients=300, connections=1, requests=12, pause_s=1)
 
 
-def fdinfo_sum(pid, field):
-    text = "".join(path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+def fdinfo_sum(pid, field, files="*"):
+    text = "".join(path.read_text() for path in Path(f"/proc/{pid}/fdinfo").glob(files))
     return sum(map(int, re.findall(rf"^{field}:\s+(\d+)", text, re.MULTILINE)))
 
 
@@ -134,42 +139,61 @@ def run(lab, script, server):
 
 
 @contextlib.contextmanager
-def statistics_on():
-    descriptor = ctypes.CDLL(ctypes.util.find_library("bpf")).bpf_enable_stats(0)
-    yield
-    os.close(descriptor)
+def statistics_on(lab):
+    """Yields the descriptor of a program that lets each of the lab's incoming packets in, and does nothing else."""
+    cgroup_skb, ingress = 8, 0
+    code = struct.pack("BBhiBBhi", 0xb7, 0, 0, 1, 0x95, 0, 0, 0)  # r0 = 1; exit
+    libbpf = ctypes.CDLL(ctypes.util.find_library("bpf"))
+    cgroup = os.open(lab.hosts["chi-1"].cgroup.parent, os.O_RDONLY)
+    empty = libbpf.bpf_prog_load(cgroup_skb, b"empty", b"GPL", code, ctypes.c_size_t(2), None)
+    descriptors = cgroup, empty, libbpf.bpf_link_create(empty, cgroup, ingress, None), libbpf.bpf_enable_stats(0)
+    assert min(descriptors) >= 0, descriptors
+    yield empty
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
-def hook_costs(lab, agent, script, server):
-    """Nanoseconds, and runs of a program, for each packet."""
-    def readings():
+def hook_costs(lab, agents, script, server):
+    """For each agent and packet: nanoseconds without the statistics' own, with them, and runs of a program."""
+    def packets():
         counters = lab.hosts["chi-1"].counters("eth0")
-        packets = 2 * (counters["rx_packets"] + counters["tx_packets"])
-        return fdinfo_sum(agent.pid, "run_time_ns"), fdinfo_sum(agent.pid, "run_cnt"), packets
+        return 2 * (counters["rx_packets"] + counters["tx_packets"])
 
-    with statistics_on():
-        before = readings()
+    def readings(pid, files="*"):
+        return collections.Counter({field: fdinfo_sum(pid, field, files) for field in ("run_time_ns", "run_cnt")})
+
+    with statistics_on(lab) as empty:
+        packets_before, before = packets(), [readings(agent.pid) for agent in agents]
         run(lab, script, server)
-        spent_ns, runs, packets = (new - old for new, old in zip(readings(), before))
-    return spent_ns / packets, runs / packets
+        spent, floor = [readings(agent.pid) - old for agent, old in zip(agents, before)], readings("self", str(empty))
+        count = packets() - packets_before
+    floor_ns = floor["run_time_ns"] / floor["run_cnt"]
+    each = [(it["run_time_ns"] / count, it["run_cnt"] / count) for it in spent]
+    return [(gross_ns - runs * floor_ns, gross_ns, runs) for gross_ns, runs in each]
 
 
 def measure_hooks(lab, agent):
     for name, script, server in cases(lab):
-        figures, runs = zip(*(hook_costs(lab, agent, script, server) for _ in range(PAIRS)))
-        print(f"{name}: {statistics.median(figures):.0f} ns a packet (best {min(figures):.0f}),"
-              f" in {runs[0]:.1f} runs of a program")
+        figures = [hook_costs(lab, [agent], script, server)[0] for _ in range(PAIRS)]
+        net, gross, runs = map(statistics.median, zip(*figures))
+        print(f"{name}: {net:.0f} ns a packet ({gross:.0f} with the statistics' own), in {runs:.1f} runs of a program")
 
 
 def compare_hooks(lab, other):
-    figures = {name: ([], []) for name, _, _ in cases(lab)}
-    for _, (side, program) in itertools.product(range(PAIRS), enumerate([None, other])):
-        with watched(lab, program) as agent:
-            for name, script, server in cases(lab):
-                figures[name][side].append(hook_costs(lab, agent, script, server)[0])
-    for name, sides in figures.items():
-        ours, theirs = map(statistics.median, sides)
-        print(f"{name}: {ours:.0f} ns a packet against {theirs:.0f}, {ours / theirs:.2f} times")
+    """Both agents watch the same packets. The first to run warms the caches for the second, so they take turns."""
+    figures = {name: [] for name, _, _ in cases(lab)}
+    for order in (1, -1):
+        first, second = [None, other][::order]
+        with watched(lab, first, spool="first") as one, watched(lab, second, spool="second") as two:
+            for (name, script, server), _ in itertools.product(cases(lab), range(PAIRS)):
+                ours, theirs = hook_costs(lab, [one, two][::order], script, server)
+                figures[name].append((*ours[:2], *theirs[:2]))
+    for name, runs in figures.items():
+        ours, our_gross, theirs, their_gross = (
+            (statistics.median(each[:PAIRS]) + statistics.median(each[PAIRS:])) / 2 for each in zip(*runs)
+        )
+        print(f"{name}: {ours:.0f} ns a packet against {theirs:.0f}, {ours / theirs:.2f} times;"
+              f" with the statistics' own, {our_gross:.0f} against {their_gross:.0f}")
 
 
 def compare_batches(lab, other):
