@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from .node import Host, Node, write_accounts
-from .process import wait_until
+from .process import LabError, wait_until
 from .sandbox import Sandbox
 
 SITES = {"ny": 1, "chi": 2}
@@ -99,10 +99,15 @@ class Lab:
         shape(self.carrier, f"{site}-mirror", mbps)
 
     def lengthen(self, delay_ms: int) -> None:
-        """Delays each direction behind the mirrors. Not every kernel has netem, so this is done in user space.
+        """Delays each direction behind the mirrors: with netem, or in user space where the kernel lacks it."""
+        try:
+            for site in SITES:
+                self.carrier.shell(f"tc qdisc add dev {site} root netem delay {delay_ms}ms limit 100000")
+        except LabError:
+            self._lengthen_with_wirefilter(delay_ms)
 
-        Each direction has a wirefilter of its own, because one that carries much both ways loses frames.
-        """
+    def _lengthen_with_wirefilter(self, delay_ms: int) -> None:
+        """Each direction has one of its own, because one that carries much both ways loses frames."""
         for site, other in zip(SITES, reversed(SITES)):
             taps = [f"{site}-near", f"{site}-far"]
             for tap in taps:
