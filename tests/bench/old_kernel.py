@@ -17,7 +17,7 @@ def test_connections_have_their_owners(tmp_path):
     def as_user(user):
         return f"setpriv --reuid={USERS[user]} --regid=100 --clear-groups {PEERS}"
 
-    with Guest(tmp_path / "guest", modules=["veth", "tcp_diag", "udp_diag"], kernel=kernel) as guest:
+    with Guest(tmp_path / "guest", modules=["veth", "tcp_diag", "udp_diag"], cpus=1, kernel=kernel) as guest:
         site = Site(guest)
         site.serve(f"sink {NEW}", f"sink {OLD}", f"echo {DATAGRAMS}")
         guest.run(f"""

@@ -30,7 +30,7 @@ until [[ $(sinfo) = *idle* ]]; do kill -0 $!; sleep 1; done
 
 def test_slurm(tmp_path):
     """In a guest, as slurmd refuses a machine that has both versions of cgroups."""
-    with Guest(tmp_path, modules=["veth", "tcp_diag"]) as guest:
+    with Guest(tmp_path, modules=["veth", "tcp_diag"], cpus=1) as guest:
         site = Site(guest)
         site.serve("sink 7000")
         guest.run(SLURM, timeout=900)

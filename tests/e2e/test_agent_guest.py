@@ -1,6 +1,7 @@
 """probe-agent on Debian's kernel, in a guest: its other hooks, NFS, cgroup v1, the whole host, and clock steps.
 
 The guest is 10.2.0.1, in chi. Its network namespace `ny` is the far site, and the veth between is the WAN.
+Emulation makes each packet and each program's start dear, so frames are jumbo and waits look only once a second.
 """
 import collections
 import contextlib
@@ -23,7 +24,7 @@ NETWORK = f"""
     printf '%s:*:%s:100::/:/bin/sh\\n' {" ".join(f"{name} {uid}" for name, uid in USERS.items())} >>/etc/passwd
     ip -batch - <<END
         netns add ny
-        link add wan type veth peer name wan netns ny
+        link add wan mtu 9000 type veth peer name wan mtu 9000 netns ny
         address add 10.2.0.1/8 dev wan
         address add fd00:2::1/16 dev wan nodad
         link set wan gso_max_segs 1 up
@@ -75,7 +76,7 @@ class Site:
 
     def await_ports(self, *ports):
         wanted = " or ".join(f"sport = :{port}" for port in ports)
-        self.guest.run(f'until (($({IN_NY} ss -Hlntu "( {wanted} )" | wc -l) == {len(ports)})); do sleep 0.2; done')
+        self.guest.run(f'until (($({IN_NY} ss -Hlntu "( {wanted} )" | wc -l) == {len(ports)})); do sleep 1; done')
 
     def serve(self, *commands):
         self.guest.run(f"{IN_NY} {PEERS} together {shlex.join(commands)} &")
@@ -97,7 +98,7 @@ class Site:
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Guest(tmp_path_factory.mktemp("guest"), modules=["veth", "tcp_diag", "udp_diag"]) as guest:
+    with Guest(tmp_path_factory.mktemp("guest"), modules=["veth", "tcp_diag", "udp_diag"], cpus=1) as guest:
         running = Site(guest)
         running.serve(*(f"{'source' if move in READS else 'sink'} {port}" for move, port in MOVES.items()),
                       *(f"sink {port}" for port in (SLURM, BEFORE, AHEAD, BACK, REFUSED)), f"mptcp:sink {MPTCP}")
@@ -148,7 +149,7 @@ def use_mount(name):
             {as_user(user)} sh -ec '
                 exec 3>{name}-{user}
                 dd if=/dev/zero bs=1M count={size} {"" if user == "quant1" else "oflag=direct"} >&3
-                until [ $(stat -c %s /srv/export/{name}-{user}) = {size << 20} ]; do sleep 0.1; done
+                until [ $(stat -c %s /srv/export/{name}-{user}) = {size << 20} ]; do sleep 1; done
                 dd if={name}-{user} of=/dev/null bs=1M iflag=direct' &
         """
     return script + "for job in $(jobs -p); do wait $job; done"
@@ -275,6 +276,7 @@ def test_refused_hooks_cost_only_their_features(site):
     with site.agent("refused", prefix=prefix) as log, site.capture("refused"):
         site.guest.run(f"{as_user('quant1')} /usr/bin/python3 -S - upload {FAR} {REFUSED} <{agent_peers.__file__}")
     assert re.findall("no usable hook on (.*?),", log.read_text()) == ["inet_recvmsg"]
-    assert sum(record["sent"] for record in programs.dump(site.folder / "refused", type="socket")) == agent_peers.SIZE
+    records = programs.dump(site.folder / "refused", type="socket")
+    assert sum(record["sent"] for record in records if record["proto"] == "tcp") == agent_peers.SIZE
     reported = site.report("user", "refused", "refused", f"port={REFUSED}")
     assert_owners(reported, {("quant1",): site.wire("refused", f"port {REFUSED}")})

@@ -14,6 +14,7 @@ A boot takes seconds: give a module's tests one guest.
 import contextlib
 import fcntl
 import itertools
+import lzma
 import os
 import re
 import select
@@ -29,9 +30,14 @@ from support import programs
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wanprobe"
 BUSYBOX = "/bin/busybox"
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
-# The timer check fails on a loaded host. Mitigations and self-tests only cost time here.
-KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off cryptomgr.notests"
+# The timer check fails on a loaded host. Hardening and self-tests only cost time here: at random addresses, qemu
+# translates each program anew whenever it starts.
+KERNEL_ARGUMENTS = (
+    "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off cryptomgr.notests norandmaps init_on_alloc=0"
+)
+CPU = "Nehalem,+rdrand"  # the least that DPDK takes: newer features are slow to emulate
 TIMEOUT_S = 300
+XZ_MAGIC = b"\xfd7zXZ\0"
 
 
 def host(*command, **options):
@@ -60,6 +66,17 @@ def unpack_kernel(package, folder):
     (modules,) = folder.glob("lib/modules/*")
     host(BUSYBOX, "depmod", "-b", folder, modules.name)
     return folder
+
+
+def bare_image(kernel):
+    """The kernel without its decompressor, which takes seconds under emulation."""
+    image = kernel / "vmlinux"
+    if not image.exists():
+        packed = next(kernel.glob("boot/vmlinuz-*")).read_bytes()
+        with tempfile.NamedTemporaryFile(dir=kernel, delete=False) as file:
+            file.write(lzma.LZMADecompressor().decompress(packed[packed.index(XZ_MAGIC):]))
+        os.rename(file.name, image)
+    return image
 
 
 def module_files(kernel, names):
@@ -114,10 +131,10 @@ class Guest:
         kernel = kernel or unpacked_kernel()
         write_initramfs(self.jobs / "initramfs", kernel, self.folder, system)
         command = [
-            "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-machine", "q35", "-smp", cpus, "-m", memory_mb,
+            "qemu-system-x86_64", "-accel", "tcg", "-cpu", CPU, "-machine", "q35", "-smp", cpus, "-m", memory_mb,
             "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
             "-serial", f"file:{self.jobs}/console", "-serial", "stdio",
-            "-kernel", *kernel.glob("boot/vmlinuz-*"), "-initrd", self.jobs / "initramfs",
+            "-kernel", bare_image(kernel), "-initrd", self.jobs / "initramfs",
             "-append", f"{KERNEL_ARGUMENTS} {kernel_arguments}",
             *qemu, *share("host", "/", ",readonly=on"), *share("work", self.folder),
         ]
