@@ -1,4 +1,5 @@
 // Asking the collector. A token is kept for as long as the tab is open, and never in the URL.
+import { named, zone } from "./calendar.js";
 import { SECOND } from "./format.js";
 import { timesOf } from "./state.js";
 
@@ -52,7 +53,11 @@ async function request(route, parameters, signals) {
 
 /** @param {?import("./state.js").Times} times for the collector to read @param {...AbortSignal} signals @returns {Promise<Info>} */
 export async function askInfo(times, ...signals) {
-  const info = await request("info", Object.entries(times ?? {}).filter(([, text]) => text), [...signals, AbortSignal.timeout(PATIENCE)]);
+  const given = Object.entries(times ?? {}).filter(([, text]) => text);
+
+  // The page's own links are in UTC, and must open even if the collector lacks the browser's zone.
+  const inZone = given.some(([, text]) => !text.endsWith("Z")) ? [["time_zone", zone()]] : [];
+  const info = await request("info", [...given, ...inZone], [...signals, AbortSignal.timeout(PATIENCE)]);
   const moments = ["now", "start", "end", "since", "until"].map((name) => [name, Date.parse(info[name])]);
 
   return { ...info, ...Object.fromEntries(moments), interval: Math.ceil((info.interval_seconds ?? 1) * SECOND) };
@@ -71,3 +76,10 @@ export function ask(route, parameters, signal) {
 
 /** @param {import("./state.js").Range} range @param {string[]} [where] */
 export const selection = (range, where = []) => [...Object.entries(timesOf(range)), ...where.map((condition) => ["where", condition])];
+
+/**
+ * The same in the browser's zone, and by name if the range is one of those units.
+ * @param {import("./state.js").Range} range @param {string[]} where @param {import("./calendar.js").Unit[]} units
+ */
+export const localSelection = (range, where, units) =>
+  [...(named(range, units) ?? selection(range)), ["time_zone", zone()], ...where.map((condition) => ["where", condition])];

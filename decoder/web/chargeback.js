@@ -1,15 +1,18 @@
-// Chargeback: each team's and user's volume, and their part in the 95th percentile.
-import { selection } from "./api.js";
+// Chargeback: each team's and user's volume, and their part in the 95th percentile, and for a month their part of the cost.
+import { localSelection, selection } from "./api.js";
+import { periodAt, unitOf } from "./calendar.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { bar, card, clientsTable, errors, figures, noTraffic, note, table } from "./parts.js";
-import { conditionsOf, drillHref, timesOf } from "./state.js";
+import { action, bar, card, clientsTable, errors, figures, muted, noTraffic, note, table } from "./parts.js";
+import { conditionsOf, drillHref, href, timesOf } from "./state.js";
 
 /** In characters. A file's name may have 255. */
 const CONDITIONS_NAMED_MAX = 180;
 
 /** A link's percentile may have traffic whose bytes are counted on another link. */
-const isCharged = (charge) => charge.bytes > 0 || charge.p95_bps > 0;
+const isCharged = (charge) => charge.bytes > 0 || charge.p95_bps > 0 || charge.amount > 0;
+
+const hasAmounts = (answer) => answer.totals.amount != null;
 
 function lines({ rows, teams, unattributed, totals }) {
   const members = (team) => rows.filter((row) => row.team === team.team && !row.unattributed);
@@ -28,12 +31,6 @@ function lines({ rows, teams, unattributed, totals }) {
     { ...totals, name: "Total", classes: "sum" },
   ].filter(Boolean);
 }
-
-/** The answer lists what has no owner as its last row. */
-const marked = (answer) => ({
-  ...answer,
-  rows: answer.rows.map((row, i) => ({ ...row, unattributed: isCharged(answer.unattributed) && i === answer.rows.length - 1 })),
-});
 
 /** As the command line writes it, with a quote mark before what a spreadsheet would run. */
 function csvText(text) {
@@ -55,12 +52,37 @@ function download(answer, context) {
   const line = (row) => [
     csvText(row.team), row.unattributed ? "(unattributed)" : csvText(row.user),
     row.bytes, row.packets, row.error, row.share.toFixed(6), row.p95_bps, row.p95_error_bps,
+    ...(hasAmounts(answer) ? [row.amount.toFixed(2), answer.bill.coverage.toFixed(6)] : []),
   ].join();
 
   return {
     name: `${fileName(context)}.csv`,
-    text: ["team,user,bytes,packets,error,share,p95_bps,p95_error_bps", ...marked(answer).rows.map(line), ""].join("\n"),
+    text: [`team,user,bytes,packets,error,share,p95_bps,p95_error_bps${hasAmounts(answer) ? ",amount,coverage" : ""}`, ...answer.rows.map(line), ""].join("\n"),
   };
+}
+
+const BASES = { p95: "95th percentile", volume: "Volume" };
+
+function billCard({ bill }) {
+  const choice = ([basis, text]) => h("a.button", { href: href({ basis }), "aria-current": basis === bill.basis && "true" }, text);
+
+  return card(
+    [
+      h("h2", {}, `Bill for ${bill.month}`),
+      muted(bill.time_zone),
+      bill.coverage < 1 && h("span.pill", {}, "The month has gaps"),
+      h("span.end.joined", { role: "group", "aria-label": "Share the cost by" }, Object.entries(BASES).map(choice)),
+    ],
+    table(
+      [
+        { title: "Link", cell: (it) => it.link },
+        figures("Cost", "cost", format.amount),
+        { title: "Shared by", cell: (it) => BASES[it.basis] ?? "Nobody: no traffic was measured" },
+        figures("Data for", "coverage", (part) => format.percent(Math.floor(1000 * part) / 1000 || part), "The part of the month that its probes cover"),
+      ],
+      bill.links,
+    ),
+  );
 }
 
 const percentilesCard = (links) => card(
@@ -82,21 +104,29 @@ const percentilesCard = (links) => card(
 export const chargeback = {
   title: "Chargeback",
   route: "chargeback",
-  parameters: ({ state, range }) => selection(range, state.where),
+  parameters: ({ state, range }) =>
+    (unitOf(range) === "month" ? [...localSelection(range, state.where, ["month"]), ["basis", state.basis]] : selection(range, state.where)),
   download,
   render(answer, context) {
     const { totals } = answer;
     const sampled = totals.error > 0;
     const billed = answer.links.reduce((sum, link) => sum + link.p95_bps, 0);
 
-    if (!totals.bytes) return noTraffic(context);
+    if (!totals.bytes && !totals.amount) return noTraffic(context);
     return [
+      hasAmounts(answer) && billCard(answer),
       card(
-        [h("h2", {}, "Teams and users"), h("button.end", { id: "download", type: "button" }, "Download CSV")],
+        [
+          h("h2", {}, "Teams and users"),
+          h("span.end.actions", {},
+            !answer.bill && action("Bill this month", { fixed: timesOf(periodAt("month", context.range.since)) }),
+            h("button", { id: "download", type: "button" }, "Download CSV")),
+        ],
         table(
           [
             { title: "Team and user", cell: (it) => (it.href ? h("a", { href: it.href }, it.name) : it.name) },
-            { title: "", kind: "bar", cell: (it) => it.colour && bar(it.share, 1, it.colour) },
+            hasAmounts(answer) && figures("Amount", "amount", format.amount),
+            { title: "", kind: "bar", cell: (it) => it.colour && bar(hasAmounts(answer) ? it.amount / totals.amount : it.share, 1, it.colour) },
             figures("Share", "share", format.percent),
             figures("Bytes", "bytes", format.bytes),
             totals.billed_to_server > 0 && figures("Billed as server", "billed_to_server", format.bytes, "The part of its bytes whose client has no agent"),
@@ -108,7 +138,7 @@ export const chargeback = {
               hint: "Of the links' whole percentiles, whatever the conditions",
             },
           ],
-          lines(marked(answer)),
+          lines(answer),
         ),
       ),
       percentilesCard(answer.links),

@@ -1,11 +1,12 @@
 // What stands around every view: tabs, the time range, conditions, grouping and the theme.
 import { askInfo, hasToken } from "./api.js";
 import { completeWithin, connectCompletion } from "./completion.js";
+import { periodAt, unitOf, zone } from "./calendar.js";
 import { byId, h, patch } from "./dom.js";
 import * as format from "./format.js";
 import { muted } from "./parts.js";
 import {
-  currentState, go, grainOf, href, isAbsolute, isLive, nextGrouping, parseCondition, RANGES, resolveRange, roundOut, timesOf, withZone,
+  currentState, go, grainOf, href, isAbsolute, isLive, isPreset, nextGrouping, parseCondition, PERIODS, RANGES, resolveRange, roundOut, timesOf,
 } from "./state.js";
 
 /** @typedef {import("./parts.js").Context} Context @typedef {import("./parts.js").View} View */
@@ -63,7 +64,8 @@ function moves(state, range) {
   const shift = Math.ceil(half / grain(range)) * grain(range);
   const move = (text, label, key, from, to) => {
     const moved = { since: range.since + from, until: Math.max(range.until + to, format.SECOND) };
-    const address = href({ fixed: timesOf(roundOut(moved, grain(moved))) });
+    const unit = from === to && unitOf(range);
+    const address = href({ fixed: timesOf(unit ? periodAt(unit, range.since, Math.sign(from)) : roundOut(moved, grain(moved))) });
 
     return h("a.button.square", { href: address, "aria-label": label, title: `${label} (${key})`, "data-key": key }, text);
   };
@@ -79,7 +81,7 @@ function moves(state, range) {
 /** @param {import("./state.js").State} state */
 function showRange(state) {
   const range = knownRange(state);
-  const ranges = Object.entries(RANGES).map(([key, [, text]]) => [key, text]);
+  const ranges = Object.entries({ ...RANGES, ...PERIODS }).map(([key, [, text]]) => [key, text]);
   const fixed = state.fixed ? [["fixed", range ? format.shortPeriod(range.since, range.until) : "As in the address"]] : [];
 
   fill(byId("last"), [...fixed, ...ranges, ["choose", "Other range…"]], state.fixed ? "fixed" : state.last);
@@ -96,6 +98,8 @@ export function showState(views, view, state) {
   byId("toolbar").hidden = Boolean(view.lists);
   byId("search").hidden = !view.lists;
   byId("grouping").hidden = !view.groups;
+  byId("comparing").hidden = !view.compare;
+  byId("compare").checked = state.compare;
   byId("sign-out").hidden = !hasToken();
   if (byId("find").value !== state.find) byId("find").value = state.find;
 }
@@ -113,7 +117,7 @@ export function showContext({ state, range, info }) {
   fill(dimension, dimensions, dimension.value || "user");
   patch(byId("footer"),
     h("span", {}, format.period(range.since, range.until)),
-    h("span", {}, `Click to drill down, drag to zoom · keys: 1–6 views, / filter, [ ] − + time · wanprobe ${info.version}`));
+    h("span", {}, `Click to drill down, drag to zoom · keys: 1–${byId("tabs").childElementCount} views, / filter, [ ] − + time · wanprobe ${info.version}`));
 }
 
 function connectRange() {
@@ -125,17 +129,18 @@ function connectRange() {
     const state = currentState();
     const range = knownRange(state);
 
-    if (Object.hasOwn(RANGES, target.value)) return go(href({ last: target.value, fixed: null }));
+    if (isPreset(target.value)) return go(href({ last: target.value, fixed: null }));
     target.value = state.fixed ? "fixed" : state.last;
     since.value = range ? format.moment(range.since) : "";
     until.value = range ? format.moment(range.until) : "";
+    patch(byId("range-zone"), zone());
     patch(byId("range-error"));
     dialog.showModal();
   });
   form.addEventListener("submit", async (event) => {
     if (event.submitter.value !== "show") return;
 
-    const fixed = { since: withZone(since.value), until: withZone(until.value) };
+    const fixed = { since: since.value.trim(), until: until.value.trim() };
 
     event.preventDefault();
     try {
@@ -161,6 +166,7 @@ function connectConditions() {
     value.value = "";
   });
   byId("find").addEventListener("input", ({ target }) => go(href({ find: target.value }), true));
+  byId("compare").addEventListener("change", ({ target }) => go(href({ compare: target.checked })));
   byId("grouping").addEventListener("change", () => {
     go(href({ by: [...new Set([byId("by").value, byId("then").value].filter(Boolean))] }));
   });
@@ -177,7 +183,7 @@ function connectLinks() {
   });
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("dialog")) return;
-    if (event.target.matches("input")) {
+    if (event.target.matches("input:not([type=checkbox])")) {
       if (event.key === "Escape") event.target.blur();
       return;
     }

@@ -1,4 +1,4 @@
-// Quantities and times, written as the command line writes them. Times are milliseconds, in UTC.
+// Quantities and times, written as the command line writes them. Times are milliseconds, shown in the browser's zone.
 
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
@@ -38,6 +38,9 @@ export const milliseconds = (value) => (value == null ? NOTHING : `${value.toFix
 /** @param {?number} value */
 export const count = (value) => (value == null ? NOTHING : value.toLocaleString("en-US"));
 
+/** Money, without a currency. @param {?number} value */
+export const amount = (value) => (value == null ? NOTHING : value.toLocaleString("en-US", { minimumFractionDigits: 2 }));
+
 /** @param {number} number @param {string} noun */
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
@@ -49,20 +52,34 @@ export function percent(part, whole = 1, decimals = 1) {
   return part > 0 && Number(digits) === 0 ? `<${10 ** -decimals}%` : `${digits}%`;
 }
 
-/** RFC 3339. @param {number} time */
+/** RFC 3339, in UTC. @param {number} time */
 export const timestamp = (time) => new Date(time).toISOString().replace(".000", "");
 
-/** @param {number} time */
-export const date = (time) => timestamp(time).slice(0, 10);
+/** What clocks here show, counted as if they showed UTC. @param {number} time */
+export const clockTime = (time) => time - Math.round(new Date(time).getTimezoneOffset()) * MINUTE;
+
+/** "UTC", "UTC+2", "UTC+5:30". @param {number} time */
+export function offset(time) {
+  const length = clockTime(time) - time;
+
+  return length ? `UTC${length > 0 ? "+" : "−"}${timestamp(Math.abs(length)).slice(11, 16).replace(/^0|:00/g, "")}` : "UTC";
+}
 
 /** @param {number} time */
-export const clock = (time) => timestamp(time).slice(11, 19);
+export const date = (time) => timestamp(clockTime(time)).slice(0, 10);
+
+/** @param {number} time */
+export const clock = (time) => timestamp(clockTime(time)).slice(11, 19);
 
 /** @param {number} time */
 export const moment = (time) => `${date(time)} ${clock(time)}`;
 
 /** @param {number} start @param {number} end */
-export const period = (start, end) => `${moment(start)} – ${date(start) === date(end) ? clock(end) : moment(end)} UTC`;
+export function period(start, end) {
+  const first = offset(start) === offset(end) ? moment(start) : `${moment(start)} ${offset(start)}`;
+
+  return `${first} – ${date(start) === date(end) ? clock(end) : moment(end)} ${offset(end)}`;
+}
 
 /** Without seconds where both are 0. @param {number} start @param {number} end */
 export const shortPeriod = (start, end) => (start % MINUTE || end % MINUTE ? period(start, end) : period(start, end).replace(/:00 /g, " "));

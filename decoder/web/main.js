@@ -8,13 +8,14 @@ import { SECOND } from "./format.js";
 import { ledger } from "./ledger.js";
 import { askForToken, needsToken, showProblem, showWarnings } from "./notices.js";
 import { clearCursors, drawPlots } from "./plot.js";
+import { review } from "./review.js";
 import { slow } from "./slow.js";
 import { currentQuestion, currentState, go, resolveRange } from "./state.js";
 import { traffic } from "./traffic.js";
 import { landingOf, showViewer } from "./viewer.js";
 import { why } from "./why.js";
 
-const VIEWS = { traffic, why, ledger, chargeback, fleet, slow };
+const VIEWS = { traffic, why, ledger, chargeback, fleet, slow, review };
 
 /** Sources are listed only to those who see all. @param {?import("./api.js").Info} info */
 const viewsFor = (info) => Object.fromEntries(Object.entries(VIEWS).filter(([, view]) => view !== fleet || !isMasked(info)));
@@ -83,6 +84,7 @@ async function load(signal) {
     if (!answersTheAddress() || (started >= shown.restsUntil && mayHaveChanged(shown, context))) {
       const answer = await ask(view.route, view.parameters(context), signal);
 
+      if (view.compare && context.state.compare) answer.previous = await ask(view.route, view.compare(answer, context), signal);
       shown = { view, answer, context, question: currentQuestion(), restsUntil: started + (1 + REST_FACTOR) * (performance.now() - started) };
       paint();
     }
@@ -147,6 +149,8 @@ addEventListener("scroll", () => document.activeElement.matches("canvas:focus-vi
 addEventListener("pointerdown", ({ target }) => clearCursors(target));
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 byId("view").addEventListener("click", ({ target }) => target.id === "download" && answersTheAddress() && download());
+byId("view").addEventListener("click", ({ target }) => target.id === "print" && print());
+addEventListener("beforeprint", () => byId("warnings").querySelector("details")?.setAttribute("open", ""));
 byId("problem").addEventListener("click", ({ target }) => target.id === "enter-token" && askForToken(navigate));
 byId("sign-out").addEventListener("click", signOut);
 navigate();

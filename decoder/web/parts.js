@@ -1,7 +1,7 @@
 // The pieces that views share.
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { href } from "./state.js";
+import { href, LATEST, PERIODS } from "./state.js";
 
 /**
  * @typedef {import("./dom.js").Child} Child
@@ -17,6 +17,7 @@ import { href } from "./state.js";
  * @property {(context: Context) => string[][]} parameters
  * @property {(answer: any, context: Context) => Child} render
  * @property {(answer: any, context: Context) => {name: string, text: string}} [download]
+ * @property {(answer: any, context: Context) => string[][]} [compare] the parameters for the period before, whose answer becomes `previous`
  * @property {boolean} [groups] it takes `by`
  * @property {boolean} [lists] it takes `find` and `sort`, and no conditions
  */
@@ -114,6 +115,6 @@ function whyNoTraffic({ state, info }) {
     state.where.length ? "No traffic meets these conditions" : "No traffic in this time",
     `The collector has data for ${format.period(info.start, info.end)}.`,
     state.where.length > 0 && action("Remove the last condition", { where: state.where.slice(0, -1) }),
-    state.fixed && action("Show the latest data", { fixed: null }),
+    (state.fixed || state.last in PERIODS) && action("Show the latest data", state.last in PERIODS ? LATEST : { fixed: null }),
   );
 }

@@ -1,5 +1,6 @@
 // Draws rates over time with Chart.js. A rate is an average over its step, so it is drawn level,
 // and time without data is left blank.
+import { byTheClock } from "./calendar.js";
 import { colourValue } from "./colours.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
@@ -17,6 +18,7 @@ import { followPointer, hideTooltip, moveCursor } from "./pointer.js";
  * @property {import("./state.js").Range} [counted] where the first or last step is only partly counted
  * @property {Band[]} bands from the bottom up
  * @property {?(?number)[]} switchRates
+ * @property {?(?number)[]} [previousRates] of the period before, step for step
  * @property {?number} capacity
  * @property {number} highest the rate that the scale must reach
  * @property {{since: number, until: number, href?: string}[]} episodes
@@ -59,8 +61,10 @@ function datasets(plot) {
     return { data: levels(plot, sums), fill: "origin", backgroundColor: colourValue(band.colour), borderWidth: 0 };
   });
   const line = plot.switchRates && { data: levels(plot, plot.switchRates), borderColor: colourValue("text"), borderWidth: 1.25 };
+  const previous = plot.previousRates &&
+    { data: levels(plot, plot.previousRates), borderColor: colourValue("previous"), borderWidth: 1.5, borderDash: [3, 2] };
 
-  return line ? [line, ...areas] : areas;
+  return [previous, line, ...areas].filter(Boolean);
 }
 
 /** @param {Plot} plot */
@@ -77,16 +81,22 @@ function timeAxis(plot) {
     afterBuildTicks(axis) {
       const perPixel = (until - plot.since) / Math.max(axis.chart.width, TICK_SPACING_PX);
       const least = TICK_SPACING_PX * perPixel;
+      const first = format.clockTime(plot.since);
       const last = until - TICK_MARGIN_PX * perPixel;
 
       spacing = TICK_STEPS.find((step) => step >= least) ?? least;
       axis.ticks = [];
-      for (let value = Math.ceil(plot.since / spacing) * spacing; value < last; value += spacing) axis.ticks.push({ value });
+      for (let shown = Math.ceil(first / spacing) * spacing; byTheClock(plot.since, shown - first) < last; shown += spacing) {
+        const value = byTheClock(plot.since, shown - first);
+
+        // Clocks skip an hour in spring.
+        if (format.clockTime(value) === shown) axis.ticks.push({ value });
+      }
     },
     ticks: {
       color: colourValue("muted"),
       maxRotation: 0,
-      callback: (time) => (time % DAY ? format.clock(time).slice(0, spacing < MINUTE ? 8 : 5) : format.date(time).slice(5)),
+      callback: (time) => (format.clockTime(time) % DAY ? format.clock(time).slice(0, spacing < MINUTE ? 8 : 5) : format.date(time).slice(5)),
     },
   };
 }

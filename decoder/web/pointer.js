@@ -38,6 +38,7 @@ function readings(plot, point) {
     busy.map((band) => line(swatch(band.colour), band.name, band.rates[point])),
     plot.bands[0].rates[point] == null ? h("p", {}, "No probe data") : h("strong", {}, line(null, `Total${full}`, total)),
     plot.switchRates?.[point] != null && line(null, "Switch", plot.switchRates[point]),
+    plot.previousRates && line(null, "Previous period", plot.previousRates[point]),
   ];
 }
 

@@ -1,4 +1,5 @@
 // What the reader is looking at. It lives in the URL alone, so every state is a link.
+import { periodAt } from "./calendar.js";
 import { DAY, HOUR, MINUTE, SECOND, timestamp } from "./format.js";
 
 /**
@@ -6,9 +7,11 @@ import { DAY, HOUR, MINUTE, SECOND, timestamp } from "./format.js";
  * @property {string} view
  * @property {string[]} by
  * @property {string[]} where conditions as the command line takes them, in the order of drilling
- * @property {string} last a key of RANGES, which follows the data
+ * @property {string} last a key of RANGES, which follows the data, or of PERIODS, which follows the calendar
  * @property {?Times} fixed instead of `last`
  * @property {boolean} more whether a long table is unfolded
+ * @property {boolean} compare whether charts show the period before too
+ * @property {string} basis what a month's cost is shared by
  * @property {string} find what the rows of a list must contain
  * @property {string} sort the key of a column, after "-" for the largest first
  *
@@ -28,14 +31,33 @@ export const RANGES = {
   "30d": [30 * DAY, "Last 30 days"],
 };
 
-const DEFAULTS = { view: "traffic", by: "user", last: "1h", since: "", until: "", more: "", find: "", sort: "" };
+/** @type {Record<string, [[import("./calendar.js").Unit, number], string]>} */
+export const PERIODS = {
+  "today": [["day", 0], "Today"],
+  "yesterday": [["day", -1], "Yesterday"],
+  "this-week": [["week", 0], "This week"],
+  "last-week": [["week", -1], "Last week"],
+  "this-month": [["month", 0], "This month"],
+  "last-month": [["month", -1], "Last month"],
+};
+
+/** @param {?string} key */
+export const isPreset = (key) => Object.hasOwn(RANGES, key) || Object.hasOwn(PERIODS, key);
+
+/** @param {?string} view */
+const usualRange = (view) => (view === "review" ? "7d" : "1h");
+
+/** The changes that lead to the latest data. */
+export const LATEST = { fixed: null, last: undefined };
+
+const DEFAULTS = { view: "traffic", by: "user", since: "", until: "", more: "", compare: "", basis: "p95", find: "", sort: "" };
 const DRILL_ORDER = ["user", "job", "program", "host", "peer_host", "port", "src", "dst"];
 const LIVE_WITHIN = 2 * MINUTE;
 
 /** Within a minute the collector keeps only these apart, and must join batches for any other. */
 const FINE_DIMENSIONS = ["user", "team", "link", "bundle", "direction", "reason"];
 
-/** The collector reads times. The page adds only that they are UTC, and the "+" that a URL turns into a space. @param {?string} text */
+/** The collector reads times. An address must mean the same to everyone, so the page adds that they are UTC, and the "+" that a URL turns into a space. @param {?string} text */
 export const withZone = (text) => (text ?? "").trim()
   .replace(/^\d{4}-\d\d-\d\d$/, "$&T00:00")
   .replace(/^\d{4}-\d\d-\d\d[ T][\d:.]+$/i, "$&Z")
@@ -50,9 +72,11 @@ export function currentState() {
     view: given.get("view") || DEFAULTS.view,
     by: (given.get("by") || DEFAULTS.by).split(",").map((name) => name.trim().toLowerCase()),
     where: given.getAll("where"),
-    last: Object.hasOwn(RANGES, given.get("last")) ? given.get("last") : DEFAULTS.last,
+    last: isPreset(given.get("last")) ? given.get("last") : usualRange(given.get("view")),
     fixed: since || until ? { since, until } : null,
     more: given.has("more"),
+    compare: given.has("compare"),
+    basis: given.get("basis") || DEFAULTS.basis,
     find: given.get("find") ?? "",
     sort: given.get("sort") ?? "",
   };
@@ -61,11 +85,12 @@ export function currentState() {
 /** The address of the current state with some changes. @param {Partial<State>} changes */
 export function href(changes) {
   const isOtherTable = ["view", "by", "where"].some((name) => name in changes);
-  const { view, by, where, last, fixed, more, find, sort } =
-    { ...currentState(), ...(isOtherTable && { more: false, find: "", sort: "" }), ...changes };
-  const rest = Object.entries({ ...(fixed ?? { last }), more: more ? "1" : "", find, sort });
+  const now = currentState();
+  const { view, by, where, last = usualRange(view), fixed, more, compare, basis, find, sort } =
+    { ...now, ...(now.last === usualRange(now.view) && { last: undefined }), ...(isOtherTable && { more: false, find: "", sort: "" }), ...changes };
+  const rest = Object.entries({ ...(fixed ?? { last }), more: more ? "1" : "", compare: compare ? "1" : "", basis, find, sort });
   const pairs = [["view", view], ["by", by.join()], ...where.map((condition) => ["where", condition]), ...rest];
-  const query = new URLSearchParams(pairs.filter(([name, value]) => DEFAULTS[name] !== value));
+  const query = new URLSearchParams(pairs.filter(([name, value]) => (name === "last" ? usualRange(view) : DEFAULTS[name]) !== value));
 
   return `?${query}`.replace(/%3A|%2C|%3D/g, decodeURIComponent);
 }
@@ -157,13 +182,16 @@ export const isAbsolute = (text) => /\d{4}/.test(text ?? "");
  * @returns {Range}
  */
 export function resolveRange({ fixed, last }, info) {
+  if (!fixed && Object.hasOwn(PERIODS, last)) return periodAt(PERIODS[last][0][0], info.now, PERIODS[last][0][1]);
+
   // The page's own spelling needs no new `info`, so one move can follow another at once.
   const read = (name) => (new Date(fixed[name]).toJSON()?.replace(".000", "") === fixed[name] ? Date.parse(fixed[name]) : info[name]);
   const latest = isLive(info) || !info.end ? info.now : info.end;
   const given = fixed?.since ? read("since") : -Infinity;
   const until = fixed?.until ? read("until") : given < latest ? latest : Math.max(info.now, given + MINUTE);
-  const first = info.start < until ? info.start : until - RANGES[last][0];
-  const since = fixed?.since ? given : fixed ? first : Math.max(until - RANGES[last][0], first);
+  const [length] = RANGES[last] ?? [HOUR];
+  const first = info.start < until ? info.start : until - length;
+  const since = fixed?.since ? given : fixed ? first : Math.max(until - length, first);
   const range = roundOut({ since, until }, grainOf({ since, until }, info));
 
   // An interval counts where it starts, so this moves no byte in or out.

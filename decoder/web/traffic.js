@@ -1,5 +1,6 @@
 // The first screen: each link's load by owner, and the top owners.
 import { isMasked, selection } from "./api.js";
+import { byTheClock, previous } from "./calendar.js";
 import { assignColours, OWNER_COLOURS } from "./colours.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
@@ -71,6 +72,26 @@ const peakOf = (rates) => (rates.some((rate) => rate != null) ? Math.max(...rate
 
 const stackOf = (link) => sumOf([...link.rows_bps, link.rest_bps, link.unattributed_bps]);
 
+/** The link's load at the same times of day in the period before, for each of this answer's steps. */
+function previousRates(link, answer, range) {
+  const then = answer.previous?.links.find((it) => it.link === link.link && it.direction === link.direction);
+
+  if (!then) return null;
+
+  const rates = stackOf(then);
+  const back = format.clockTime(previous(range).since) - format.clockTime(range.since);
+  const [now, before] = [answer, answer.previous].map((it) => ({ since: Date.parse(it.since), step: it.step_seconds * format.SECOND }));
+
+  return link.seen_bps.map((_, i) => rates[Math.floor((byTheClock(now.since + (i + 0.5) * now.step, back) - before.since) / before.step)] ?? null);
+}
+
+function previousNote({ previous: then }, range) {
+  const { since, until } = previous(range);
+  const state = !then.start ? ", for which there is no data" : then.complete ? "" : `, which is incomplete: ${then.warnings[0].message}`;
+
+  return ` The previous period is ${format.period(since, until)}${state}.`;
+}
+
 /** Rows that have no colour of their own are drawn with the rest. */
 function bandsOf(link, rows) {
   const own = link.rows_bps.slice(0, OWNER_COLOURS);
@@ -101,7 +122,7 @@ function linkCard(link, answer, rows, { state, range, info }) {
 
   // A link's directions share one scale, or a trickle of ACKs would look like the load that it answers.
   const highest = Math.max(...answer.links.filter((it) => it.link === link.link).flatMap((it) =>
-    [peakOf(stackOf(it)), isWhole && it.switch_bps && peakOf(it.switch_bps)]));
+    [peakOf(stackOf(it)), isWhole && it.switch_bps && peakOf(it.switch_bps), peakOf(previousRates(it, answer, range) ?? [])]));
   const element = card(
     [
       h("h2", {}, h("a", { href: only(), title: "Only this link" }, name)),
@@ -118,6 +139,7 @@ function linkCard(link, answer, rows, { state, range, info }) {
       bands: bandsOf(link, rows),
       highest,
       switchRates: isWhole ? link.switch_bps : null,
+      previousRates: previousRates(link, answer, range),
       capacity: link.speed_bps,
       episodes,
       grainOf: (range) => grainOf(range, info, state),
@@ -167,7 +189,7 @@ function ownersCard(answer, rows, { state, range }) {
       h("h2", {}, `Top by ${state.by.join(" and ")}`),
       muted(`${format.percent(total - ownerlessBytes(answer), total)} has an owner`),
       state.more && h("a.muted", { href: href({ more: false }) }, `show only ${OWNER_COLOURS}`),
-      h("span.end.legend", {}, key("switch", "switch counter"), key("capacity", "capacity"), key("episode", "link full")),
+      h("span.end.legend", {}, answer.previous && key("previous", "previous period"), key("switch", "switch counter"), key("capacity", "capacity"), key("episode", "link full")),
     ],
     table(
       [
@@ -189,6 +211,7 @@ function ownersCard(answer, rows, { state, range }) {
       `${format.period(range.since, range.until)}, in steps of ${step}.`,
       new Set(answer.links.map((it) => it.direction)).size > 1 && " Directions are added up.",
       isShared && (perLink ? " All that crossed each link." : " Traffic between two probed sites is in both links' charts, and counts once here."),
+      answer.previous && previousNote(answer, range),
       reasons.length > 0 && ` Without an owner: ${reasons.join(", ")}.`,
     ),
   );
@@ -200,6 +223,7 @@ export const traffic = {
   route: "series",
   groups: true,
   parameters: ({ state, range }) => [...selection(range, state.where), ["by", state.by.join()], ["top", String(state.more ? ROWS_UNFOLDED : OWNER_COLOURS)]],
+  compare: (answer, { state, range }) => [...selection(previous(range), state.where), ["top", "1"], ["step", `${answer.step_seconds}s`]],
   render(answer, context) {
     const { state } = context;
     const rows = describeRows(answer, state, context.info);

@@ -120,6 +120,20 @@ class Page:
             command("Emulation.setTouchEmulationEnabled", {"enabled": False})
             command("Emulation.clearDeviceMetricsOverride", {})
 
+    @contextlib.contextmanager
+    def emulating(self, command, setting, usual):
+        self.driver.execute_cdp_cmd(f"Emulation.{command}", setting)
+        try:
+            yield
+        finally:
+            self.driver.execute_cdp_cmd(f"Emulation.{command}", usual)
+
+    def in_zone(self, name):
+        return self.emulating("setTimezoneOverride", {"timezoneId": name}, {"timezoneId": ""})
+
+    def on_paper(self):
+        return self.emulating("setEmulatedMedia", {"media": "print"}, {"media": ""})
+
     def complaints(self):
         """What the browser has logged since the last call: exceptions, failed requests, breaches of policy."""
         return [entry["message"] for entry in self.driver.get_log("browser") if entry["level"] == "SEVERE"]
@@ -135,7 +149,7 @@ def browser():
         options.add_argument(flag)
     options.accept_insecure_certs = True  # the tests' collectors sign their own
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(service=Service(chromedriver), options=options) as driver:
+    with webdriver.Chrome(service=Service(chromedriver, env=os.environ | {"TZ": "UTC"}), options=options) as driver:
         yield Page(driver)
 
 
