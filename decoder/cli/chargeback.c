@@ -227,15 +227,17 @@ static void print_table(const struct chargeback *chargeback, FILE *out)
 
 static enum exit_status run(struct invocation *invocation, struct error *err)
 {
-    const struct chargeback_options *options = invocation->options;
+    struct chargeback_options *options = invocation->options;
     struct chargeback chargeback;
 
+    options->rows_max = invocation->groups_max;
     if (chargeback_check(&invocation->query, options, err) < 0)
         return EXIT_USAGE;
 
     const int result =
         chargeback_make(&chargeback, &invocation->traffic, &invocation->query, options, err);
 
+    invocation->too_costly = result == CHARGEBACK_TOO_LARGE;
     if (result == 0 && invocation->format == FORMAT_JSON)
         answer_write(chargeback_json(&chargeback), invocation->out);
     else if (result == 0 && invocation->format == FORMAT_CSV)

@@ -387,10 +387,12 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
     const struct review_options *options = invocation->options;
     FILE *out = invocation->out;
     struct period_review review;
-    const int result = period_review_make(
-        &review, &invocation->traffic, &invocation->query,
-        options->threshold > 0 ? options->threshold : WHY_THRESHOLD_DEFAULT, 0, err);
+    const int result =
+        period_review_make(&review, &invocation->traffic, &invocation->query,
+                           options->threshold > 0 ? options->threshold : WHY_THRESHOLD_DEFAULT,
+                           invocation->groups_max, err);
 
+    invocation->too_costly = result == PERIOD_TOO_LARGE;
     if (result == 0 && invocation->format == FORMAT_JSON)
         answer_write(period_review_json(&review), out);
     else if (result == 0 && invocation->format == FORMAT_CSV)

@@ -163,8 +163,10 @@ static enum exit_status run(struct invocation *invocation, struct error *err)
 
     const int result =
         slow_make(&slow, &invocation->traffic, &invocation->query,
-                  options->threshold > 0 ? options->threshold : WHY_THRESHOLD_DEFAULT, 0, err);
+                  options->threshold > 0 ? options->threshold : WHY_THRESHOLD_DEFAULT,
+                  invocation->groups_max, err);
 
+    invocation->too_costly = slow.too_many_groups;
     if (result == 0 && invocation->format == FORMAT_JSON)
         answer_write(slow_json(&slow), out);
     else if (result == 0 && invocation->format == FORMAT_CSV)
