@@ -443,9 +443,10 @@ int slow_make(struct slow *slow, const struct traffic *traffic, const struct que
         for (size_t i = 0; i < slow->row_count; i++)
             judge_row(&slow->rows[i]);
         qsort_r(slow->rows, slow->row_count, sizeof *slow->rows, compare_rows, slow);
+    }
+    if (result == 0)
         completeness_check(traffic, query, slow->why.range, query_scope(query), reading.by_reason,
                            UINT64_MAX);
-    }
     reading_release(&reading);
     return result;
 }

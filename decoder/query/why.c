@@ -7,6 +7,7 @@
 #include "decoder/query/completeness.h"
 #include "decoder/query/counters.h"
 #include "decoder/query/episodes.h"
+#include "decoder/query/near_values.h"
 #include "decoder/query/why_bundle.h"
 #include "decoder/query/why_movers.h"
 
@@ -228,15 +229,19 @@ static void warn_if_unwatched(const struct why *why, const struct episode *episo
 static void review(const struct why *why, const struct traffic *traffic)
 {
     struct volume by_reason[REASON_COUNT] = {0};
+    bool has_chosen = false;
 
     for (size_t i = 0; i < why->movers.count; i++) {
         const struct mover *mover = map_item(&why->movers, i);
 
+        has_chosen |= mover->key.set == MOVERS_CHOSEN;
         if (mover->key.set == MOVERS_USERS && mover->key.reason < REASON_COUNT) {
             volume_add(&by_reason[mover->key.reason], &mover->before);
             volume_add(&by_reason[mover->key.reason], &mover->during);
         }
     }
+    if (why->movers.count && !has_chosen)
+        suggest_near_values(traffic, why->query, why->range);
     completeness_check(traffic, why->query, why->range, SCOPE_EACH_LINK, by_reason, UINT64_MAX);
     for (size_t i = 0; i < why->episode_count; i++)
         if (why->episodes[i].series->speed_bps)

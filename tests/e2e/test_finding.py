@@ -60,6 +60,12 @@ def test_a_value_that_nothing_has(ask, where, advice):
     assert not answer["rows"] and told == [advice] * bool(advice)
 
 
+@pytest.mark.parametrize("command", ["why", "slow", "ledger", "chargeback", "review"])
+def test_every_answer_suggests(tmp_path, command):
+    scene = Scene(tmp_path, SITES + NY_LINK + "speed = 0.5k\n")
+    assert "did you mean slurm:77001?" in str(scene.decode(command, *day(scene), "--where", "job=77001")["warnings"])
+
+
 def test_only_names_take_a_pattern(tmp_path):
     assert "give a prefix" in programs.run("probe-decode", tmp_path, "--where", "src~10.1.*", status=2).stderr
 
