@@ -83,6 +83,15 @@ static struct reply too_large(void)
                          UPLOAD_BYTES_MAX >> 20);
 }
 
+static struct reply not_found(const char *path)
+{
+    char routes[600];
+
+    routes_list(routes, sizeof routes);
+    return reply_refusal(REFUSAL_NOT_FOUND, "nothing is at %.100s; the routes are %s", path,
+                         routes);
+}
+
 /* The head */
 
 /* UINT64_MAX for a body that comes in chunks. */
@@ -160,8 +169,7 @@ static struct reply judge_head(struct exchange *exchange, const char *path, cons
                                        ? service->settings.find_asset(path)
                                        : (struct reply){0};
 
-        return asset.status ? asset
-                            : reply_refusal(REFUSAL_NOT_FOUND, "nothing is at %.100s", path);
+        return asset.status ? asset : not_found(path);
     }
     if (is_upload(exchange) ? strcmp(method, "POST") != 0 : !reads)
         return reply_refusal(REFUSAL_WRONG_METHOD, "%s takes %s", path, allowed_methods(exchange));

@@ -1,5 +1,6 @@
 #include "decoder/server/routes.h"
 
+#include "common/text.h"
 #include "decoder/query/chargeback.h"
 #include "decoder/query/ledger.h"
 #include "decoder/query/period/period.h"
@@ -147,4 +148,11 @@ const struct route *route_find(const char *path)
         if (!strcmp(routes[i].path, path))
             return &routes[i];
     return NULL;
+}
+
+void routes_list(char *list, size_t size)
+{
+    *list = '\0';
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        text_list_add(list, size, routes[i].path);
 }

@@ -21,3 +21,6 @@ struct route {
 
 /* NULL if there is none. */
 const struct route *route_find(const char *path);
+
+/* Their paths, with commas between. */
+void routes_list(char *list, size_t size);
