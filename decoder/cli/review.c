@@ -175,6 +175,8 @@ static void print_causes(const struct period_review *review, FILE *out)
 
         if (cause->key.user)
             table_add_text(&table, names_text(names, cause->key.user));
+        else if (cause->key.team)
+            table_add_cell(&table, "(team %s)", names_text(names, cause->key.team));
         else
             table_add_cell(&table, "(%s)", reason_name(cause->key.reason) ?: "no one user");
         table_add_text(&table, length_text(span_set_overlap(&cause->full, ALL_TIME), text));

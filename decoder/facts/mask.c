@@ -192,6 +192,10 @@ static bool is_public(const struct warning *warning)
     case WARNING_UNKNOWN_SAMPLING_RATE:
     case WARNING_LATE_EXPORTS:
     case WARNING_EXPORTS_STOOD_IN:
+    case WARNING_UNREADABLE_FRAMES:
+    case WARNING_HOST_COUNTS:
+    case WARNING_NO_COST:
+    case WARNING_PART_OF_PERIOD:
     case WARNING_PENDING: /* answers make this and the next from masked shares */
     case WARNING_NO_MATCH:
         return true;

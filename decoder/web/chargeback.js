@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { action, bar, card, clientsTable, errors, figures, muted, noTraffic, note, table } from "./parts.js";
 import { conditionsOf, drillHref, href, timesOf } from "./state.js";
+import { mayHide, valueName } from "./viewer.js";
 
 /** In characters. A file's name may have 255. */
 const CONDITIONS_NAMED_MAX = 180;
@@ -14,12 +15,13 @@ const isCharged = (charge) => charge.bytes > 0 || charge.p95_bps > 0 || charge.a
 
 const hasAmounts = (answer) => answer.totals.amount != null;
 
-function lines({ rows, teams, unattributed, totals }) {
-  const members = (team) => rows.filter((row) => row.team === team.team && !row.unattributed);
+function lines({ rows, teams, unattributed, totals }, context) {
+  const isWholeTeam = (row) => mayHide(context) && row.user == null && row.team != null && row.team !== context.info.viewer.team;
+  const members = (team) => rows.filter((row) => row.team === team.team && !row.unattributed && !isWholeTeam(row));
   const isInTwoTeams = (row) => rows.some((it) => it.user === row.user && it.team !== row.team);
   const user = (row) => ({
     ...row,
-    name: format.value("user", row.user),
+    name: valueName(context, "user", row.user),
     classes: "level-1 opens",
     colour: "accent",
     href: drillHref(conditionsOf(row, isInTwoTeams(row) ? ["team", "user"] : ["user"])),
@@ -138,7 +140,7 @@ export const chargeback = {
               hint: "Of the links' whole percentiles, whatever the conditions",
             },
           ],
-          lines(answer),
+          lines(answer, context),
         ),
       ),
       percentilesCard(answer.links),

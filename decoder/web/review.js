@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { bar, card, figures, muted, noTraffic, note, table } from "./parts.js";
 import { conditionsOf, href, narrowed, nextGrouping, RANGES, roundOut, timesOf } from "./state.js";
+import { mayHide, ownerName, valueName } from "./viewer.js";
 
 const ROWS_LISTED = 10;
 const USERS_NAMED = 4;
@@ -116,8 +117,8 @@ const outlookCard = ({ links }) => card(
   ),
 );
 
-function causesCard(answer) {
-  const name = (it) => it.user ?? (it.reason ? `unattributed (${it.reason})` : "no one user");
+function causesCard(answer, context) {
+  const name = (it) => ownerName(it, mayHide(context) ? "others, or no one user" : "no one user");
   const whyHref = ({ longest }) =>
     href({ view: "why", where: linkConditions(longest), fixed: timesOf(roundOut(rangeOf(longest), format.MINUTE)) });
 
@@ -137,8 +138,9 @@ function causesCard(answer) {
   );
 }
 
-function changedCard(heading, rows, answer, { by }) {
-  const values = (row) => by.filter((it) => !row.unattributed || row[it] != null).map((it) => format.value(it, row[it]));
+function changedCard(heading, rows, answer, context) {
+  const { by } = context.state;
+  const values = (row) => by.filter((it) => !row.unattributed || row[it] != null).map((it) => valueName(context, it, row[it]));
   const name = (row) => [...values(row), ...(row.unattributed ? ["unattributed"] : [])].join(" · ");
   const conditions = (row) => (row.unattributed ? [...by.map((it) => `${it}=${row[it] ?? ""}`), "basis=none"] : conditionsOf(row, by));
   const compares = answer.previous.measured_seconds > 0;
@@ -161,15 +163,17 @@ function changedCard(heading, rows, answer, { by }) {
 }
 
 /** The busiest sites have rows and columns; a note counts the traffic of the rest. */
-function sitesCard(answer) {
-  const all = [...new Set(answer.sites.flatMap((it) => [it.src_site, it.dst_site]))];
+function sitesCard(answer, context) {
+  const placed = answer.sites.filter((it) => it.src_site != null || it.dst_site != null);
+  const unplaced = answer.sites.find((it) => !placed.includes(it));
+  const all = [...new Set(placed.flatMap((it) => [it.src_site, it.dst_site]))];
   const sites = all.slice(0, MATRIX_SITES_MAX);
-  const rest = answer.sites.filter((it) => !sites.includes(it.src_site) || !sites.includes(it.dst_site));
+  const rest = placed.filter((it) => !sites.includes(it.src_site) || !sites.includes(it.dst_site));
   const cell = (from, to) => {
-    const pair = answer.sites.find((it) => it.src_site === from && it.dst_site === to);
+    const pair = placed.find((it) => it.src_site === from && it.dst_site === to);
 
     return pair
-      ? h("a.pair", { class: heat(pair.bytes, 2 * answer.sites[0].bytes), href: trafficHref(answer, [`src_site=${from ?? ""}`, `dst_site=${to ?? ""}`]) },
+      ? h("a.pair", { class: heat(pair.bytes, 2 * placed[0].bytes), href: trafficHref(answer, [`src_site=${from ?? ""}`, `dst_site=${to ?? ""}`]) },
         withChange(format.bytes(pair.bytes), pair.average_bps, pair.previous_average_bps))
       : h("span.pair.muted", {}, format.NOTHING);
   };
@@ -184,6 +188,7 @@ function sitesCard(answer) {
       sites.map((site) => ({ site, classes: "matrix" })),
     ),
     rest.length > 0 && note(`${format.plural(all.length - sites.length, "more site")}, with ${format.bytes(rest.reduce((sum, it) => sum + it.bytes, 0))}.`),
+    unplaced?.bytes > 0 && note(`Another ${format.bytes(unplaced.bytes)} ${mayHide(context) ? "is others', or " : ""}has no known sites.`),
   );
 }
 
@@ -252,11 +257,11 @@ export const review = {
       summary(answer),
       linksCard(answer),
       outlookCard(answer),
-      answer.causes.length > 0 && causesCard(answer),
+      answer.causes.length > 0 && causesCard(answer, context),
       h("div.pairs", {},
-        changedCard(answer.previous.measured_seconds ? "Who grew" : "Who moved the most", answer.grew, answer, context.state),
-        changedCard("Who shrank", answer.shrank, answer, context.state)),
-      sitesCard(answer),
+        changedCard(answer.previous.measured_seconds ? "Who grew" : "Who moved the most", answer.grew, answer, context),
+        changedCard("Who shrank", answer.shrank, answer, context)),
+      sitesCard(answer, context),
       answer.repeated_copies.length > 0 && copiesCard(answer),
       h("div.pairs", {}, answer.links.map((link) => heatCard(link, answer))),
     ];

@@ -1,5 +1,5 @@
 // The first screen: each link's load by owner, and the top owners.
-import { isMasked, selection } from "./api.js";
+import { selection } from "./api.js";
 import { byTheClock, previous } from "./calendar.js";
 import { assignColours, OWNER_COLOURS } from "./colours.js";
 import { h } from "./dom.js";
@@ -7,6 +7,7 @@ import * as format from "./format.js";
 import { bar, card, errors, figures, muted, noTraffic, note, swatch, table } from "./parts.js";
 import { plotArea } from "./plot.js";
 import { conditionsOf, drillHref, grainOf, href, narrowed, parseCondition, roundOut, timesOf } from "./state.js";
+import { valueName } from "./viewer.js";
 
 const DIRECTIONS = new Map([["out", "↑ out"], ["in", "↓ in"], ["transit", "⇄ transit"], [null, "no direction"]]);
 const EPISODES_LISTED = 2;
@@ -15,13 +16,9 @@ const ROWS_UNFOLDED = 100;
 const ownerlessBytes = (answer) => Object.values(answer.reasons).reduce((sum, bytes) => sum + bytes, 0);
 
 /** The answer's rows, then the rest and what is unattributed, each with a name, a colour and where it leads. */
-function describeRows(answer, { by, more, where }, info) {
-  const own = info.viewer && [`user=${info.viewer.user}`, `team=${info.viewer.team}`];
-  const mayHide = isMasked(info) && !where.some((condition) => own.includes(condition));
-  const blankName = (dimension) => (dimension === "user" ? "others" : `others, or ${format.value(dimension, null)}`);
-  const valueName = (dimension, value) =>
-    (value == null && mayHide && dimension !== "team" ? blankName(dimension) : format.value(dimension, value));
-  const names = answer.rows.map((row) => by.map((dimension) => valueName(dimension, row[dimension])));
+function describeRows(answer, context) {
+  const { by, more } = context.state;
+  const names = answer.rows.map((row) => by.map((dimension) => valueName(context, dimension, row[dimension])));
   const colours = assignColours(names.slice(0, OWNER_COLOURS).map((parts) => parts.join("\n")));
   const rows = answer.rows.map((row, index) => ({
     ...row,
@@ -226,7 +223,7 @@ export const traffic = {
   compare: (answer, { state, range }) => [...selection(previous(range), state.where), ["top", "1"], ["step", `${answer.step_seconds}s`]],
   render(answer, context) {
     const { state } = context;
-    const rows = describeRows(answer, state, context.info);
+    const rows = describeRows(answer, context);
     const hasSwitch = answer.links.some((link) => link.switch_bps);
 
     if (!answer.totals.bytes && (state.where.length || !(answer.start || hasSwitch))) return noTraffic(context);

@@ -5,6 +5,7 @@ import * as format from "./format.js";
 import { action, bar, card, empty, errors, figures, muted, noTraffic, note, table } from "./parts.js";
 import { plotArea } from "./plot.js";
 import { conditionsOf, grainOf, href, narrowed, nextGrouping, roundOut, timesOf } from "./state.js";
+import { ownerName } from "./viewer.js";
 
 const ENDS_NAMED = 2;
 
@@ -24,7 +25,6 @@ function ends(listed, count) {
 
 const linkConditions = ({ link, direction }) => [`link=${link ?? ""}`, `direction=${direction ?? ""}`];
 const linkAndDirection = ({ link, direction }) => `${format.linkName(link)} ${direction ?? ""}`;
-const ownerName = (it) => (it.reason ? `unattributed (${it.reason})` : it.team && !it.user ? `team ${it.team}` : format.value("user", it.user));
 
 /** @param {{start: string, end: string}} span */
 function timesAround({ start, end }, info) {

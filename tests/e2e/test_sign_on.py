@@ -4,6 +4,7 @@ Two collectors hold two worlds, which have the same totals by team and differ in
 a researcher asks, on any route, must get the same answer from both.
 """
 import contextlib
+import itertools
 import json
 import re
 import socket as sockets
@@ -23,18 +24,23 @@ chromium, page = browser.chromium, browser.page  # fixtures
 PROXY = "proxy-0123456789abcdef"
 USERS = ["quant1", "loner", "admin"]
 CONFIG = """speed = 115k
+monthly_cost = 1000
+[attribution]
+host_counts = yes
 [team research]
 users = quant1, quant2
 [team ml]
-users = secret-a-user, secret-b-user
+users = secret-a-user, secret-b-user, secret-a-reader, secret-b-reader
 [team netops]
 users = admin
 sees = all
 [service secret-service]
 users = secret-a-user
+[service secret-copier]
+users = secret-copier
 """
 RANGE = {"since": EPOCH, "until": EPOCH + 180}
-SECRETS = re.compile(r"secret|10\.[123]\.66\.|\b6660\d\b")
+SECRETS = re.compile(r"secret|10\.[1-4]\.66\.|\b6660\d\b")
 
 
 def write_world(scene, world):
@@ -62,6 +68,13 @@ def write_world(scene, world):
              rtt_us=30000 + 9000 * number, **hidden)
     download(f"10.1.66.{number + 3}:40000", far, 72, secret("teamless"), **hidden)
     download(f"10.1.66.{number + 5}:40000", far, 90, None)
+    download(f"10.1.66.{number + 7}:40000", "10.4.66.1:7000", 36, "secret-copier", host=secret("copier"))
+    records += [{"type": "usage", "service": "secret-copier", "start": EPOCH, "end": EPOCH + 180, "src_site": "lima",
+                 "dst_site": "ny", "user": secret(user), "dataset": secret("dataset"), "bytes": 18000}
+                for user in ("user", "reader")]
+    # No probe sees these, so the host's counts stand in.
+    records.append(socket(f"10.{3 + number}.66.9:40000", "10.2.66.9:873", secret("reader"), 0, 180, role="client",
+                          sent=144800, received=0, **hidden))
     gap = scene.new_path(".pb.zst")
     gap.write_bytes(b"".join(batch(secret("agent"), start=EPOCH + 10 * n, sequence=n) for n in (0, 1, 16, 17)))
     usage = {"type": "usage", "service": secret("unknown"), "start": EPOCH, "end": EPOCH + 60, "src_site": "ny",
@@ -110,7 +123,7 @@ class World:
         return self.front.ask(f"{path}?{query}", headers={**password_of(user), **dict(headers)})
 
     def report(self, user, by, *where):
-        rows = self.ask(user, "/api/v1/report", by=by, where=where, top=0).json["rows"]
+        rows = self.ask(user, "/api/v1/report", by=by, where=[*where, "measured_by=probe"], top=0).json["rows"]
         return {tuple(row[name] for name in by.split(",")): row["bytes"] // 1000 for row in rows}
 
 
@@ -135,19 +148,19 @@ def test_a_researcher_sees_their_team_in_full_and_others_by_team(worlds):
     assert worlds[0].report("quant1", "team,user,job,basis,reason,peer_user,peer_program,peer_host") == {
         ("research", "quant1", "slurm:1", "client", None, None, None, "files"): 36,
         ("research", "quant2", "slurm:2", "client", None, "quant1", "rsyncd", "files"): 18,
-        ("ml", None, None, "hidden", None, None, None, None): 720,
+        ("ml", None, None, "hidden", None, None, None, None): 720 + 36,
         (None, None, None, "hidden", None, None, None, None): 54 + 72,
         (None, None, None, "none", "no-socket", None, None, None): 90,
     }
     assert worlds[0].report("loner", "team,user", "reason=") == {
-        (None, "loner"): 54, ("research", None): 54, ("ml", None): 720, (None, None): 72
+        (None, "loner"): 54, ("research", None): 54, ("ml", None): 756, (None, None): 72
     }
-    assert worlds[0].report("admin", "user", "team=ml") == {("secret-a-user",): 720}
+    assert worlds[0].report("admin", "user", "team=ml") == {("secret-a-user",): 738, ("secret-a-reader",): 18}
 
 
 def test_masking_comes_before_filters(worlds):
     assert worlds[0].report("quant1", "team", "user=secret-a-user") == {}
-    assert worlds[0].report("quant1", "team", "team=ml", "user!=secret-a-user") == {("ml",): 720}
+    assert worlds[0].report("quant1", "team", "team=ml", "user!=secret-a-user") == {("ml",): 756}
     assert worlds[0].report("quant1", "user", "peer_user=quant1") == {("quant2",): 18}
     assert worlds[0].report("quant1", "user", "team=research", "peer_program=") == {("quant1",): 36}
 
@@ -166,8 +179,22 @@ def test_a_slow_transfer_is_held_back_by_a_team(worlds):
     assert (row["limit"], row["rtt_ms"]) == ("link", 20) and "the team ml" in " ".join(row["sentences"])
 
 
-def test_warnings_keep_their_codes(worlds):
-    full, masked = (worlds[0].ask(user, "/api/v1/report").json for user in ("admin", "quant1"))
+def test_a_review_and_a_bill_name_other_teams_but_not_their_users(worlds):
+    full, masked = (worlds[0].ask(user, "/api/v1/review", **RANGE).json for user in ("admin", "quant1"))
+    assert [(it["user"], it["team"], it["full_seconds"]) for it in masked["causes"]] == [(None, "ml", 60)]
+    assert [it["dataset"] for it in full["repeated_copies"]] == ["secret-a-dataset"] and not masked["repeated_copies"]
+    assert masked["links"] == full["links"]
+    assert "(team ml)" in worlds[0].ask("quant1", "/api/v1/review", **RANGE, print="table").json["text"]
+    bill = worlds[0].ask("quant1", "/api/v1/chargeback", month="2026-03", basis="volume").json
+    amounts = {(row["team"], row["user"]): row["amount"] for row in bill["rows"]}
+    assert amounts["ml", None] == pytest.approx(1000 * 756 / 1026, abs=0.01) and bill["totals"]["amount"] == 1000
+
+
+@pytest.mark.parametrize("route, question", [("report", {}), ("review", {"week": "2026-W10"}),
+                                             ("chargeback", {"month": "2026-03"}), ("slow", {})])
+def test_warnings_keep_their_codes_and_what_they_say_of_links(worlds, route, question):
+    full, masked = (worlds[0].ask(user, f"/api/v1/{route}", **question).json for user in ("admin", "quant1"))
+    assert [it for it in full["warnings"] if "secret" not in it["message"] and it not in masked["warnings"]] == []
     assert "secret-a-agent" in str(full["warnings"]) and "secret-a-unknown" in str(full["warnings"])
     assert {it["code"] for it in masked["warnings"]} == {it["code"] for it in full["warnings"]}
     assert masked["complete"] == full["complete"]
@@ -189,11 +216,14 @@ def test_sources_are_for_those_who_see_all(worlds, path):
     assert [worlds[0].ask(user, path).status for user in USERS] == [403, 403, 200]
 
 
-def routes():
-    source = (programs.ROOT / "decoder/server/routes.c").read_text()
-    paths = re.findall(r'\{\s*"(/[^"]*)"', source)
-    assert {"/api/v1/report", "/metrics"} < set(paths)
-    return paths
+def forms_of(world, path, takes):
+    """A route's own parameters may name a period, a basis, a way to print or a dimension: each mix that it takes."""
+    forms = [{name: value for name, value in RANGE.items() if name in takes}]
+    for name in sorted(takes - {*RANGE, "by", "where", "top", "step", "format"}, key=lambda it: it != "month"):
+        for value in "2026-03", "2026-W10", "volume", "table", "csv", "user":
+            starts = [it for it in (forms[0], {}, forms[-1]) if world.ask("admin", path, **{**it, name: value}).status == 200]
+            forms += [{**it, name: value} for it in (forms if forms[0] in starts else starts[:1]) if name not in it]
+    return forms
 
 
 def questions(world, path):
@@ -201,26 +231,20 @@ def questions(world, path):
     dimensions = world.ask("admin", "/api/v1/info").json["dimensions"]
     refusal = world.ask("admin", path, unknown=1).message or ""
     takes = set(refusal.partition("takes ")[2].split(", ")) - {"", "none"}
-    base = {name: value for name, value in {**RANGE, "top": 50}.items() if name in takes}
+    forms = forms_of(world, path, takes)
     truth = world.ask("admin", "/api/v1/report", by=",".join(dimensions), top=0).json["rows"]
-    of_ml = next(row for row in truth if row["team"] == "ml")
-    guesses = {**{name: of_ml[name] for name in dimensions if of_ml[name] is not None},
-               "peer_user": "secret-a-peer", "peer_program": "secret-a-peer-program"}
+    guesses = {name: row[name] for row in truth[::-1] if row["team"] == "ml" for name in dimensions if row[name]}
+    guesses |= {"peer_user": "secret-a-peer", "peer_program": "secret-a-peer-program"}
+    conditions = [f"{name}{relation}{value}" for name, value in guesses.items() for relation in ("=", "!=")]
+    conditions += ["user=", "peer_user=", "job=a-job", "job=secret-a-jo", "dataset=a-dataset", "user~secret-a*",
+                   "host!~secret-a*", "service=none"]
+    parts = [{"by": name} for name in dimensions if "by" in takes]
+    parts += [{"where": it} for it in conditions if "where" in takes]
 
-    yield base
-    for name in dimensions if "by" in takes else []:
-        yield {**base, "by": name}
-    for name, value in guesses.items() if "where" in takes else []:
-        yield from ({**base, "where": f"{name}{relation}{value}"} for relation in ("=", "!="))
-    if "where" in takes:
-        for condition in "user=", "peer_user=", "job=a-job", "job=secret-a-jo", "user~secret-a*", "service=none":
-            yield {**base, "where": condition}
-    # A parameter of its own may name a dimension, a value or a way to print.
-    for name in takes - {*base, "by", "where", "step", "format", "threshold"}:
-        for value in *dimensions, "table", "csv", "s", "2026-03":
-            question = {**base, name: value}
-            if world.ask("admin", path, **question).status == 200:
-                yield question
+    yield from forms
+    if "by" in takes:
+        yield from ({**form, "by": ",".join(it for it in dimensions if it != "time")} for form in forms)
+    yield from ({**form, **part} for part, form in zip(parts, itertools.cycle(forms)))
 
 
 def without_echoes(answer, question):
@@ -230,15 +254,17 @@ def without_echoes(answer, question):
     return answer.status, text.replace(guess, "") if SECRETS.search(guess) else text
 
 
-@pytest.mark.parametrize("path", routes())
-def test_no_route_tells_the_worlds_apart(worlds, path):
-    statuses = set()
-    for number, question in enumerate(questions(worlds[0], path)):
-        for user in ["quant1"] if number else ["quant1", "loner"]:
-            first, second = (without_echoes(world.ask(user, path, **question), question) for world in worlds)
-            assert first == second and not SECRETS.search(first[1]), question
-            statuses.add(first[0])
-    assert statuses & {200, 403} and max(statuses) < 500
+def test_no_route_tells_the_worlds_apart(worlds):
+    paths = worlds[0].ask("admin", "/none").message.partition("the routes are ")[2].split(", ")
+    assert {"/api/v1/review", "/metrics"} < set(paths) and all(re.fullmatch(r"[\w/-]+", it) for it in paths)
+    for path in paths:
+        statuses = set()
+        for number, question in enumerate(questions(worlds[0], path)):
+            for user in ["quant1"] if number else ["quant1", "loner"]:
+                first, second = (without_echoes(world.ask(user, path, **question), question) for world in worlds)
+                assert first == second and not SECRETS.search(first[1]), (path, question)
+                statuses.add(first[0])
+        assert statuses & {200, 403, 405} and max(statuses) < 500, path
 
 
 def test_the_console_opens_on_a_researchers_own_traffic(worlds, page):
@@ -253,12 +279,14 @@ def test_the_console_opens_on_a_researchers_own_traffic(worlds, page):
     assert "quant1 of research" in page.text("#viewer") and "Fleet" not in page.text("#tabs")
     page.click("My team")
     assert browser.shown_bytes(page) == {"quant1": 36000, "quant2": 18000}
-    page.click("All teams")
-    assert browser.shown_bytes(page)["ml"] == 720000
+    page.open(worlds[0].url, by="team", where="measured_by=probe")
+    assert browser.shown_bytes(page)["ml"] == 756000
     page.choose("#by", "user")
-    assert browser.shown_bytes(page)["others"] == 846000
-    page.click("Why")
-    assert "team ml" in page.text() and not SECRETS.search(page.text("body"))
+    assert browser.shown_bytes(page)["others"] == 882000
+    page.click("All teams")
+    for view, name in ("Why", "team ml"), ("Review", "team ml"), ("Chargeback", "others"):
+        page.click(view)
+        assert name in page.text() and "no user" not in page.text() and not SECRETS.search(page.text("body"))
     sign_on("admin")
     assert "secret-a-user" in page.table() and "Fleet" in page.text("#tabs") and not page.find("#viewer").is_displayed()
     assert page.complaints() == []

@@ -121,10 +121,10 @@ static json_t *cause_json(const struct period_review *review, const struct perio
         "service", names_text(names, values[CAUSE_SERVICE]));
 
     answer_put_span(longest, episode->span);
-    return json_pack("{ss? ss? so sI so}", "user", names_text(names, cause->key.user), "reason",
-                     reason_name(cause->key.reason), "full_seconds",
-                     seconds_json(span_set_overlap(&cause->full, ALL_TIME)), "episodes",
-                     (json_int_t)cause->full.count, "longest", longest);
+    return json_pack("{ss? ss* ss? so sI so}", "user", names_text(names, cause->key.user), "team",
+                     names_text(names, cause->key.team), "reason", reason_name(cause->key.reason),
+                     "full_seconds", seconds_json(span_set_overlap(&cause->full, ALL_TIME)),
+                     "episodes", (json_int_t)cause->full.count, "longest", longest);
 }
 
 static json_t *row_json(const struct period_review *review, const struct comparison *comparison,

@@ -48,11 +48,11 @@ static void add_hours(struct period_review *review, const struct load_series *se
 
 static void add_cause(struct period_review *review, const struct episode *episode, struct span full)
 {
-    const struct mover *user =
-        episode->cause_count ? cause_mover(&review->why, episode->causes) : NULL;
-    struct period_cause *cause = map_obtain(
-        &review->causes, &(struct period_cause_key){user ? user->key.user : NAME_NONE,
-                                                    user ? user->key.reason : REASON_NONE});
+    const struct mover_key who = episode->cause_count
+                                     ? cause_mover(&review->why, episode->causes)->key
+                                     : (struct mover_key){0};
+    struct period_cause *cause =
+        map_obtain(&review->causes, &(struct period_cause_key){who.user, who.team, who.reason});
 
     span_set_add(&cause->full, full);
     if (!cause->longest || span_length(episode->span) > span_length(cause->longest->span))
@@ -84,6 +84,7 @@ static int compare_causes(const void *left, const void *right, void *names)
 
     return COMPARE(span_set_overlap(&b->full, ALL_TIME), span_set_overlap(&a->full, ALL_TIME))
                ?: names_compare(names, a->key.user, b->key.user)
+               ?: names_compare(names, a->key.team, b->key.team)
                ?: COMPARE(a->key.reason, b->key.reason);
 }
 

@@ -34,7 +34,8 @@ struct period_link {
 struct period_cause {
     struct period_cause_key {
         name_id user;
-        uint32_t reason; /* with neither: nobody grew */
+        name_id team;    /* only where sign-on hides the user */
+        uint32_t reason; /* with none of these: nobody grew */
     } key;
     struct span_set full; /* on any link, so two links' views of one episode count once */
     const struct episode *longest;
