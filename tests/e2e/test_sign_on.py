@@ -25,6 +25,11 @@ PROXY = "proxy-0123456789abcdef"
 USERS = ["quant1", "loner", "admin"]
 CONFIG = """speed = 115k
 monthly_cost = 1000
+[link ny-spare]
+site = ny
+speed = 115k
+[bundle ny-lag]
+links = ny-wan, ny-spare
 [attribution]
 host_counts = yes
 [team research]
@@ -172,6 +177,12 @@ def test_an_episode_is_public_and_its_cause_is_a_team(worlds):
     assert "service" not in " ".join(episode["sentences"])
     seen_by_admin = worlds[0].ask("admin", "/api/v1/why")
     assert seen_by_admin.json["episodes"][0]["start"] == episode["start"] and "(pid 66600)" in seen_by_admin.text
+
+
+def test_a_bundle_is_public_but_not_the_flow_that_filled_a_member(worlds):
+    assert worlds[0].report("quant1", "bundle", "team=ml") == {("ny-lag",): 756}
+    full, masked = (worlds[0].ask(user, "/api/v1/why").json["episodes"][0]["bundle"] for user in ("admin", "quant1"))
+    assert full["largest_flow"]["share"] > 0.5 and masked == full | {"largest_flow": None}
 
 
 def test_a_slow_transfer_is_held_back_by_a_team(worlds):
