@@ -25,6 +25,13 @@ export const unitOf = ({ since, until }) => ["day", "week", "month"].find((unit)
   return period.since === since && period.until === until;
 });
 
+/** "March 2026", if the range is one day, week or month. @param {Range} range */
+export const nameOf = (range) => ({
+  day: date(range.since),
+  week: `Week of ${date(range.since)}`,
+  month: new Date(range.since).toLocaleDateString("en-US", { month: "long", year: "numeric" }),
+})[unitOf(range)];
+
 /** When clocks show what they do at `time`, plus `length`. @param {number} time @param {number} length */
 export function byTheClock(time, length) {
   const guess = time + length;

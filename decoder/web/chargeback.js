@@ -129,7 +129,7 @@ export const chargeback = {
             { title: "Team and user", cell: (it) => (it.href ? h("a", { href: it.href }, it.name) : it.name) },
             hasAmounts(answer) && figures("Amount", "amount", format.amount),
             { title: "", kind: "bar", cell: (it) => it.colour && bar(hasAmounts(answer) ? it.amount / totals.amount : it.share, 1, it.colour) },
-            figures("Share", "share", format.percent),
+            figures(hasAmounts(answer) ? "Share of bytes" : "Share", "share", format.percent),
             figures("Bytes", "bytes", format.bytes),
             totals.billed_to_server > 0 && figures("Billed as server", "billed_to_server", format.bytes, "The part of its bytes whose client has no agent"),
             sampled && errors("Error", "error", format.bytes),

@@ -1,7 +1,7 @@
 // What stands around every view: tabs, the time range, conditions, grouping and the theme.
 import { askInfo, hasToken } from "./api.js";
 import { completeWithin, connectCompletion } from "./completion.js";
-import { periodAt, unitOf, zone } from "./calendar.js";
+import { nameOf, periodAt, unitOf, zone } from "./calendar.js";
 import { byId, h, patch } from "./dom.js";
 import * as format from "./format.js";
 import { muted } from "./parts.js";
@@ -82,7 +82,7 @@ function moves(state, range) {
 function showRange(state) {
   const range = knownRange(state);
   const ranges = Object.entries({ ...RANGES, ...PERIODS }).map(([key, [, text]]) => [key, text]);
-  const fixed = state.fixed ? [["fixed", range ? format.shortPeriod(range.since, range.until) : "As in the address"]] : [];
+  const fixed = state.fixed ? [["fixed", range ? nameOf(range) ?? format.shortPeriod(range.since, range.until) : "As in the address"]] : [];
 
   fill(byId("last"), [...fixed, ...ranges, ["choose", "Other range…"]], state.fixed ? "fixed" : state.last);
   patch(byId("moves"), range && moves(state, range));

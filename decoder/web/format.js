@@ -74,6 +74,13 @@ export const clock = (time) => timestamp(clockTime(time)).slice(11, 19);
 /** @param {number} time */
 export const moment = (time) => `${date(time)} ${clock(time)}`;
 
+/** The collector's sentences have their times in UTC. @param {string} text */
+export const inLocalTime = (text) => text.replace(/\b\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?Z/g, (stamp, fraction = "") => {
+  const time = Date.parse(stamp);
+
+  return Number.isNaN(time) ? stamp : `${moment(time)}${fraction} ${offset(time)}`;
+});
+
 /** @param {number} start @param {number} end */
 export function period(start, end) {
   const first = offset(start) === offset(end) ? moment(start) : `${moment(start)} ${offset(start)}`;

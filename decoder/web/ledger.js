@@ -64,7 +64,7 @@ function probeLines(link) {
 
 /** @param {{trusted: boolean, text: string, fix: ?string}} verdict */
 const verdictLine = ({ trusted, text, fix }) =>
-  h("p.verdict", {}, h("span.dot", { class: trusted ? "good" : "bad" }), h("strong", {}, text), fix && ` Fix: ${fix}.`);
+  h("p.verdict", {}, h("span.dot", { class: trusted ? "good" : "bad" }), h("strong", {}, format.inLocalTime(text)), fix && ` Fix: ${fix}.`);
 
 /** @param {boolean} isAlone the answer's verdict is then this link's */
 function linkCard(link, isAlone) {

@@ -1,7 +1,7 @@
 // What stands above an answer, or in its place: warnings, failures and the request for a token.
 import { hasToken, setToken } from "./api.js";
 import { byId, h, patch } from "./dom.js";
-import { MINUTE } from "./format.js";
+import { inLocalTime, MINUTE } from "./format.js";
 import { action } from "./parts.js";
 import { timesOf } from "./state.js";
 
@@ -11,13 +11,13 @@ export function showWarnings({ warnings: all } = { warnings: [] }) {
   const isSaid = ({ code, message }) =>
     (code === "no-traffic-data" && byId("view").querySelector(".no-traffic")) ||
     byId("view").querySelector(".verdict")?.textContent.includes(message);
-  const warnings = all.filter((it) => !isSaid(it)).sort((a, b) => !a.incomplete - !b.incomplete);
+  const warnings = all.map((it) => ({ ...it, message: inLocalTime(it.message) })).filter((it) => !isSaid(it)).sort((a, b) => !a.incomplete - !b.incomplete);
   const incomplete = warnings[0]?.incomplete;
   const more = warnings.length > 1 && ` (and ${warnings.length - 1} more)`;
 
   patch(byId("warnings"), warnings.length > 0 &&
     h("details.notice", { class: incomplete && "warn" },
-      h("summary", {}, h("strong", {}, incomplete ? "Incomplete" : "Note"), warnings[0].message, more),
+      h("summary", {}, h("strong", {}, incomplete ? "Incomplete" : "Note"), h("span", {}, warnings[0].message, more)),
       h("ul", {}, warnings.map(({ code, message }) => h("li", {}, h("code", {}, code), message)))));
 }
 

@@ -1,6 +1,6 @@
 // A period against the one before, laid out to be printed.
 import { localSelection } from "./api.js";
-import { unitOf } from "./calendar.js";
+import { nameOf } from "./calendar.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { bar, card, figures, muted, noTraffic, note, table } from "./parts.js";
@@ -45,17 +45,14 @@ function trafficHref(answer, conditions) {
   return href({ view: "traffic", where, by: nextGrouping(where), fixed: timesOf(rangeOf(answer.period)) });
 }
 
-function title({ period, previous }, { state }) {
+function title({ period, previous }) {
   const range = rangeOf(period);
-  const month = new Date(range.since).toLocaleDateString("en-US", { month: "long", year: "numeric" });
-  const names = { month, week: `the week of ${day(period.start)}`, day: day(period.start) };
   const periodText = (it) => format.shortPeriod(...Object.values(rangeOf(it)));
 
   return h("div.title", {},
     h("div", {},
-      h("h1", {}, `Review of ${names[unitOf(range)] ?? format.duration(range.until - range.since)}`),
-      h("p.muted", {}, `${periodText(period)}, against ${periodText(previous)}`, previous.measured_seconds ? "" : ", which has no data"),
-      state.where.length > 0 && h("p.muted", {}, `Only ${state.where.join(", ")}`)),
+      h("h1", {}, `Review of ${nameOf(range)?.replace("Week", "the week") ?? format.duration(range.until - range.since)}`),
+      h("p.muted", {}, `${periodText(period)}, against ${periodText(previous)}`, previous.measured_seconds ? "" : ", which has no data")),
     h("button", { id: "print", type: "button" }, "Print"));
 }
 
@@ -64,10 +61,10 @@ function summary({ period, previous }) {
     muted(label), h("strong", { class: colour && `tinted ${colour}` }, figure), previous.measured_seconds > 0 && muted(before));
 
   return h("div.tiles", {},
-    tile("Traffic", format.bytes(period.bytes), `was ${format.bytes(previous.bytes)}`),
+    tile("Traffic", format.bytes(period.bytes), `before: ${format.bytes(previous.bytes)}`),
     tile("Average", format.rate(period.average_bps), `${change(period.average_bps, previous.average_bps)} from ${format.rate(previous.average_bps)}`),
-    tile("A link was full", length(period.full_seconds), `was ${length(previous.full_seconds)}`, period.full_seconds > 0 && "bad"),
-    tile("Episodes", format.count(period.episodes), `was ${format.count(previous.episodes)}`));
+    tile("A link was full", length(period.full_seconds), `before: ${length(previous.full_seconds)}`, period.full_seconds > 0 && "bad"),
+    tile("Episodes", format.count(period.episodes), `before: ${format.count(previous.episodes)}`));
 }
 
 function linksCard(answer) {
@@ -253,7 +250,7 @@ export const review = {
   render(answer, context) {
     if (!answer.period.measured_seconds) return noTraffic(context);
     return [
-      title(answer, context),
+      title(answer),
       summary(answer),
       linksCard(answer),
       outlookCard(answer),

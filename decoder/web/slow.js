@@ -32,7 +32,7 @@ const rowCard = (row, { info }) => card(
     muted(route(row)),
     row.episode && episodeLink(row.episode, info),
   ],
-  h("div.sentences", {}, row.sentences.map((sentence) => h("p", {}, sentence))),
+  h("div.sentences", {}, row.sentences.map((sentence) => h("p", {}, format.inLocalTime(sentence)))),
 );
 
 const tableCard = ({ rows, rest }) => card(

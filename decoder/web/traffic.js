@@ -84,7 +84,7 @@ function previousRates(link, answer, range) {
 
 function previousNote({ previous: then }, range) {
   const { since, until } = previous(range);
-  const state = !then.start ? ", for which there is no data" : then.complete ? "" : `, which is incomplete: ${then.warnings[0].message}`;
+  const state = !then.start ? ", for which there is no data" : then.complete ? "" : `, which is incomplete: ${format.inLocalTime(then.warnings[0].message)}`;
 
   return ` The previous period is ${format.period(since, until)}${state}.`;
 }
@@ -195,7 +195,7 @@ function ownersCard(answer, rows, { state, range }) {
         { title: "Share", kind: "number", cell: (row) => format.percent(row.bytes, total) },
         figures("Average", "average_bps", format.rate),
         figures("Peak", "peak_bps", format.rate, `The busiest step of ${step}`),
-        figures("p95", "p95_5m_bps", format.rate, "As in Chargeback: its part in each link's 95th percentile of 5-minute rates"),
+        figures("Part in p95", "p95_5m_bps", format.rate, "As in Chargeback: its part in each link's 95th percentile of 5-minute rates"),
         figures("Bytes", "bytes", format.bytes),
         errors("Error", "error", format.bytes),
       ],
@@ -207,7 +207,7 @@ function ownersCard(answer, rows, { state, range }) {
     note(
       `${format.period(range.since, range.until)}, in steps of ${step}.`,
       new Set(answer.links.map((it) => it.direction)).size > 1 && " Directions are added up.",
-      isShared && (perLink ? " All that crossed each link." : " Traffic between two probed sites is in both links' charts, and counts once here."),
+      isShared && (perLink ? " All that crossed each link." : " Traffic between two probed sites is in both links' charts and percentiles, and counts once in the other figures."),
       answer.previous && previousNote(answer, range),
       reasons.length > 0 && ` Without an owner: ${reasons.join(", ")}.`,
     ),

@@ -131,7 +131,7 @@ function listCard(episodes, { state, info }) {
 
 const burstCard = (burst) => card(
   [h("h2", {}, linkAndDirection(burst)), h("span.pill", {}, "drops in bursts"), muted(format.periodOf(burst))],
-  h("div.verdict", {}, burst.sentences.join(" ")),
+  h("div.verdict", {}, format.inLocalTime(burst.sentences.join(" "))),
 );
 
 const peaksCard = (peaks) => card(

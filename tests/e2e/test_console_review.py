@@ -46,13 +46,14 @@ def test_a_review_has_the_answers_figures_and_leads_to_the_episode(page, days):
 
 
 def test_a_review_fits_a_phone_and_prints_light_with_its_warnings(page, days):
-    page.open(days.running.url, view="review", since="2026-03-22T23:00:00Z", until=THE_DAY["until"])
+    page.open(days.running.url, view="review", since="2026-03-22T23:00:00Z", until=THE_DAY["until"], where="user!=svc")
     assert "Review of the week of 2026-03-23" in page.text()
     with page.phone() as width:
         assert page.script("return document.documentElement.scrollWidth") <= width
     page.script("document.documentElement.dataset.theme = 'dark'")
     with page.on_paper():
         assert page.find(".card").value_of_css_property("background-color") == "rgba(255, 255, 255, 1)"
+        assert "user ≠ svc" in page.text("body")
         assert "Group by" not in page.text("body") and "has no data for 5d" in page.text("body")
     assert base64.b64decode(page.driver.print_page()).count(b"/Type /Page\n") in (1, 2)
 
@@ -62,7 +63,7 @@ def test_a_months_bill_is_the_command_lines(page, days, tmp_path):
     page.click("Bill this month")
     page.click("Volume")
     assert "Bill for 2026-03" in page.text() and "The month has gaps" in page.text()
-    assert page.table(1)["Total"]["Amount"] == 12000
+    assert page.table(1)["Total"]["Amount"] == 12000 and "first at 2026-03-01 00:00:00 UTC+1" in page.text()
     asked = ["--month", "2026-03", "--time-zone", "Europe/Oslo", "--basis", "volume", "--format", "csv"]
     assert page.download(tmp_path).read_text() == days.run("chargeback", *days.inputs, *asked).stdout
 

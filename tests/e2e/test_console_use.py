@@ -189,7 +189,7 @@ def test_traffic_and_chargeback_agree_off_the_grid(page, site):
     page.click("Chargeback")
     assert total(page) == traffic["Total"]["Bytes"] == reported(site, **times)
     for name in "alice", "bob", "unattributed", "Total":
-        assert traffic[name]["p95"] == pytest.approx(page.table()[name]["Part in p95"], abs=1)
+        assert traffic[name]["Part in p95"] == pytest.approx(page.table()[name]["Part in p95"], abs=1)
 
 
 # Episodes
