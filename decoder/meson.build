@@ -46,6 +46,7 @@ decoder_lib = static_library('decoder',
 
     'join/accounts.c',
     'join/clock_match.c',
+    'join/compared_flows.c',
     'join/comparison.c',
     'join/export_losses.c',
     'join/holders.c',

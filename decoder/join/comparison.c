@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "common/hash.h"
-#include "decoder/facts/share.h"
 #include "decoder/join/lag.h"
 
 /* A smaller part of the traffic is not worth a change of observer. */
@@ -17,6 +15,9 @@
 
 /* Where flows are picked by their counts, chance has a hand in it: this much more is asked. */
 #define PICKED_TOLERANCE 0.02
+
+/* Of two slots' shortfall. What the lag took from them, it gives to the third. */
+#define KEPT_PART_MIN 0.9
 
 /* Frames that prove a flow, and that a sampling probe would have drawn of it. */
 enum { PROOF_FRAMES = 20 };
@@ -159,63 +160,6 @@ bool comparison_is_needed(const struct comparison *comparison, const struct cata
 }
 
 /* Flows */
-
-struct flow_reader {
-    const struct catalog *catalog;
-    const struct map *comparisons;
-    struct map flows;
-    int64_t origin_ns;
-    int slot;
-};
-
-static double seconds_of(int64_t time_ns)
-{
-    return (double)time_ns / NS_PER_SECOND;
-}
-
-static uint64_t hash_traffic(const struct seen_traffic *traffic)
-{
-    const struct flow *flow = traffic->flow;
-    uint64_t hash = hash_bytes(&traffic->key, sizeof(struct site_pair), flow ? flow->proto : 0);
-
-    for (int turn = 0; flow && turn < 2; turn++)
-        hash = hash_bytes(&flow->addr[traffic->sender ^ turn], sizeof(struct addr),
-                          hash + flow->port[traffic->sender ^ turn]);
-    return hash;
-}
-
-static void add_traffic(void *context, const struct seen_traffic *traffic)
-{
-    struct flow_reader *reader = context;
-    const struct comparison *comparison = map_find(
-        reader->comparisons, &(struct site_pair){traffic->key.src_site, traffic->key.dst_site});
-
-    if (!traffic->crosses_wan || !comparison || comparison->finding == FINDING_SOUND ||
-        !comparison->whole[reader->slot])
-        return;
-
-    const struct batch_header *header = traffic->header;
-    const struct span active = traffic->flow ? flow_side_span(&traffic->flow->side[traffic->sender],
-                                                              batch_interval_start_ns(header))
-                                             : (struct span){header->start_ns, header->end_ns};
-
-    for (int at = AT_SENDER; at <= AT_WITNESS; at++) {
-        if (!observer_counts(&comparison->observers[at], reader->catalog, traffic->key.link,
-                             traffic->direction))
-            continue;
-
-        struct compared_flow *flow = map_obtain(&reader->flows, &(uint64_t){hash_traffic(traffic)});
-
-        flow->comparison = (uint32_t)map_index(reader->comparisons, comparison);
-        flow->links[at] = traffic->key.link;
-        flow->is_overflow = !traffic->flow;
-        piece_add(&flow->pieces[at][reader->slot],
-                  (struct piece){(float)traffic->volume->ip_bytes, (float)traffic->volume->packets,
-                                 (float)traffic->volume->variance,
-                                 (float)seconds_of(active.start_ns - reader->origin_ns),
-                                 (float)seconds_of(active.end_ns - reader->origin_ns)});
-    }
-}
 
 /* The flows that only one of the two saw. */
 struct strangers {
@@ -430,10 +374,10 @@ static void decide(struct comparison *comparison, struct window window,
 
     window.first_slot = comparison->whole[SLOT_BEFORE] ? SLOT_BEFORE : SLOT_CURRENT;
     window.last_slot = comparison->whole[SLOT_AFTER] ? SLOT_AFTER : SLOT_CURRENT;
-    window.slot_seconds = seconds_of(catalog->slot_ns);
+    window.slot_seconds = (double)catalog->slot_ns / NS_PER_SECOND;
     window.start = (window.first_slot - SLOT_CURRENT) * window.slot_seconds;
     window.end = (window.last_slot - SLOT_BEFORE) * window.slot_seconds;
-    window.reach = seconds_of(catalog->config->clock_skew_ns);
+    window.reach = (double)catalog->config->clock_skew_ns / NS_PER_SECOND;
 
     comparison->finding = judge_totals(window, &sums);
     if (comparison->finding != FINDING_LOSSY &&
@@ -452,19 +396,45 @@ static void decide(struct comparison *comparison, struct window window,
     }
 }
 
-static int compare_flows(const void *left, const void *right)
+/*
+ * Where a loss begins or ends, the sender's count changes, as it would in a lull that the lag
+ * moved. So a slot that falls short is also judged with just one neighbour, if that falls short
+ * too.
+ */
+static void decide_with_one_neighbour(struct comparison *comparison, struct window window,
+                                      const struct catalog *catalog,
+                                      const struct sightings seen[SLOTS_COMPARED], int left_out)
 {
-    const struct compared_flow *a = left, *b = right;
+    struct comparison shorter = *comparison;
 
-    return a->comparison != b->comparison ? COMPARE(a->comparison, b->comparison)
-                                          : memcmp(a->links, b->links, sizeof a->links);
+    shorter.whole[left_out] = false;
+
+    const struct sums sums = add_slots(&shorter, catalog, seen);
+
+    if (comparison->finding == FINDING_LOSSY || !comparison->whole[left_out] ||
+        variance(sums.all) > 0 || !exceeds(sums.current, 0) || !exceeds(sums.neighbours, 0) ||
+        excess(add_slots(comparison, catalog, seen).all) < KEPT_PART_MIN * excess(sums.all))
+        return;
+
+    struct compared_flow *flows = memory_alloc(window.count, sizeof *flows);
+
+    for (size_t i = 0; i < window.count; i++) {
+        flows[i] = window.flows[i];
+        flows[i].pieces[AT_SENDER][left_out] = flows[i].pieces[AT_WITNESS][left_out] =
+            (struct piece){0};
+    }
+    window.flows = flows;
+    decide(&shorter, window, catalog, seen);
+    if (shorter.finding == FINDING_LOSSY) {
+        comparison->finding = FINDING_LOSSY;
+        comparison->poor_link = shorter.poor_link;
+    }
+    free(flows);
 }
 
 void comparisons_make(struct map *comparisons, struct catalog *catalog, const struct placer *placer,
                       const struct sightings seen[SLOTS_COMPARED])
 {
-    struct flow_reader reader = {catalog, comparisons, MAP_OF(struct compared_flow, hash),
-                                 seen[SLOT_CURRENT].slot_start_ns, 0};
     bool needs_flows = false;
 
     /* Mostly the neighbours make up for the difference, and no flow need be read. */
@@ -478,19 +448,23 @@ void comparisons_make(struct map *comparisons, struct catalog *catalog, const st
         it->finding = suspect ? FINDING_LOSSY : FINDING_SOUND;
         needs_flows |= it->finding == FINDING_LOSSY;
     }
-    for (; needs_flows && reader.slot < SLOTS_COMPARED; reader.slot++)
-        sightings_visit(catalog, placer, seen[reader.slot].slot_start_ns, add_traffic, &reader);
-
-    struct compared_flow *flows = (struct compared_flow *)reader.flows.items;
-
-    if (!flows)
+    if (!needs_flows)
         return;
-    qsort(flows, reader.flows.count, sizeof *flows, compare_flows);
-    for (size_t first = 0, after = 0; first < reader.flows.count; first = after) {
-        while (after < reader.flows.count && flows[after].comparison == flows[first].comparison)
+
+    struct map read = compared_flows_read(comparisons, catalog, placer, seen);
+    const struct compared_flow *flows = (const struct compared_flow *)read.items;
+
+    for (size_t first = 0, after = 0; first < read.count; first = after) {
+        struct comparison *it = map_item(comparisons, flows[first].comparison);
+
+        while (after < read.count && flows[after].comparison == flows[first].comparison)
             after++;
-        decide(map_item(comparisons, flows[first].comparison),
-               (struct window){.flows = flows + first, .count = after - first}, catalog, seen);
+
+        const struct window window = {.flows = flows + first, .count = after - first};
+
+        decide(it, window, catalog, seen);
+        decide_with_one_neighbour(it, window, catalog, seen, SLOT_AFTER);
+        decide_with_one_neighbour(it, window, catalog, seen, SLOT_BEFORE);
     }
-    map_release(&reader.flows);
+    map_release(&read);
 }

@@ -15,6 +15,7 @@ HARD_SEEDS = {
     147: "small-lossy-link-beside-a-large-one",
     161: "dropping-probe-with-counters",
     174: "one-way-mirror-and-unwatched-site",
+    195: "last-interval-of-a-loss",
     291: "dead-mirror-and-loss-on-the-wan",
     310: "old-counters-after-a-step-in-load",
     393: "lossy-while-rates-change",
