@@ -255,9 +255,12 @@ static enum likeness judge_known(struct duplicates *duplicates, const struct pri
             continue;
 
         const enum likeness likeness = judge_repeat(duplicates, seen, print, time_ns, now_us);
+        const bool copied = seen->copied;
 
-        if (likeness == LIKENESS_ORIGINAL)
-            *seen = (struct sighting){print->fingerprint, now_us, print->path, seen->copied, true};
+        if (likeness == LIKENESS_ORIGINAL) {
+            memmove(set + 1, set, (size_t)(seen - set) * sizeof *set);
+            set[0] = (struct sighting){print->fingerprint, now_us, print->path, copied, true};
+        }
         return likeness;
     }
     return LIKENESS_ORIGINAL;

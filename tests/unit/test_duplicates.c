@@ -1,4 +1,5 @@
 /* A packet that is taken for a copy is in no flow, so packets that differ must never look alike. */
+#include "common/timestamp.h"
 #include "probe/mirror/mirror.h"
 #include "probe/parse/wire.h"
 #include "tests/unit/checks.h"
@@ -27,6 +28,12 @@ static bool is_kept(const struct packet *packet)
 
     templates_match(&mirror.flow_templates, LINK_TYPE_ETHERNET, packet, 1, &grouped);
     return mirror_drop_copies(&mirror, &grouped, copies);
+}
+
+static bool is_kept_with_id(uint8_t *data, const struct packet *packet, uint32_t id)
+{
+    put_be16(data + ETHERNET_BYTES + 4, id);
+    return is_kept(packet);
 }
 
 static bool is_ipv6(const struct frame_plan *plan)
@@ -85,9 +92,26 @@ TEST(an_ip_id_alone_tells_packets_apart)
 
     start();
     for (uint32_t id = 0; id <= UINT16_MAX; id++) {
-        put_be16(data + ETHERNET_BYTES + 4, id);
-        assert_true(is_kept(&packet));
+        assert_true(is_kept_with_id(data, &packet, id));
         assert_false(is_kept(&packet));
+    }
+    mirror_destroy(&mirror);
+}
+
+TEST(a_retransmission_is_remembered_as_long_as_a_new_packet)
+{
+    enum { PACKETS = 60000, LAG = 100 };
+    uint8_t data[FRAME_HEADERS_MAX], other_data[FRAME_HEADERS_MAX];
+    struct packet packet = build(data, &plans[0]), other = build(other_data, &plans[1]);
+
+    start();
+    for (uint32_t id = 0; id < PACKETS; id++)
+        assert_true(is_kept_with_id(data, &packet, id));
+    packet.time_ns = other.time_ns = NS_PER_SECOND;
+    for (uint32_t id = 0; id < PACKETS; id++) {
+        assert_true(is_kept_with_id(data, &packet, id));
+        assert_true(is_kept_with_id(other_data, &other, id));
+        assert_false(id >= LAG && is_kept_with_id(data, &packet, id - LAG));
     }
     mirror_destroy(&mirror);
 }
@@ -97,6 +121,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_one_or_two_bits_of_addresses_and_payload_tell_packets_apart),
         cmocka_unit_test(an_ip_id_alone_tells_packets_apart),
+        cmocka_unit_test(a_retransmission_is_remembered_as_long_as_a_new_packet),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
