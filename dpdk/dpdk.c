@@ -42,7 +42,8 @@ static int make_spreads(struct dpdk *dpdk, struct error *err)
 {
     for (struct port *port = dpdk->ports; port < dpdk->ports + dpdk->port_count; port++)
         for (struct queue *queue = port->queues; queue < port->queues + port->queue_count; queue++)
-            if (!(queue->spread = spread_new(queue, dpdk->settings.spread, err)))
+            if (!(queue->spread =
+                      spread_new(queue, dpdk->settings.spread, port->kind != PORT_NIC, err)))
                 return -1;
     return 0;
 }

@@ -127,6 +127,8 @@ static bool is_lopsided(unsigned percent, unsigned parts)
 static void check_balance(const struct port *port, struct port_history *history, unsigned each)
 {
     const unsigned parts = port->queue_count * each;
+    const struct spread *spread = port->queues->spread;
+    const unsigned metering = port->queue_count * (spread ? spread_metering_count(spread) : 1);
     uint64_t total = 0, most = 0;
     unsigned busiest = 0;
 
@@ -139,7 +141,7 @@ static void check_balance(const struct port *port, struct port_history *history,
             busiest = i;
         }
     }
-    if (parts == 1 || total < BALANCE_FRAMES)
+    if (metering == 1 || total < BALANCE_FRAMES)
         return;
     for (unsigned i = 0; i < parts; i++)
         history->part_frames[i] = frames_of_part(port, i, each);
@@ -147,7 +149,7 @@ static void check_balance(const struct port *port, struct port_history *history,
     const unsigned percent = (unsigned)(100 * most / total);
     const bool was_lopsided = history->lopsided;
 
-    history->lopsided = is_lopsided(percent, parts);
+    history->lopsided = is_lopsided(percent, metering);
     if (!history->lopsided || was_lopsided)
         return;
     if (each == 1)

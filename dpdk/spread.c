@@ -14,12 +14,16 @@ enum {
     CHANNEL_BURSTS = 16,
     HASH_BUCKETS = 256,
     WAIT_MAX_NS = 200000,
-    POLLING_PERCENT = 33, /* what receiving and sorting a frame costs, against metering it */
+
+    /* What receiving and sorting a frame costs, against metering it. */
+    POLLING_PERCENT = 40,
+    COPYING_PERCENT = 100, /* with a driver that copies each frame */
 };
 
 struct channel {
     struct rte_ring *full, *used; /* of struct frames: to the channel's loop, and back */
     const struct queue *queue;
+    bool driver_copies;
     atomic_bool closed;
 
     struct frames *taken __rte_cache_aligned; /* by the channel's loop */
@@ -36,7 +40,7 @@ struct channel {
 struct spread {
     int64_t flushed_ns;
     struct channel *by_hash[HASH_BUCKETS];
-    unsigned channel_count;
+    unsigned channel_count, metering_count;
     struct channel channels[];
 };
 
@@ -53,17 +57,19 @@ static struct rte_ring *make_ring(const struct queue *queue, unsigned channel, c
  * The polling loop meters less, so that all are equally busy. The shares never change, because
  * that would part a frame from its copy or its other fragments.
  */
-static void share_out(struct spread *spread)
+static void share_out(struct spread *spread, unsigned polling_percent)
 {
     const unsigned others = spread->channel_count - 1;
-    const unsigned spare_percent = 100 - MIN_OF(others * POLLING_PERCENT, 100u);
+    const unsigned spare_percent = 100 - MIN_OF(others * polling_percent, 100u);
     const unsigned own = HASH_BUCKETS * spare_percent / 100 / spread->channel_count;
 
+    spread->metering_count = others + (own > 0);
     for (unsigned i = 0; i < HASH_BUCKETS; i++)
         spread->by_hash[i] = &spread->channels[i < own || !others ? 0 : 1 + i % others];
 }
 
-struct spread *spread_new(const struct queue *queue, unsigned channel_count, struct error *err)
+struct spread *spread_new(const struct queue *queue, unsigned channel_count, bool driver_copies,
+                          struct error *err)
 {
     struct spread *spread =
         rte_zmalloc_socket(NULL, sizeof *spread + channel_count * sizeof(struct channel),
@@ -75,6 +81,7 @@ struct spread *spread_new(const struct queue *queue, unsigned channel_count, str
         channel->full = make_ring(queue, spread->channel_count, "full");
         channel->used = make_ring(queue, spread->channel_count, "used");
         channel->queue = queue;
+        channel->driver_copies = driver_copies;
         channel->filling = &channel->bursts[0];
         for (unsigned i = 1; i < CHANNEL_BURSTS; i++)
             channel->spare[channel->spare_count++] = &channel->bursts[i];
@@ -87,7 +94,7 @@ struct spread *spread_new(const struct queue *queue, unsigned channel_count, str
         error_format(err, "DPDK is out of memory; raise -m, or reserve more hugepages");
         return NULL;
     }
-    share_out(spread);
+    share_out(spread, driver_copies ? COPYING_PERCENT : POLLING_PERCENT);
     return spread;
 }
 
@@ -105,16 +112,38 @@ struct channel *spread_channel(struct spread *spread, unsigned index)
     return &spread->channels[index];
 }
 
+unsigned spread_metering_count(const struct spread *spread)
+{
+    return spread->metering_count;
+}
+
 unsigned spread_capacity(const struct spread *spread)
 {
     return spread->channel_count * CHANNEL_BURSTS * BURST_MAX;
 }
 
+/* Without the mark, x86 compilers fetch a line for reading, and its writer still waits. */
+#ifdef __x86_64__
+__attribute__((target("prfchw")))
+#endif
+static void
+prefetch_to_write(const struct burst *burst, bool with_data)
+{
+    for (size_t at = 0; at < sizeof *burst; at += RTE_CACHE_LINE_SIZE)
+        __builtin_prefetch((const char *)burst + at, 1);
+    for (unsigned i = 0; with_data && i < burst->count; i++) {
+        __builtin_prefetch(burst->packets[i].data, 1);
+        __builtin_prefetch(burst->packets[i].data + RTE_CACHE_LINE_SIZE, 1);
+    }
+}
+
+/* What the channel's loop has read is in its cache, and is about to be written again here. */
 static void reclaim(struct channel *channel)
 {
     for (void *used; rte_ring_sc_dequeue(channel->used, &used) == 0;) {
         struct frames *frames = used;
 
+        prefetch_to_write(&frames->burst, channel->driver_copies);
         frames_free(frames, channel->queue->pool);
         channel->spare[channel->spare_count++] = frames;
     }

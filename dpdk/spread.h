@@ -11,9 +11,13 @@ struct spread;
 struct channel;
 
 /* Channel 0 is the polling loop's. The queue need not have its pool yet. */
-struct spread *spread_new(const struct queue *queue, unsigned channel_count, struct error *err);
+struct spread *spread_new(const struct queue *queue, unsigned channel_count, bool driver_copies,
+                          struct error *err);
 void spread_free(struct spread *spread);
 struct channel *spread_channel(struct spread *spread, unsigned index);
+
+/* How many channels get frames. The polling loop's gets none if polling keeps it busy enough. */
+unsigned spread_metering_count(const struct spread *spread);
 
 /* The most frames that its channels hold. */
 unsigned spread_capacity(const struct spread *spread);

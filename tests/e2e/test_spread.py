@@ -92,10 +92,16 @@ def test_a_tunnel_of_many_hosts_is_shared_out(tmp_path):
     assert "in spite of" not in log
 
 
+def test_a_polling_lcore_that_leaves_all_metering_to_one_other_is_not_lopsided(tmp_path):
+    frames = [ethernet(ipv4(f"10.1.0.{host}", "10.2.0.1", udp(5, 6, bytes(30)))) for host in range(1, 200)]
+    log = programs.run("probe-capture", *looped(tmp_path, frames), "--spread", 2, "--duration", "500ms").stderr
+    assert len(programs.rows("src", tmp_path / "spool")) == len(frames) and "in spite of" not in log
+
+
 def test_one_pair_of_hosts_cannot_be_shared_and_is_reported(tmp_path):
     hosts = "10.1.0.1", "10.2.0.1"
     frames = [ethernet(ipv4(*hosts[::way], udp(port, 6, bytes(30)))) for port in range(1, 50) for way in (1, -1)]
-    with programs.daemon("probe-capture", *looped(tmp_path, frames), "--spread", 2) as probe:
+    with programs.daemon("probe-capture", *looped(tmp_path, frames), "--spread", 3) as probe:
         probe.wait_for("one lcore meters 100% of the frames in spite of --spread")
 
 
