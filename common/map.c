@@ -124,10 +124,11 @@ void *map_obtain(struct map *map, const void *key)
     return obtain(map, key, map->key_size);
 }
 
-void map_obtain_burst(struct map *map, const void *keys, size_t stride, size_t count,
-                      uint32_t *indexes)
+static inline __attribute__((always_inline)) void obtain_burst(struct map *map, const void *keys,
+                                                               size_t size, size_t stride,
+                                                               size_t count, uint32_t *indexes)
 {
-    const size_t size = map->key_size, mask = map->slot_count - 1;
+    const size_t mask = map->slot_count - 1;
     uint32_t hashes[MAP_BURST];
 
     for (size_t i = 0; i < count; i++) {
@@ -152,6 +153,16 @@ void map_obtain_burst(struct map *map, const void *keys, size_t stride, size_t c
             insert(map, key, hashes[i]);
         indexes[i] = (uint32_t)(slot ? slot : map->count) - 1;
     }
+}
+
+void map_obtain_burst(struct map *map, const void *keys, size_t stride, size_t count,
+                      uint32_t *indexes)
+{
+    /* Likewise: a flow's tuple and path. */
+    if (map->key_size == 48)
+        obtain_burst(map, keys, 48, stride, count, indexes);
+    else
+        obtain_burst(map, keys, map->key_size, stride, count, indexes);
 }
 
 void map_sort(struct map *map, int (*compare)(const void *, const void *, void *), void *context)

@@ -22,8 +22,12 @@ enum {
     QUEUE_BYTES = 32 << 20,
 };
 
-/* Waking for each datagram would cost more than decoding it. The kernel stamps their times. */
+/*
+ * Waking for each datagram would cost more than decoding it. The kernel stamps their times. A queue
+ * of the full size may gather for longer.
+ */
 #define GATHER_NS NS_PER_MS
+#define GATHER_IN_FULL_QUEUE_NS (10 * NS_PER_MS)
 
 /* Between two saves of the templates: when there is news, and when there is none. */
 #define SAVE_SOON_NS NS_PER_SECOND
@@ -44,6 +48,7 @@ struct listening {
     struct pollfd *sockets;
     size_t socket_count;
     uint32_t drops; /* of all sockets, so far */
+    bool has_small_queue;
     struct buffers *buffers;
 
     struct link_spools spools;
@@ -73,6 +78,11 @@ static int open_sockets(struct listening *it, char *list, size_t list_size, stru
         /* Without CAP_NET_ADMIN, net.core.rmem_max is the limit. */
         if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof size) < 0)
             setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
+
+        int granted = 0;
+
+        getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &granted, &(socklen_t){sizeof granted});
+        it->has_small_queue |= granted < size;
     }
     return 0;
 }
@@ -234,6 +244,7 @@ static int reload(struct listening *it, struct error *err)
 static int listen_until_stopped(struct listening *it, struct error *err)
 {
     const int64_t duration_ns = it->capture->line->duration_ns, ready_ns = time_monotonic();
+    const int64_t gather_ns = it->has_small_queue ? GATHER_NS : GATHER_IN_FULL_QUEUE_NS;
 
     while (!daemon_stopping() && !(duration_ns && time_monotonic() - ready_ns >= duration_ns)) {
         const int64_t now_ns = time_now();
@@ -247,7 +258,7 @@ static int listen_until_stopped(struct listening *it, struct error *err)
             return -1;
         daemon_alive();
         if (!more && poll(it->sockets, it->socket_count, WAIT_MS) > 0)
-            nanosleep(&(struct timespec){.tv_nsec = GATHER_NS}, NULL);
+            nanosleep(&(struct timespec){.tv_nsec = gather_ns}, NULL);
     }
 
     /* All that a full queue can hold, and no more, as routers go on sending. */

@@ -7,7 +7,7 @@
 
 /*
  * Until the interval is finished, a flow's `path` is its VLAN and end 0's direction, or with
- * PATH_TUNNEL an index into `tunnels`; and its `opening` says that it may be a copy.
+ * PATH_TUNNEL an index into `tunnels`.
  */
 enum { PATH_DIRECTION_SHIFT = 16, PATH_TUNNEL = 1 << 30 };
 
@@ -47,6 +47,8 @@ struct interval_rows *interval_rows_new(int64_t start_ns)
 void interval_rows_reuse(struct interval_rows *rows, int64_t start_ns)
 {
     struct map flows = rows->flows;
+    uint8_t *copies = rows->copies;
+    const size_t copies_capacity = rows->copies_capacity;
 
     map_clear(&flows);
     map_release(&rows->tunnels);
@@ -58,6 +60,8 @@ void interval_rows_reuse(struct interval_rows *rows, int64_t start_ns)
         .start_ns = start_ns,
         .sample_max = 1,
         .flows = flows,
+        .copies = copies,
+        .copies_capacity = copies_capacity,
         .tunnels = MAP_OF_PATHS,
         .tallies = MAP_OF(struct tally_sum, key),
         .paths = MAP_OF_PATHS,
@@ -70,21 +74,38 @@ void interval_rows_free(struct interval_rows *rows)
         return;
     map_release(&rows->flows);
     interval_rows_reuse(rows, 0);
+    free(rows->copies);
     free(rows);
 }
 
 /* Adding */
 
+/* Where one side of a flow has both, what may be a copy is one. */
+static void add_to_flow(struct flow *flow, uint8_t *copies, const struct staged_row *row)
+{
+    struct flow_side *side = &flow->side[row->sender];
+    const unsigned bit = 1U << row->sender;
+
+    if (side->volume.packets && row->may_be_copy != (bool)(*copies & bit)) {
+        if (row->may_be_copy)
+            return;
+        *side = (struct flow_side){0};
+    }
+    *copies = (uint8_t)((*copies & ~bit) | (unsigned)row->may_be_copy << row->sender);
+    flow_side_add(side, &row->side);
+}
+
 static void add_staged(struct interval_rows *rows)
 {
+    const size_t before = rows->flows.count;
     uint32_t indexes[MAP_BURST];
 
+    rows->copies = memory_reserve(rows->copies, &rows->copies_capacity, before + MAP_BURST, 1);
+    memset(rows->copies + before, 0, MAP_BURST);
     map_obtain_burst(&rows->flows, rows->staged, sizeof *rows->staged, rows->staged_count, indexes);
-    for (size_t i = 0; i < rows->staged_count; i++) {
-        struct flow *flow = map_item(&rows->flows, indexes[i]);
-
-        flow_side_add(&flow->side[rows->staged[i].sender], &rows->staged[i].side);
-    }
+    for (size_t i = 0; i < rows->staged_count; i++)
+        add_to_flow(map_item(&rows->flows, indexes[i]), &rows->copies[indexes[i]],
+                    &rows->staged[i]);
     rows->staged_count = 0;
 }
 
@@ -133,11 +154,11 @@ static void stage_flow(struct interval_rows *rows, const struct link_traffic *tr
     }
     flow.path = traffic->tunnel ? add_tunnel(rows, code, traffic->tunnel, sender) : code;
     flow.proto = traffic->proto;
-    flow.opening = traffic->may_be_copy;
     flow.encrypted = traffic->encrypted;
     memcpy(&row->key, &flow, sizeof row->key);
     row->side = *part;
     row->sender = sender;
+    row->may_be_copy = traffic->may_be_copy;
     if (++rows->staged_count == MAP_BURST)
         add_staged(rows);
 }
@@ -149,7 +170,6 @@ void interval_rows_add(struct interval_rows *rows, const struct link_traffic *tr
         rows->first_arrival_ns = traffic->arrived_ns;
     rows->last_arrival_ns = MAX_OF(rows->last_arrival_ns, traffic->arrived_ns);
     rows->sample_max = MAX_OF(rows->sample_max, traffic->one_in);
-    rows->has_copies |= traffic->may_be_copy;
     if (traffic->unscaled)
         rows->loss.counts[EXPORT_UNSCALED_PACKETS] += part->volume.packets;
     if (traffic->addr)
@@ -170,26 +190,13 @@ static struct flow_path path_of_flow(const struct interval_rows *rows, const str
                : path_of_code(flow->path);
 }
 
-/* Moves what is no copy to the flow's own row, if it has one, and empties the rest. */
-static void settle_copy(struct interval_rows *rows, struct flow *flow)
+static void drop_copies(const struct interval_rows *rows, struct flow *flow, unsigned copies)
 {
     const struct flow_path path = path_of_flow(rows, flow);
-    struct flow key;
 
-    memcpy(&key, flow, sizeof key);
-    key.opening = false;
-
-    struct flow *own = map_find(&rows->flows, &key);
-
-    for (unsigned end = 0; end < 2; end++) {
-        const bool is_copy = path.direction[end] ? rows->drops[path.direction[end]]
-                                                 : own && own->side[end].volume.packets;
-
-        if (own && !is_copy && flow->side[end].volume.packets)
-            flow_side_add(&own->side[end], &flow->side[end]);
-        if (own || is_copy)
+    for (unsigned end = 0; end < 2; end++)
+        if (copies >> end & 1 && rows->drops[path.direction[end]])
             flow->side[end] = (struct flow_side){0};
-    }
 }
 
 /* Gives the flow its path in the batch. A local flow is tallied instead, and gives false. */
@@ -215,7 +222,6 @@ static bool place_flow(struct interval_rows *rows, const struct config_version *
         known->index = (uint32_t)map_index(&rows->paths, map_obtain(&rows->paths, &path)) + 1;
     }
     flow->path = known->index - 1;
-    flow->opening = OPENING_UNSEEN;
     return true;
 }
 
@@ -255,12 +261,11 @@ struct batch_rows interval_rows_finish(struct interval_rows *rows,
 
     struct flow *flows = (struct flow *)rows->flows.items;
 
-    for (size_t i = 0; rows->has_copies && i < rows->flows.count; i++)
-        if (flows[i].opening)
-            settle_copy(rows, &flows[i]);
     for (size_t i = 0; i < rows->flows.count; i++) {
         struct flow *flow = &flows[i];
 
+        if (rows->copies[i])
+            drop_copies(rows, flow, rows->copies[i]);
         if (!(flow->side[0].volume.packets | flow->side[1].volume.packets) ||
             !place_flow(rows, version, &known_paths, flow))
             continue;

@@ -34,11 +34,15 @@ struct interval_rows {
     int64_t start_ns;
     int64_t first_arrival_ns, last_arrival_ns; /* 0 without traffic */
     int64_t due_ns;
+    unsigned age; /* when it was opened, in intervals, up to a limit */
     uint32_t sample_max;
     struct export_loss loss;
 
-    bool has_copies;             /* rows that may be */
-    bool drops[DIRECTION_COUNT]; /* whether they are; without a direction, each flow is judged */
+    /* For each flow, a bit for each side that may be a copy; and by direction, whether those are.
+     */
+    uint8_t *copies;
+    size_t copies_capacity;
+    bool drops[DIRECTION_COUNT];
 
     struct map flows, tunnels, tallies;
     struct counter_record *counters;
@@ -50,6 +54,7 @@ struct interval_rows {
         struct row_key key;
         struct flow_side side;
         unsigned sender;
+        bool may_be_copy;
     } staged[MAP_BURST];
 
     struct map paths;

@@ -10,7 +10,7 @@ enum {
     SPREAD_INTERVALS_MAX = 4096, /* a longer record is spread over its last so many */
     OPEN_INTERVALS_MAX = 2 * SPREAD_INTERVALS_MAX,
     OPEN_ROWS_DEFAULT = 1 << 18,
-    SPARE_INTERVALS_MAX = 8,
+    SPARE_INTERVALS_MAX = 16,
 };
 
 /* A router that is silent for so long is taken to have an idle link; and to have had, once back. */
@@ -37,8 +37,9 @@ struct timeline {
     size_t open_count, open_capacity;
     size_t recent; /* a hint: where the last search ended */
     size_t row_count, row_limit;
+
+    /* By age in intervals, as one has about as many rows as the last of its age. May be NULL. */
     struct interval_rows *spare[SPARE_INTERVALS_MAX];
-    size_t spare_count;
 
     int64_t earliest_ns; /* live: the start, or a record before it */
     int64_t heard_ns, ticked_ns;
@@ -158,10 +159,8 @@ static void write_interval(struct timeline *timeline, struct interval_rows *rows
 
     bridge_to(timeline, header.start_ns, end_ns);
     write_batch(timeline, &header, &batch);
-    if (timeline->spare_count < SPARE_INTERVALS_MAX)
-        timeline->spare[timeline->spare_count++] = rows;
-    else
-        interval_rows_free(rows);
+    interval_rows_free(timeline->spare[rows->age]);
+    timeline->spare[rows->age] = rows;
 }
 
 static void write_due(struct timeline *timeline, int64_t now_ns)
@@ -190,10 +189,14 @@ static struct interval_rows *open_interval(struct timeline *timeline, size_t at,
 {
     const int64_t end_ns = start_ns + timeline->blank.interval_ns;
     const int64_t overdue_ns = timeline->ticked_ns - end_ns - PROMPT_NS;
-    struct interval_rows *rows =
-        timeline->spare_count ? timeline->spare[--timeline->spare_count] : interval_rows_new(0);
+    const int64_t age =
+        MIN_OF(MAX_OF(timeline->heard_ns - start_ns, 0) / timeline->blank.interval_ns,
+               SPARE_INTERVALS_MAX - 1);
+    struct interval_rows *rows = timeline->spare[age] ?: interval_rows_new(0);
 
+    timeline->spare[age] = NULL;
     interval_rows_reuse(rows, start_ns);
+    rows->age = (unsigned)age;
     rows->due_ns =
         overdue_ns > 0 ? timeline->ticked_ns + MIN_OF(overdue_ns / 4, GATHERING_MAX_NS) : end_ns;
     timeline->open = memory_reserve(timeline->open, &timeline->open_capacity,
@@ -381,8 +384,8 @@ int timeline_finish(struct timeline *timeline, int64_t now_ns, struct error *err
 
     const int result = timeline->failed ? error_set(err, "%s", timeline->failure.message) : 0;
 
-    while (timeline->spare_count)
-        interval_rows_free(timeline->spare[--timeline->spare_count]);
+    for (size_t age = 0; age < SPARE_INTERVALS_MAX; age++)
+        interval_rows_free(timeline->spare[age]);
     batch_writer_free(timeline->writer);
     free(timeline->version.site_names);
     free(timeline->open);
