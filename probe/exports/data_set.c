@@ -102,10 +102,14 @@ struct flow_set {
     double sampler_rate;
 };
 
-/* A router that does not sample may name sampler 0. */
+/*
+ * A router that does not sample may name sampler 0. One that does may leave the field out, as
+ * Cisco's do without `collect flow sampler`, and then any of its samplers may have been at work.
+ */
 static void find_rate(struct flow_set *set, struct fields fields, struct export_record *record)
 {
     record->rate = set->elements & RATE_ELEMENTS ? read_rate(fields) : 0;
+    record->sampled = set->router->has_samplers;
     if (record->rate == 0 && field_exists(fields, ELEMENT_SAMPLER)) {
         const uint64_t sampler = field_number(fields, ELEMENT_SAMPLER);
 
@@ -213,6 +217,7 @@ static void read_flow(struct flow_set *set, struct fields fields)
     record.vlan[0] = field_number(fields, ELEMENT_VLAN) & VLAN_MASK;
     record.vlan[1] = field_number(fields, ELEMENT_POST_VLAN) & VLAN_MASK;
     if (field_exists(fields, ELEMENT_FRAME) && !(record.has_addresses && record.ip_bytes)) {
+        record.sampled = true;
         record.link_type = LINK_TYPE_ETHERNET;
         record.frame = (struct packet){field_data(fields, ELEMENT_FRAME), record.arrived_ns,
                                        fields.places[ELEMENT_FRAME].size,

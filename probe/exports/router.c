@@ -184,6 +184,7 @@ void router_keep_stated(struct router *router, struct domain *domain, enum state
     struct stated *stated = map_obtain(&domain->stated, &key);
 
     router->has_news |= kind != DROPS_OF_SOURCE && stated->value != value;
+    router->has_samplers |= kind == RATE_OF_SAMPLER && value > 1;
     domain->has_port_rates |= kind == RATE_OF_PORT;
     stated->value = value;
 }

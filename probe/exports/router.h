@@ -85,7 +85,8 @@ struct router {
     struct domain *domains[ROUTER_DOMAINS_MAX];
     size_t domain_count;
     size_t bytes;
-    bool has_news; /* a template or rate, since it was last saved */
+    bool has_news;     /* a template or rate, since it was last saved */
+    bool has_samplers; /* it has told of one that leaves packets out */
 
     struct held_set *held, **held_end; /* oldest first */
     size_t held_bytes;

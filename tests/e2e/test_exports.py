@@ -215,6 +215,19 @@ def test_an_unknown_rate_is_a_warning_until_it_is_set(scene):
     assert total(scene, *datagrams) == (500 * OUT_BYTES + 10 * BACK_BYTES, [])
 
 
+def test_records_that_name_none_of_the_routers_samplers_have_an_unknown_rate(scene):
+    sampler, flows = Netflow9(6).options(0, {1: 0}, {48: 2, 50: 100}), Netflow9(256).flows(1, OUT)
+    assert total(scene, sampler, flows) == (OUT_BYTES, ["unknown-sampling-rate"])
+    assert total(scene, sampler, Netflow9(256).flows(1, OUT, extra={48: 0})) == (OUT_BYTES, [])
+    scene.configure(SITES + NY_LINK + EXPORTER + "exporter_sampling_rate = 1\n")
+    assert total(scene, sampler, flows) == (OUT_BYTES, [])
+
+
+def test_a_frame_without_a_rate_has_an_unknown_one(scene):
+    section = {10: LAN_PORT, 14: WAN_PORT, (315, 0xFFFF): frame("10.1.0.3", "10.2.0.3", udp(3, 4), 900)[:64]}
+    assert total(scene, Ipfix().records(1, section)) == (900, ["unknown-sampling-rate"])
+
+
 @pytest.mark.parametrize("sizes", [[1500], [52, 1500]], ids=["bulk", "mixed"])
 def test_the_error_holds_the_truth(scene, sizes):
     rng, router, flows = random.Random(2), Netflow5(rate=20), []
