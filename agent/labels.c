@@ -98,7 +98,7 @@ static const struct job_pattern {
 } job_patterns[] = {
     {"slurm", "job_[0-9]*", NULL, "job_", "", 20, false},
     {"slurm", "s?????????????", "*slurmstepd.scope", "", "", 14, false},
-    {"k8s", "kubepods*-pod*.slice*", NULL, "-pod", ".", 36, true},
+    {"k8s", "*kubepods*-pod*", NULL, "-pod", ".", 36, true},
     {"k8s", "pod*-*-*-*-*", NULL, "pod", "", 36, false},
     {"k8s", "pod" HEX_32, NULL, "pod", "", 32, false}, /* a static pod */
     {"docker", "docker-????????????*", NULL, "docker-", ".", 12, false},

@@ -60,6 +60,10 @@ static void jobs_are_named_from_cgroups(void **state)
         {"cri-containerd-0123456789abcdef.scope|"
          "kubepods-burstable-pod0a1b2c3d_0000_1111_2222_333344445555.slice|",
          "k8s:0a1b2c3d-0000-1111-2222-333344445555"},
+        /* Under the kubelet's --cgroup-root, as in kind, the name is too long to be read whole. */
+        {"kubelet-kubepods-besteffort-pod0a1b2c3d_0000_1111_2222_333344445555.sli|"
+         "kubelet-kubepods-besteffort.slice|",
+         "k8s:0a1b2c3d-0000-1111-2222-333344445555"},
         {"0123456789abcdef|pod0a1b2c3d-0000-1111-2222-333344445555|burstable|",
          "k8s:0a1b2c3d-0000-1111-2222-333344445555"},
         {"docker-0123456789abcdef0123.scope|system.slice|", "docker:0123456789ab"},
