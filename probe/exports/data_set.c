@@ -12,6 +12,8 @@ enum { DIRECTION_EGRESS = 1, FORWARDING_DROPPED = 2, PADDING_BYTES_MAX = 7, VLAN
 #define BIT(element) (UINT64_C(1) << (element))
 #define RATE_ELEMENTS (BIT(ELEMENT_COUNT) - BIT(ELEMENT_SAMPLING_INTERVAL))
 #define COUNTER_ELEMENTS (BIT(ELEMENT_TCP_FLAGS) - BIT(ELEMENT_BYTES))
+#define SIZE_ELEMENTS \
+    (BIT(ELEMENT_BYTES) | BIT(ELEMENT_TOTAL_BYTES) | BIT(ELEMENT_LINK_BYTES) | BIT(ELEMENT_FRAME))
 #define REVERSE (ELEMENT_REVERSE_BYTES - ELEMENT_BYTES)
 
 /* Rates */
@@ -177,6 +179,7 @@ __attribute__((always_inline)) static inline void read_counters(struct fields fi
     record->ip_bytes = field_exists(fields, ELEMENT_BYTES + way)
                            ? field_number(fields, ELEMENT_BYTES + way)
                            : field_number(fields, ELEMENT_TOTAL_BYTES + way);
+    record->link_bytes = way || record->ip_bytes ? 0 : field_number(fields, ELEMENT_LINK_BYTES);
     record->packets = field_exists(fields, ELEMENT_PACKETS + way)
                           ? field_number(fields, ELEMENT_PACKETS + way)
                           : field_number(fields, ELEMENT_TOTAL_PACKETS + way);
@@ -234,10 +237,9 @@ static void warn_if_uncounted(const struct router *router, const struct flow_tem
 {
     char text[ADDR_TEXT_SIZE];
 
-    if (!template_is_of_options(layout) &&
-        !(layout->elements & (COUNTER_ELEMENTS | BIT(ELEMENT_FRAME))))
-        log_warning("%s: the records of template %u count nothing, as they have no bytes or "
-                    "packets (elements 1 and 2, or 85 and 86)",
+    if (!template_is_of_options(layout) && !(layout->elements & SIZE_ELEMENTS))
+        log_warning("%s: the records of template %u count no bytes; have it export element 1, 85 "
+                    "or 352",
                     addr_format(&router->addr, text), layout->id);
 }
 

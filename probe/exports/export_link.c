@@ -199,9 +199,12 @@ static void add_flow(struct export_link *link, const struct export_record *recor
                      struct link_traffic *traffic)
 {
     const uint8_t proto = record->proto;
-    const uint64_t most = (uint64_t)RECORD_BYTES_MAX * 2, ip_bytes = MIN_OF(record->ip_bytes, most);
+    const uint64_t most = (uint64_t)RECORD_BYTES_MAX * 2;
+    const uint64_t stated = MIN_OF(record->ip_bytes ?: record->link_bytes, most);
     const uint64_t packets =
-        MIN_OF(record->packets, most) ?: (ip_bytes + FULL_PACKET_BYTES - 1) / FULL_PACKET_BYTES;
+        MIN_OF(record->packets, most) ?: (stated + FULL_PACKET_BYTES - 1) / FULL_PACKET_BYTES;
+    const uint64_t headers = packets * link->exporter.header_bytes;
+    const uint64_t ip_bytes = record->ip_bytes ? stated : stated - MIN_OF(stated, headers);
 
     if (proto == IPPROTO_TCP || proto == IPPROTO_UDP || proto == IPPROTO_SCTP)
         memcpy(traffic->port, record->port, sizeof traffic->port);
@@ -210,8 +213,7 @@ static void add_flow(struct export_link *link, const struct export_record *recor
     traffic->proto = proto;
     traffic->tcp_flags = proto == IPPROTO_TCP ? record->tcp_flags : 0;
     traffic->encrypted = proto == IPPROTO_ESP;
-    traffic->volume =
-        (struct volume){ip_bytes + packets * link->exporter.header_bytes, ip_bytes, packets, 0};
+    traffic->volume = (struct volume){ip_bytes + headers, ip_bytes, packets, 0};
     if (!record->has_addresses) {
         traffic->tally_kind = TALLY_NON_IP;
         traffic->label = names_add(link->names, "record without addresses");
@@ -224,7 +226,7 @@ void export_link_add(struct export_link *link, const struct export_record *recor
     static const struct link_traffic blank;
     struct link_traffic traffic = blank;
 
-    if (!(record->frame.data || record->packets || record->ip_bytes) ||
+    if (!(record->frame.data || record->packets || record->ip_bytes || record->link_bytes) ||
         !place(link, record, &traffic))
         return;
     if (record->frame.data)

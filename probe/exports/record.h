@@ -31,6 +31,7 @@ struct export_record {
 
     /* Anything else has these, before scaling. */
     uint64_t ip_bytes, packets;
+    uint64_t link_bytes; /* with link headers; only in place of ip_bytes */
     struct addr addr[2];
     uint16_t port[2];
     uint16_t vlan[2]; /* 0: none */

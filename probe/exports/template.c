@@ -67,6 +67,7 @@ static const uint8_t elements[] = {
     [311] = ELEMENT_PROBABILITY,
     [312] = ELEMENT_FRAME_BYTES,
     [315] = ELEMENT_FRAME,
+    [352] = ELEMENT_LINK_BYTES,
 };
 
 static enum element find_element(uint32_t enterprise, unsigned number)

@@ -86,6 +86,16 @@ def test_sampled_headers_go_through_the_parser(scene):
     assert scene.decode("ledger", spool)["links"][0]["non_ip"] == 6000
 
 
+def test_bytes_with_link_headers_stand_in_for_ips(scene):
+    router = Ipfix()
+    plain = router.fields(OUT)
+    uncounted = {key: value for key, value in plain.items() if key != 1}
+    assert total(scene, router.records(1, uncounted | {352: 10_180})) == (10_180, [])
+    assert total(scene, router.records(1, plain | {352: 10_180})) == (OUT_BYTES, [])
+    capture = write_exports(scene.new_path(".pcap"), [router.records(1, uncounted)])
+    assert "count no bytes" in read(scene, capture).stderr
+
+
 def test_unusual_fields(scene):
     router = Ipfix()
     plain = router.fields(OUT)
