@@ -63,21 +63,29 @@ static void add_metric(struct counter_table *table, json_t *metric, size_t line)
     give_row(table, &row, line);
 }
 
-/* {"metric":{"__name__":"ifHCInOctets","ifName":"Et1"},"values":[[1772460000,"1"],...]} */
+static void add_sample(struct counter_table *table, json_t *series, json_t *sample, size_t line)
+{
+    struct json_row row = {0};
+
+    add_cell(&row, "time", json_array_get(sample, 0));
+    add_cell(&row, "_value", json_array_get(sample, 1));
+    add_cells(&row, json_object_get(series, "metric"));
+    give_row(table, &row, line);
+}
+
+/*
+ * {"metric":{"__name__":"ifHCInOctets","ifName":"Et1"},"values":[[1772460000,"1"],...]}
+ * An instant query's has one "value" instead.
+ */
 static void add_series(struct counter_table *table, json_t *series, size_t line)
 {
-    json_t *sample;
+    json_t *sample = json_object_get(series, "value");
     size_t i;
 
+    if (sample)
+        add_sample(table, series, sample, line);
     json_array_foreach(json_object_get(series, "values"), i, sample)
-    {
-        struct json_row row = {0};
-
-        add_cell(&row, "time", json_array_get(sample, 0));
-        add_cell(&row, "_value", json_array_get(sample, 1));
-        add_cells(&row, json_object_get(series, "metric"));
-        give_row(table, &row, line);
-    }
+        add_sample(table, series, sample, line);
 }
 
 /* {"tags":{"ifName":"Et1"},"columns":["time","ifHCInOctets",...],"values":[[1,2,...],...]} */

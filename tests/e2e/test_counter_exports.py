@@ -50,6 +50,10 @@ MANY_PORTS = {
          "values": [[reading[0], str(reading[column])] for reading in READINGS]}
         for column, name in enumerate(["ifHCInOctets", "ifHCOutOctets"], 1)
     ]}}),
+    "Prometheus, polled": "".join(json.dumps({"status": "success", "data": {"resultType": "vector", "result": [
+        {"metric": {"__name__": name, "ifName": "Et 1"}, "value": [reading[0], str(reading[column])]}
+        for column, name in enumerate(["ifHCInOctets", "ifHCOutOctets"], 1)
+    ]}}) + "\n" for reading in READINGS),
     "exposition": rows(
         '# TYPE ifHCInOctets counter\nup{instance="edge1"} 1 1772460000000',
         'ifHCInOctets{{ifAlias="a }}, b",ifName="Et 1",instance="edge1"}} {i} {t}000',
