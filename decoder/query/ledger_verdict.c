@@ -16,6 +16,9 @@
     "check that the mirror covers both directions of the WAN port, and that its own port is fast " \
     "enough for their sum"
 
+#define LATE_READINGS_FIX \
+    "ask about a longer time, as the switch's readings may only be late; if the share stays, "
+
 #define HOSTS_FIX "install the agent on the other hosts, or add a probe or the router's exports"
 
 const char *ledger_comparison_code(enum switch_comparison comparison)
@@ -73,9 +76,7 @@ const char *ledger_unseen_fix(const struct ledger *ledger, const struct link_led
         return HOSTS_FIX;
     if (link->dropped_frames)
         return "the probe dropped frames: give it more queues or a larger ring, or let it sample";
-    return is_proved ? MIRROR_FIX
-                     : "ask about a longer time, as the switch's readings may only be late; if the "
-                       "share stays, " MIRROR_FIX;
+    return is_proved ? MIRROR_FIX : LATE_READINGS_FIX MIRROR_FIX;
 }
 
 static const char *fix_of_warning(enum warning_kind kind)
@@ -86,6 +87,12 @@ static const char *fix_of_warning(enum warning_kind kind)
         return MIRROR_FIX;
     case WARNING_DUPLICATE_FRAMES:
         return "mirror only the WAN port, or set duplicates = drop for the link";
+    case WARNING_SLICED_FRAMES:
+        return "set frames_are_sliced = yes for the link, or stop the mirror from cutting frames";
+    case WARNING_UNREADABLE_FRAMES:
+        return "mirror the traffic before any encryption, or run probe-capture --survey";
+    case WARNING_LOST_ROLLUPS:
+        return "restore a backup";
     case WARNING_DROPPED_FRAMES:
         return "give the probe more queues or a larger ring, or let it sample";
     case WARNING_GAP:
@@ -105,8 +112,10 @@ static const char *fix_of_warning(enum warning_kind kind)
     case WARNING_LATE_EXPORTS:
     case WARNING_NOT_JOINED_YET:
         return "ask again in a moment";
-    default:
+    case WARNING_EXPIRED:
         return "ask about a time whose data is still kept";
+    default:
+        return "look up the warning in the manual's Troubleshooting";
     }
 }
 
@@ -163,6 +172,19 @@ static struct verdict judge_hosts(const struct link_ledger *link, const char *na
                                                      : "for exact figures, add a probe")};
 }
 
+static struct verdict judge_surplus(const struct link_ledger *link, const char *name)
+{
+    char surplus[UNIT_TEXT_SIZE], counted[UNIT_TEXT_SIZE];
+
+    return (struct verdict){
+        memory_printf("These figures may be too high: the probe saw %s more than the %s that the "
+                      "switch counted on link %s.",
+                      bytes_format((double)-ledger_unseen(link, &link->all), surplus),
+                      bytes_format((double)link->all.switch_bytes, counted), name),
+        memory_strdup(LATE_READINGS_FIX "check that the mirror shows only the WAN port, and that "
+                                        "the counters are that port's")};
+}
+
 static struct verdict judge_link(const struct ledger *ledger, const struct link_ledger *link)
 {
     const char *name = link_label(ledger->catalog->names, link->link);
@@ -182,6 +204,8 @@ static struct verdict judge_link(const struct ledger *ledger, const struct link_
                           "switch counted on link %s.",
                           100 * unseen_part(link), name),
             memory_strdup(unseen_fix)};
+    if (unseen_part(link) < -UNSEEN_MIN)
+        return judge_surplus(link, name);
     judge_owners(&verdict, ledger, link);
     return verdict;
 }

@@ -76,6 +76,22 @@ def test_what_the_mirror_lost_is_unseen(scene):
     assert [link["directions"][way]["switch"]["unseen"] for way in ("in", "out")] == [0, 7 * 1004]
 
 
+def test_a_probe_that_saw_more_than_the_switch_is_not_trusted(scene):
+    records = [*RECORDS, socket(STRANGER, SERVER, "quant2", end=120), *counters(range(0, 121, 30))]
+    assert ledger(scene, WAN, records)["verdict"]["trusted"]
+    verdict = ledger(scene, WAN + stream(0.5, 120, OWNED, SERVER, 20, 900), records)["verdict"]
+    assert not verdict["trusted"] and "too high" in verdict["text"] and "only the WAN port" in verdict["fix"]
+
+
+@pytest.mark.parametrize("change, fix", [
+    (lambda frame: frame[:96], "frames_are_sliced"),
+    (lambda frame: frame[:12] + b"\x12\x34" + frame[14:], "--survey"),
+], ids=["sliced", "unreadable"])
+def test_the_verdicts_fix_is_that_of_the_fault(scene, change, fix):
+    verdict = ledger(scene, [(time, change(frame)) for time, frame in WAN], RECORDS)["verdict"]
+    assert not verdict["trusted"] and fix in verdict["fix"]
+
+
 def test_a_port_that_counts_no_fcs(scene):
     scene.configure(SITES + NY_LINK + "switch_counts_fcs = no\n")
     assert ledger(scene, WAN, counters([0, 120], fcs=0))["switch"]["unseen"] == 0
