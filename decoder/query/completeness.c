@@ -17,54 +17,103 @@
 /* A second join of so many flows, or of one in so many, is hardly felt. */
 enum { CHEAP_FLOWS = 50000, CHEAP_PART = 16 };
 
-/* Sites */
+/* Sites and links */
 
-static bool is_configured_site(const struct catalog *catalog, name_id site)
+/* `offset` is that of src_site, dst_site or link. */
+static bool lets_pass(const struct query *query, size_t offset, name_id name)
 {
-    for (size_t i = SITE_EXTERNAL + 1; site && i < catalog->config->site_count; i++)
-        if (!strcmp(catalog->config->sites[i].name, names_text(catalog->names, site)))
-            return true;
+    return query_matches_on(
+        query, &(struct share){.src_site = name, .dst_site = name, .link = name}, offset);
+}
+
+/* By its name or by a pattern, not merely by leaving out others. */
+static bool asks_for(const struct query *query, size_t offset, name_id name)
+{
+    for (const struct condition *it = query->where; it != query->where + query->where_count; it++)
+        if (it->dimension->offset == offset && !it->negated)
+            return lets_pass(query, offset, name);
     return false;
 }
 
-static bool names_a_site(const struct condition *condition)
+/* Whether the question holds that end to sites that have a probe. */
+static bool end_is_watched(const struct catalog *catalog, const struct query *query, size_t end,
+                           struct span range)
 {
-    return !condition->negated &&
-           (COLUMN_IS(condition->dimension, src_site) || COLUMN_IS(condition->dimension, dst_site));
-}
+    for (size_t i = 0; i < catalog->config->site_count; i++) {
+        const name_id site = names_add(catalog->names, catalog->config->sites[i].name);
 
-/* Whether the question holds the other end to sites that have a probe. */
-static bool other_end_is_watched(const struct catalog *catalog, const struct query *query,
-                                 const struct condition *end, struct span range)
-{
-    bool named = false;
-
-    for (const struct condition *it = query->where; it < query->where + query->where_count; it++) {
-        if (!names_a_site(it) || it->dimension == end->dimension)
-            continue;
-        if (!site_is_watched(catalog, it->number, range))
+        if (lets_pass(query, end, site) && !site_is_watched(catalog, site, range))
             return false;
-        named = true;
     }
-    return named;
+    return true;
 }
 
 static void check_sites(const struct catalog *catalog, const struct query *query, struct span range)
 {
+    const size_t ends[] = {offsetof(struct share, src_site), offsetof(struct share, dst_site)};
+
     if (query_scope(query) == SCOPE_EACH_LINK ||
         catalog->warnings->of_kind[WARNING_NO_TRAFFIC_DATA] ||
         catalog->warnings->of_kind[WARNING_HOST_COUNTS])
         return;
-    for (size_t i = 0; i < query->where_count; i++) {
-        const struct condition *it = &query->where[i];
+    for (size_t end = 0; end < COUNT_OF(ends); end++) {
+        if (!query_filters_by(query, ends[end]) ||
+            end_is_watched(catalog, query, ends[!end], range))
+            continue;
+        for (size_t i = SITE_EXTERNAL + 1; i < catalog->config->site_count; i++) {
+            const char *name = catalog->config->sites[i].name;
+            const name_id site = names_add(catalog->names, name);
 
-        if (names_a_site(it) && is_configured_site(catalog, it->number) &&
-            !site_is_watched(catalog, it->number, range) &&
-            !other_end_is_watched(catalog, query, it, range))
-            warnings_add(catalog->warnings, WARNING_UNWATCHED_SITE,
-                         "no probe watches site %s at that time, so this is only the part of its "
-                         "traffic that crossed another site's link",
-                         names_text(catalog->names, it->number));
+            if (asks_for(query, ends[end], site) && !site_is_watched(catalog, site, range))
+                warnings_add(catalog->warnings, WARNING_UNWATCHED_SITE,
+                             "no probe watches site %s at that time, so this is only the part of "
+                             "its traffic that crossed another site's link",
+                             name);
+        }
+    }
+}
+
+static bool has_data(const struct catalog *catalog, const struct query *query, name_id link,
+                     struct span range)
+{
+    return query_matches_link(query, link) && span_length(link_covered_span(catalog, link, range));
+}
+
+/* Whether the answer adds the link to one that has data: as asked, or in their bundle's row. */
+static bool is_summed_with_data(const struct catalog *catalog, const struct query *query,
+                                const struct catalog_link *link, struct span range)
+{
+    const bool is_asked = asks_for(query, offsetof(struct share, link), link->name);
+    const bool has_bundle_row = link->bundle && query_matches_link(query, link->name) &&
+                                query_groups_by(query, offsetof(struct share, bundle));
+
+    for (size_t i = 0; (is_asked || has_bundle_row) && i < catalog->links.count; i++) {
+        const struct catalog_link *other = map_item(&catalog->links, i);
+
+        if ((is_asked || other->bundle == link->bundle) &&
+            has_data(catalog, query, other->name, range))
+            return true;
+    }
+    return false;
+}
+
+/* The scan warns only if no link has data. */
+static void check_links(const struct catalog *catalog, const struct query *query, struct span range)
+{
+    for (size_t i = 0; i < catalog->links.count; i++) {
+        const struct catalog_link *link = map_item(&catalog->links, i);
+
+        if (!link->name || !is_summed_with_data(catalog, query, link, range) ||
+            has_data(catalog, query, link->name, range))
+            continue;
+
+        struct warning *warning =
+            warnings_add(catalog->warnings, WARNING_NO_TRAFFIC_DATA,
+                         "no probe covers that time on link %s, so its traffic is missing",
+                         names_text(catalog->names, link->name));
+
+        warning_place(warning, link->name, range);
+        warning->leaves_incomplete = true;
     }
 }
 
@@ -261,6 +310,7 @@ void completeness_check(const struct traffic *traffic, const struct query *query
         suggest_near_values(traffic, query, range);
     completeness_check_hosts(traffic, query, range, scope);
     check_sites(traffic->catalog, query, range);
+    check_links(traffic->catalog, query, range);
     late_exports_warn(traffic->catalog, query, range);
     completeness_check_mirrors(traffic, query, range, scope);
     check_owners(traffic, query, range, by_reason, least_bytes);

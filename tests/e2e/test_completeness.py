@@ -166,3 +166,19 @@ def test_a_site_without_a_probe_is_unwatched_and_not_idle(scene):
     assert state(answer) == (["unwatched-site"], False) and "oslo" in answer["warnings"][0]["message"]
     assert state(scene.decode(capture, "--where", "src_site=oslo", "--where", "dst_site=ny")) == ([], True)
     assert state(scene.decode(capture, "--where", "dst_site=ny")) == ([], True)
+    assert scene.decode(capture, "--where", "src_site~os*")["warnings"] == answer["warnings"]
+    assert state(scene.decode(capture, "--where", "src_site=oslo", "--where", "dst_site~n?")) == ([], True)
+
+
+def test_a_link_without_data_is_not_idle_beside_one_that_has_some(scene):
+    scene.configure(f"{SITES}{NY_LINK}{CHI_LINK}[link ny-b]\nsite = ny\n[bundle ny-lag]\nlinks = ny-wan, ny-b\n")
+    packets = stream(0, 120, OWNED, SERVER, 120) + stream(0, 120, SERVER, OWNED, 120)
+    with asking(scene, packets) as ask:
+        for where in (["bundle=ny-lag"], ["link~ny-*"], ["link=ny-wan", "link=ny-b"]):
+            for route in ("report", "chargeback", "ledger"):
+                answer = ask(route, *where)
+                assert state(answer) == (["no-traffic-data"], False) and "ny-b" in answer["warnings"][0]["message"]
+        assert state(ask("report", "link=ny-wan")) == state(ask("report", "link!=chi-wan")) == ([], True)
+    spool = scene.spool(packets)
+    assert state(scene.decode(spool, "--by", "bundle")) == (["no-traffic-data"], False)
+    assert state(scene.decode(spool, "--by", "link")) == ([], True)
