@@ -1,5 +1,5 @@
 // The first screen: each link's load by owner, and the top owners.
-import { selection } from "./api.js";
+import { isMasked, selection } from "./api.js";
 import { byTheClock, previous } from "./calendar.js";
 import { assignColours, OWNER_COLOURS } from "./colours.js";
 import { h } from "./dom.js";
