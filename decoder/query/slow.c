@@ -255,6 +255,7 @@ static int read_shares(struct reading *reading, const struct traffic *traffic, s
         .scope = SCOPE_BOTH,
         .needed = query_dimensions(query) | tcp_columns() | SHARE_COLUMN(time_ns) |
                   SHARE_COLUMN(proto) | SHARE_COLUMN(user) | SHARE_COLUMN(basis) |
+                  SHARE_COLUMN(program) | /* each has its own limit, which a sum would blur */
                   SHARE_COLUMN(reason) | SHARE_COLUMN(link) | SHARE_COLUMN(direction) |
                   SHARE_COLUMN(src_site) | SHARE_COLUMN(dst_site),
         .step_ns = query_groups_by(query, offsetof(struct share, time_ns))

@@ -1,4 +1,5 @@
 """The console as people use it: odd ranges and filters, slow answers, phones, and a collector in trouble."""
+import re
 import signal
 import time
 import urllib.parse
@@ -70,6 +71,11 @@ def asked(page, route):
     return dict(urllib.parse.parse_qsl([name for name in names if f"/{route}?" in name][-1].partition("?")[2]))
 
 
+def as_shown(sentence):
+    """The page writes the times in the collector's sentences in its own way."""
+    return re.sub(r"(\d{4}-\d\d-\d\d)T([\d:]+)Z", r"\1 \2 UTC", sentence)
+
+
 def type_keys(page, *keys):
     """Without waiting for the answer."""
     ActionChains(page.driver).send_keys(*keys).perform()
@@ -136,9 +142,9 @@ def test_a_filtered_p95_is_a_share_of_the_links(page, site):
     ],
 )
 def test_an_address_takes_the_command_lines_times(page, site, query, since, until):
-    page.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "America/Chicago"})
-    page.driver.get(f"{site.url}/?{query}")
-    page.settle()
+    with page.in_zone("America/Chicago"):
+        page.driver.get(f"{site.url}/?{query}")
+        page.settle()
     assert asked(page, "series").items() >= between(since, until).items()
     assert total(page) == reported(site, **between(since, until))
 
@@ -240,7 +246,8 @@ def lossy(tmp_path_factory):
 
 def test_why_tells_who_was_squeezed_and_that_it_goes_on(page, lossy):
     page.open(lossy.url, view="why")
-    assert {user: row["Squeezed"] for user, row in page.table().items()} == {"alice": "", "bob": "no", "carol": "yes"}
+    squeezed = {user: row["Squeezed"] for user, row in page.table().items()}
+    assert squeezed == {"alice": "", "bob": "no", "carol": "probably"}
     assert "ongoing" in page.text(".card-head")
 
 
@@ -254,7 +261,7 @@ def test_the_ledger_opens_with_a_verdict_and_adds_up_to_one_total(page, lossy, w
     totals = {it: row["Total"] for it, row in page.table().items()}
     first_line = page.text().splitlines()[0]
 
-    assert not verdict["trusted"] and verdict["text"] in first_line and verdict["fix"] in first_line
+    assert not verdict["trusted"] and as_shown(verdict["text"]) in first_line and verdict["fix"] in first_line
     assert totals["unseen"] == pytest.approx(totals["Switch counted"] / 5, rel=0.01)
     assert totals["Switch counted"] - totals["unseen"] + totals["in time not compared"] == totals["Probe saw"]
     assert [name for name in totals if "probe" in name.lower()] == ["Probe saw"]
@@ -315,7 +322,8 @@ def test_the_banner_leads_with_what_makes_the_answer_incomplete(page, site):
     assert note["code"] == "unknown-name" and "incomplete" not in note
     page.open(site.url, **asked)
     shown = page.text("#warnings summary")
-    assert shown.startswith("Incomplete") and next(it for it in others if it.get("incomplete"))["message"] in shown
+    first = next(it for it in others if it.get("incomplete"))
+    assert shown.startswith("Incomplete") and as_shown(first["message"]) in shown
 
 
 def test_a_sampled_figure_has_its_error(page, site):

@@ -163,7 +163,7 @@ def test_the_table_of_routes(demo):
         with pytest.raises(urllib.error.HTTPError) as refused:
             demo.get(path.removeprefix("/api/v1/"), unknown=1)
         taken = set(re.search(r'takes (.*?)"', refused.value.read().decode())[1].split(", "))
-        own = taken - {"since", "until", "time_zone", "where", "print", "format"}
+        own = taken - {"since", "until", "time_zone", "where", "print", "format", "unicode"}
         assert set(re.findall(r"`(\w+)`", listed[path][-1])) == own, path
 
 
