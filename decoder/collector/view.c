@@ -424,7 +424,7 @@ const struct traffic *view_traffic(struct view *view, struct error *err)
         return NULL;
     view->traffic =
         (struct traffic){catalog_new(request->config, request->names, request->warnings), scan_view,
-                         match_in_batches, view};
+                         match_in_batches, .context = view};
     if (!is_masked(view))
         return &view->traffic;
     mask_init(&view->mask, &view->traffic, request->viewer);

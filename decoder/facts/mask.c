@@ -30,7 +30,7 @@ struct masking {
 };
 
 /* A link's load, by team or by the reason for having no owner. */
-static column_set public_columns(void)
+column_set mask_public_columns(void)
 {
     return (shape_columns(SHAPE_LOADS) & ~measure_columns()) | SHARE_COLUMN(bundle) |
            SHARE_COLUMN(team) | SHARE_COLUMN(reason) | SHARE_COLUMN(counted) |
@@ -168,9 +168,9 @@ static bool is_public(const struct warning *warning)
         return text_starts_with(warning->message, "link ");
     case WARNING_UNKNOWN_NAME:
         return !text_starts_with(warning->message, "service=");
+    case WARNING_LOSSY_MIRROR: /* where the witness is a probe, it names the sites that talked */
+        return !strstr(warning->message, " traffic from ");
     case WARNING_DROPPED_FRAMES:
-    case WARNING_NO_WHOLE_OBSERVER:
-    case WARNING_PROBE_PASSED_OVER:
     case WARNING_UNPLACED_LINKS:
     case WARNING_UNALIGNED_TIME:
     case WARNING_NO_TRAFFIC_DATA:
@@ -186,7 +186,6 @@ static bool is_public(const struct warning *warning)
     case WARNING_OLD_CONFIGURATION:
     case WARNING_LOST_ROLLUPS:
     case WARNING_FROM_MINUTES:
-    case WARNING_LOSSY_MIRROR:
     case WARNING_UNWATCHED_SITE:
     case WARNING_LOST_EXPORTS:
     case WARNING_UNKNOWN_SAMPLING_RATE:
@@ -204,8 +203,17 @@ static bool is_public(const struct warning *warning)
     }
 }
 
+static const char *summary_of(const struct warning *warning)
+{
+    if (warning_is_of_an_agent(warning))
+        return "the agent on a host lost records, or was down";
+    if (warning_is_of_counting_once(warning->kind) || warning->kind == WARNING_LOSSY_MIRROR)
+        return "a probe or its mirror missed some traffic";
+    return "this concerns a host, a file or a service";
+}
+
 /* A hidden one keeps its code, and whether it leaves the answer incomplete. */
-static void mask_warnings(struct warnings *warnings)
+void mask_warnings(struct warnings *warnings)
 {
     for (size_t i = 0; i < warnings->count; i++) {
         struct warning *warning = &warnings->items[i];
@@ -213,10 +221,8 @@ static void mask_warnings(struct warnings *warnings)
         if (is_public(warning))
             continue;
 
-        char *message = memory_printf("%s; those who see all traffic have the details",
-                                      warning_is_of_an_agent(warning)
-                                          ? "the agent on a host lost records, or was down"
-                                          : "this concerns a host, a file or a service");
+        char *message =
+            memory_printf("%s; those who see all traffic have the details", summary_of(warning));
 
         free(warning->message);
         warning->message = message;
@@ -227,7 +233,7 @@ static void mask_warnings(struct warnings *warnings)
 static int scan_masked(const struct traffic *traffic, const struct scan *asked, struct error *err)
 {
     const struct mask *mask = traffic->context;
-    struct masking masking = {mask, asked, public_columns()};
+    struct masking masking = {mask, asked, mask_public_columns()};
     struct query filter = asked->filter ? filter_through_mask(&masking) : (struct query){0};
     struct scan scan = *asked;
 
@@ -240,7 +246,7 @@ static int scan_masked(const struct traffic *traffic, const struct scan *asked, 
     scan.wants_ends = wants_ends;
     scan.context = &masking;
 
-    const int result = mask->whole->scan(mask->whole, &scan, err);
+    const int result = traffic->unmasked->scan(traffic->unmasked, &scan, err);
 
     mask_warnings(traffic->catalog->warnings);
     free(filter.where);
@@ -253,8 +259,10 @@ void mask_init(struct mask *mask, const struct traffic *whole, const struct view
     struct names *names = whole->catalog->names;
 
     *mask = (struct mask){
-        .traffic = {.catalog = whole->catalog, .scan = scan_masked, .context = mask},
-        .whole = whole,
+        .traffic = {.catalog = whole->catalog,
+                    .scan = scan_masked,
+                    .context = mask,
+                    .unmasked = whole},
         .user = names_add(names, viewer->user),
         .team = names_add(names, viewer->team),
         .known_users = SET_OF(name_id),

@@ -17,10 +17,15 @@ struct viewer viewer_find(const struct config *config, const char *user);
 
 struct mask {
     struct traffic traffic; /* for answers */
-    const struct traffic *whole;
     name_id user, team;
     struct map known_users; /* the viewer and their team, who may be named as peers */
 };
+
+/* What anyone may see of others' traffic, and of traffic without an owner. */
+column_set mask_public_columns(void);
+
+/* Each masked scan does this. Call it after adding a warning from the unmasked traffic. */
+void mask_warnings(struct warnings *warnings);
 
 /* `whole` must outlast the mask, which must not move. */
 void mask_init(struct mask *mask, const struct traffic *whole, const struct viewer *viewer);

@@ -79,6 +79,9 @@ struct traffic {
     /* Looks far and wide for the socket records of handshakes that have none. May be NULL. */
     void (*match_handshakes)(const struct traffic *traffic, struct handshakes *handshakes);
     void *context;
+
+    /* Under a mask: all traffic, only to judge whether an answer is complete. See mask.h. */
+    const struct traffic *unmasked;
 };
 
 static inline bool scan_wants(const struct scan *scan, enum fact_kind kind)

@@ -495,5 +495,5 @@ static void match_in_catalog(const struct traffic *traffic, struct handshakes *h
 
 struct traffic traffic_of_catalog(struct catalog *catalog)
 {
-    return (struct traffic){catalog, scan_catalog, match_in_catalog, NULL};
+    return (struct traffic){catalog, scan_catalog, match_in_catalog, NULL, NULL};
 }

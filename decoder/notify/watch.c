@@ -49,7 +49,7 @@ static bool is_known_until(const struct catalog *catalog, name_id link, int64_t 
                 time_ns)
             return true;
     }
-    return false;
+    return span_length(link_hosted_span(catalog, link, (struct span){time_ns, TIME_MAX})) > 0;
 }
 
 static json_t *find_doubt(const struct warnings *warnings, name_id link)

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "decoder/facts/mask.h"
 #include "decoder/query/clocks.h"
 #include "decoder/query/completeness_hosts.h"
 #include "decoder/query/completeness_mirrors.h"
@@ -140,15 +141,17 @@ static void add_unowned(void *context, const struct share *shares, size_t count)
 }
 
 /* Bytes without an owner have these all the same. */
-static bool holds_without_owner(const struct column *dimension)
+static bool holds_without_owner(const struct traffic *traffic, const struct column *dimension)
 {
+    if (traffic->unmasked && !(mask_public_columns() & column_bit_at(dimension->offset)))
+        return false;
     return dimension->of_the_wire || COLUMN_IS(dimension, host) || COLUMN_IS(dimension, reason);
 }
 
-static bool filters_by_owner(const struct query *query)
+static bool filters_by_owner(const struct traffic *traffic, const struct query *query)
 {
     FOR_EACH_COLUMN (column, query_filter_columns(query))
-        if (!holds_without_owner(column))
+        if (!holds_without_owner(traffic, column))
             return true;
     return false;
 }
@@ -170,7 +173,7 @@ static bool read_unowned(struct unowned *unowned, const struct traffic *traffic,
     *own = (struct query){
         .where = memory_alloc(query->where_count + COUNT_OF(doubts), sizeof *own->where)};
     for (size_t i = 0; i < query->where_count; i++)
-        if (holds_without_owner(query->where[i].dimension))
+        if (holds_without_owner(traffic, query->where[i].dimension))
             own->where[own->where_count++] = query->where[i];
     for (size_t i = 0;
          !(query_filter_columns(query) & SHARE_COLUMN(reason)) && i < COUNT_OF(doubts); i++)
@@ -238,7 +241,7 @@ static struct span latest_part(const struct catalog *catalog, struct span range)
 static void check_clocks(const struct traffic *traffic, struct span range)
 {
     struct warnings *warnings = traffic->catalog->warnings;
-    struct traffic nearby = *traffic;
+    struct traffic nearby = *(traffic->unmasked ?: traffic);
     struct clocks clocks;
 
     /* A collector's search of its batches is too slow for every answer; its joins looked nearby. */
@@ -246,7 +249,7 @@ static void check_clocks(const struct traffic *traffic, struct span range)
         nearby.match_handshakes = NULL;
     clocks_init(&clocks);
     if (!warnings->of_kind[WARNING_CLOCK_OFFSET]) {
-        scan_aside(traffic, (struct scan){.range = span_intersect(range, ALL_TIME),
+        scan_aside(&nearby, (struct scan){.range = span_intersect(range, ALL_TIME),
                                           .wanted = WANT(FACT_HANDSHAKE),
                                           .scope = SCOPE_EACH_LINK,
                                           .facts = add_handshake,
@@ -254,6 +257,8 @@ static void check_clocks(const struct traffic *traffic, struct span range)
         clocks_estimate(&clocks, &nearby);
     }
     clocks_release(&clocks);
+    if (traffic->unmasked)
+        mask_warnings(warnings);
     for (size_t i = 0; i < warnings->count; i++)
         if (warnings->items[i].kind == WARNING_CLOCK_OFFSET)
             warnings->items[i].leaves_incomplete = true;
@@ -272,12 +277,13 @@ static void check_owners(const struct traffic *traffic, const struct query *quer
         SHARE_COLUMN(peer_user) | SHARE_COLUMN(peer_program) | SHARE_COLUMN(peer_host);
     struct warnings *warnings = traffic->catalog->warnings;
     struct unowned unowned = {.pending_hosts = SET_OF(name_id)};
-    const bool known = !filters_by_owner(query) || read_unowned(&unowned, traffic, query, range, 0);
+    const bool known =
+        !filters_by_owner(traffic, query) || read_unowned(&unowned, traffic, query, range, 0);
 
     map_release(&unowned.pending_hosts);
     if (!known)
         return;
-    if (filters_by_owner(query))
+    if (filters_by_owner(traffic, query))
         by_reason = unowned.by_reason;
     if ((double)by_reason[REASON_PENDING].bytes > doubt_bytes)
         warn_of_pending(traffic, query, range, by_reason[REASON_PENDING].bytes);

@@ -64,5 +64,5 @@ static int scan_store(const struct traffic *traffic, const struct scan *scan, st
 
 struct traffic traffic_of_store(struct store *store, struct catalog *catalog)
 {
-    return (struct traffic){catalog, scan_store, NULL, store};
+    return (struct traffic){catalog, scan_store, NULL, .context = store};
 }

@@ -11,7 +11,7 @@ from support.packets import EPOCH
 from support.random_scene import ZSTD_MAGIC, agent_batch
 from support.released import collector_section
 from support.scene import CHI_LINK, NY_LINK, SITES, codes, handshake, socket, stream
-from support.server import compress, pipe
+from support.server import READER, SENDER, compress, pipe, serving, token_options
 from support.store_questions import as_options
 
 OWNED, LATE, STRANGER, SERVER = "10.1.0.1:40001", "10.1.0.2:40002", "10.1.0.6:40006", "10.2.0.9:873"
@@ -71,6 +71,32 @@ def test_pending_bytes_leave_an_answer_incomplete(scene):
         for answer in (ask("report"), ask("chargeback"), ask("report", "user=quant1")):
             assert state(answer) == (["pending"], False) and "host-10.1.0.2" in answer["warnings"][0]["message"]
         assert state(ask("report", "host=host-10.1.0.1")) == ([], True)
+
+
+def as_a_researcher(scene, packets, *others, question):
+    proxy = "proxy-0123456789abcdef"
+    tokens = token_options(scene.folder, readers=f"{READER}\n{proxy} proxy\n")
+    with serving(scene.folder, *scene.config, *tokens) as server:
+        for file in [*scene.spool(packets).iterdir(), *others]:
+            assert server.ask("/api/v1/batches", file.read_bytes(), SENDER).status == 200
+        server.wait()
+        return server.ask(f"/api/v1/report?{question}", token=proxy, headers={"X-Forwarded-User": "quant1"}).json
+
+
+def test_a_researchers_filter_hides_no_pending_bytes(scene):
+    packets = stream(0, 120, OWNED, SERVER, 120) + stream(0, 120, LATE, "10.3.0.1:874", 120)
+    spools = agent(scene, OWNED, range(12)), agent(scene, LATE, [0], stops=False)
+    answer = as_a_researcher(scene, packets, *spools, question="where=proto=tcp")
+    assert state(answer) == (["pending"], False) and "10.1.0.2" not in str(answer)
+
+
+def test_a_researcher_is_told_that_a_clock_cost_owners(scene):
+    clients = [f"10.1.0.1:{4000 + n}" for n in range(5)]
+    packets = [it for n, client in enumerate(clients) for it in handshake(n, client, SERVER)]
+    records = [socket(client, SERVER, "quant1", n + 30, n + 31, role="client") for n, client in enumerate(clients)]
+    records.append(socket(OWNED, SERVER, "quant1", 0, 60))
+    answer = as_a_researcher(scene, packets, scene.records(records), question="where=user=quant1")
+    assert state(answer) == (["clock-offset"], False) and "10.1.0.1" not in str(answer)
 
 
 def test_an_agents_gap_matters_only_where_it_cost_an_owner(scene):

@@ -116,6 +116,19 @@ def test_a_routers_pending_records_are_no_all_clear(tmp_path, hook):
     assert hook.events() == ["link-full"] and hook.messages[0]["text"].startswith("ny-wan is full")
 
 
+def test_a_link_that_only_hosts_count_recovers(tmp_path, hook):
+    config = f"{NY_LINK}{SPEED}[attribution]\nhost_counts = yes\n[notify chat]\nwebhook = {hook.url}\n"
+    story = Story(tmp_path, config, ago=200)
+    at, client = story.full_at, {"role": "client", "received": 0}
+    with story.collector() as running:
+        running.post(story.scene.records([
+            socket(STEADY, SERVER, "svc_replica", at - 60, at + 190, sent=250_000, **client),
+            socket(GREEDY, SERVER, "research7", at, at + 60, sent=540_000, **client),
+        ]))
+        running.wait(lambda: len(hook.messages) > 1)
+    assert hook.events() == ["link-full", "link-recovered"]
+
+
 def test_sources_that_fall_silent_together_share_a_message(tmp_path, hook):
     links = NY_LINK + "[link ny-b]\nsite = ny\n"
     story = Story(tmp_path, f"{links}[notify chat]\nwebhook = {hook.url}\nsilent_for = 1s\n", ago=200)
@@ -148,7 +161,8 @@ def test_a_full_bundle_is_one_message(tmp_path, hook):
 
 def test_a_secret_url_reaches_neither_the_data_folder_nor_a_backup(tmp_path, hook):
     pager = hook.url.replace("//", "//wanprobe:secret@").removesuffix("/hooks/secret")
-    story = Story(tmp_path, f"{NY_LINK}[notify chat]\nwebhook = {hook.url}\n[notify pager]\nalertmanager = {pager}\n", 0)
+    notify = f"[notify chat]\nwebhook = {hook.url}\n[notify pager]\nalertmanager = {pager}\n"
+    story = Story(tmp_path, NY_LINK + notify, 0)
     with story.collector() as running:
         running.post(story.traffic(-10, 0, 1))
         running.wait()

@@ -205,7 +205,8 @@ def test_a_review_and_a_bill_name_other_teams_but_not_their_users(worlds):
                                              ("chargeback", {"month": "2026-03"}), ("slow", {})])
 def test_warnings_keep_their_codes_and_what_they_say_of_links(worlds, route, question):
     full, masked = (worlds[0].ask(user, f"/api/v1/{route}", **question).json for user in ("admin", "quant1"))
-    assert [it for it in full["warnings"] if "secret" not in it["message"] and it not in masked["warnings"]] == []
+    public = [it for it in full["warnings"] if not re.search("secret|traffic from", it["message"])]
+    assert [it for it in public if it not in masked["warnings"]] == []
     assert "secret-a-agent" in str(full["warnings"]) and "secret-a-unknown" in str(full["warnings"])
     assert {it["code"] for it in masked["warnings"]} == {it["code"] for it in full["warnings"]}
     assert masked["complete"] == full["complete"]
@@ -232,7 +233,8 @@ def forms_of(world, path, takes):
     forms = [{name: value for name, value in RANGE.items() if name in takes}]
     for name in sorted(takes - {*RANGE, "by", "where", "top", "step", "format"}, key=lambda it: it != "month"):
         for value in "2026-03", "2026-W10", "volume", "table", "csv", "user":
-            starts = [it for it in (forms[0], {}, forms[-1]) if world.ask("admin", path, **{**it, name: value}).status == 200]
+            starts = [it for it in (forms[0], {}, forms[-1])
+                      if world.ask("admin", path, **{**it, name: value}).status == 200]
             forms += [{**it, name: value} for it in (forms if forms[0] in starts else starts[:1]) if name not in it]
     return forms
 
