@@ -96,7 +96,6 @@ static enum exit_status run(const struct options *options, const struct config *
         .table_size = (uint32_t)options->table_size,
         .verbose = options->verbose,
     };
-    struct spool_metrics *metrics = spool_metrics_new(SOURCE_AGENT);
     struct metrics_server *server = NULL;
     struct error err;
 
@@ -104,6 +103,7 @@ static enum exit_status run(const struct options *options, const struct config *
         return agent_check(settings, options->cgroup, options->out, stdout);
     daemon_catch_signals();
 
+    struct spool_metrics *metrics = spool_metrics_new(SOURCE_AGENT);
     const bool failed =
         cgroup_open(&cgroup, options->cgroup, &err) ||
         metrics_server_start(&server, &options->metrics, spool_metrics_write, metrics, &err) ||

@@ -242,7 +242,13 @@ struct span calendar_previous(const struct time_zone *zone, struct span period)
 
 static int64_t common_divisor(int64_t a, int64_t b)
 {
-    return b ? common_divisor(b, a % b) : a;
+    while (b) {
+        const int64_t rest = a % b;
+
+        a = b;
+        b = rest;
+    }
+    return a;
 }
 
 int64_t calendar_grain_ns(const struct time_zone *zone, struct span range)

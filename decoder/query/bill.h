@@ -14,7 +14,7 @@ enum bill_basis {
 };
 
 /* "p95" or "volume", into an enum bill_basis. */
-int bill_parse_basis(const char *text, void *basis, struct error *err);
+int bill_parse_basis(const char *text, void *field, struct error *err);
 
 struct link_cost {
     name_id link;

@@ -57,7 +57,7 @@ int chargeback_check(const struct query *query, const struct chargeback_options 
 
 /* It must be released even if this fails. */
 int chargeback_make(struct chargeback *chargeback, const struct traffic *traffic,
-                    const struct query *query, const struct chargeback_options *options,
+                    const struct query *asked, const struct chargeback_options *options,
                     struct error *err);
 void chargeback_release(struct chargeback *chargeback);
 

@@ -51,7 +51,7 @@ static void list_calendar_steps(struct series *series)
 
 size_t series_point(const struct series *series, int64_t time_ns)
 {
-    const int64_t usual_ns = span_length(series->range) / (int64_t)series->point_count;
+    const int64_t usual_ns = MAX_OF(span_length(series->range) / (int64_t)series->point_count, 1);
     size_t point =
         MIN_OF((size_t)((time_ns - series->range.start_ns) / usual_ns), series->point_count - 1);
 

@@ -143,9 +143,10 @@ int why_find_bursts(struct why *why, const struct traffic *traffic, struct error
         if (peak->key.direction == DIRECTION_IN || peak->key.direction == DIRECTION_OUT)
             find_bursts(why, peak, &capacity);
     }
-    if (why->bursts)
-        qsort_r(why->bursts, why->burst_count, sizeof *why->bursts, compare_bursts,
-                why->catalog->names);
+    if (!why->bursts)
+        return 0;
+    qsort_r(why->bursts, why->burst_count, sizeof *why->bursts, compare_bursts,
+            why->catalog->names);
     for (size_t i = 0; i < MIN_OF(why->burst_count, BURSTS_MAX); i++) {
         struct microburst *burst = &why->bursts[i];
 

@@ -20,7 +20,7 @@ struct open_file {
 struct merge {
     const struct replay *replay;
     struct open_file *files;
-    size_t count, capacity;
+    size_t count;
 };
 
 /* Closes the file at its end. */
@@ -47,8 +47,6 @@ static void open_listed(struct merge *merge, struct capture_file *listed)
         replay_report_damage(merge->replay, listed->path, &damage);
         return;
     }
-    merge->files =
-        memory_reserve(merge->files, &merge->capacity, merge->count + 1, sizeof *merge->files);
 
     struct open_file *file = &merge->files[merge->count++];
 
@@ -81,7 +79,8 @@ static void play(struct receiver *receiver, const struct replay *replay, struct 
     const int64_t stop_ns = replay->duration_ns && list->count
                                 ? list->files->first_ns + replay->duration_ns
                                 : INT64_MAX;
-    struct merge merge = {.replay = replay};
+    struct merge merge = {.replay = replay,
+                          .files = memory_alloc(list->count, sizeof *merge.files)};
 
     for (size_t opened = 0; !daemon_stopping() && !receiver_failed(receiver);) {
         struct open_file *file = find_earliest(&merge);

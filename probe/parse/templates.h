@@ -49,7 +49,7 @@ _Static_assert(BURST_MAX <= 64, "a bit for each packet");
 
 #define FOR_EACH_PACKET(index, set)       \
     for (packet_set left_ = (set), index; \
-         left_ && (index = (unsigned)__builtin_ctzll(left_), true); left_ &= left_ - 1)
+         left_ && ((index) = (unsigned)__builtin_ctzll(left_), true); left_ &= left_ - 1)
 
 static inline packet_set packet_set_of(uint64_t index)
 {

@@ -78,7 +78,7 @@ def watch_this_host(options: list[str]) -> None:
     prepare(lab_too=False)
     folders = [str(find_program(name).parent) for name in ("probe-agent", "probe-decode")]
     top = ROOT / "scripts/top"
-    os.execve(top, [top, *options], {**os.environ, "PATH": os.pathsep.join([*folders, os.environ["PATH"]])})
+    os.execve(top, [str(top), *options], {**os.environ, "PATH": os.pathsep.join([*folders, os.environ["PATH"]])})
 
 
 def as_typed(path: Path) -> str:

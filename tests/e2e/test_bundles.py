@@ -43,7 +43,8 @@ def test_a_bundle_is_a_dimension_also_of_what_was_stored_before_it(scene, tmp_pa
         series = running.get("series", by="bundle", since=EPOCH, until=EPOCH + 60)
     assert [link["link"] for link in ledger["links"]] == ["ny-a", "ny-b"]
     assert {row["bundle"]: row["bytes"] for row in series["rows"]}["ny-lag"] == 180_000
-    assert {link["link"]: link["bundle"] for link in series["links"]} == {"ny-a": "ny-lag", "ny-b": "ny-lag", "ny-c": None}
+    bundles = {link["link"]: link["bundle"] for link in series["links"]}
+    assert bundles == {"ny-a": "ny-lag", "ny-b": "ny-lag", "ny-c": None}
 
 
 @pytest.mark.parametrize("first, second, full, words", [
@@ -74,7 +75,8 @@ def test_a_researcher_sees_the_bundle_but_not_another_teams_flow(scene, tmp_path
         def ask(user, path):
             return server.ask(path, None, proxy, headers={"X-Forwarded-User": user})
 
-        bundles = {user: ask(user, "/api/v1/why").json["episodes"][0]["bundle"] for user in ("admin", "quant1", "quant2")}
+        users = "admin", "quant1", "quant2"
+        bundles = {user: ask(user, "/api/v1/why").json["episodes"][0]["bundle"] for user in users}
         rows = ask("quant2", "/api/v1/report?by=bundle").json["rows"]
         metrics = ask("admin", "/metrics").text
     assert bundles["admin"]["largest_flow"]["src"] == "10.1.0.1" and bundles["quant1"] == bundles["admin"]

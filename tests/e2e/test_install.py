@@ -14,8 +14,7 @@ from support.installed import Installation, output
 
 PROGRAMS = ["probe-agent", "probe-capture", "probe-decode", "probe-ship"]
 SCRIPTS = ["wanprobe-bind-nic", "wanprobe-hugepages"]
-UNITS = ["wanprobe-agent.service", "wanprobe-capture@.service", "wanprobe-collector.service", "wanprobe-ship.service"]
-UNITS += ["wanprobe-receiver.service"]
+UNITS = [f"wanprobe-{name}.service" for name in ("agent", "capture@", "collector", "receiver", "ship")]
 SOURCES = {
     "interface": ["--interface", "mirror"],
     "dpdk": ["--dpdk", f"{EAL_WITHOUT_HUGEPAGES} --vdev net_af_packet0,iface=mirror"],
@@ -85,7 +84,7 @@ def test_completion_offers_commands_and_values(installed, tmp_path):
     (tmp_path / "spool").mkdir()
     (tmp_path / "site.conf").touch()
     for words, offers in {
-        "probe-decode s": {"serve", "spool", "site.conf"},
+        "probe-decode s": {"serve", "slow", "spool", "site.conf"},
         "probe-decode why s": {"spool", "site.conf"},
         "probe-decode ledger --format ": {"table", "csv", "json"},
         "probe-decode spool --by user,pe": {"user,peer_user", "user,peer_program", "user,peer_host"},

@@ -67,7 +67,7 @@ int clickhouse_write_commits(struct client *client, const struct commit_list *li
 int clickhouse_sweep(struct store *store, struct span revised, struct error *err);
 
 /* read.c */
-int clickhouse_read_rows(struct store *store, const struct row_request *request, struct error *err);
+int clickhouse_read_rows(struct store *base, const struct row_request *asked, struct error *err);
 
 /* How many of the commits' rows of that shape readers find; -1 if that cannot be asked. */
 int64_t clickhouse_count_rows(struct client *client, enum unit unit, enum shape shape,

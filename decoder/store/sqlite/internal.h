@@ -77,7 +77,7 @@ char *sqlite_make_select(const struct row_request *request, const char *first, c
 void sqlite_delete_rows(struct database *db, enum unit unit, struct span span);
 
 /* rows.c */
-int sqlite_read_rows(struct database *db, const struct row_request *request, struct error *err);
+int sqlite_read_rows(struct database *db, const struct row_request *asked, struct error *err);
 void sqlite_write_rows(enum unit unit, enum shape shape, const struct rollup *rows,
                        struct text_writer *texts);
 
