@@ -8,6 +8,9 @@
 /* What a flow sends more in one slot than in another is taken to need at least this long. */
 #define BURST_SECONDS 1.0
 
+/* A batch gives a flow's first and last packet to the millisecond. */
+#define STAMP_SECONDS 0.002
+
 /* Of its busiest slot, a steady flow has this much in every other. */
 #define STEADY_PART 0.85
 
@@ -99,6 +102,15 @@ static bool add_unsteadiness(double unsteady[SLOTS_COMPARED], const struct piece
     return count > 1;
 }
 
+/* Not if the flow stays far from it, or if both saw it begin, or end, on this side of it. */
+static bool may_cross_edge(const double distances[2], double lag)
+{
+    const double nearest = fmin(distances[0], distances[1]);
+
+    return nearest <= STAMP_SECONDS ||
+           (nearest <= lag + STAMP_SECONDS && fabs(distances[0] - distances[1]) > lag);
+}
+
 static void add_shift(struct shift *shift, const struct window *window,
                       const struct compared_flow *flow)
 {
@@ -108,7 +120,7 @@ static void add_shift(struct shift *shift, const struct window *window,
 
     for (int end = 0; end < 2; end++) {
         const int slot = end ? window->last_slot : window->first_slot;
-        double distance = INFINITY, rate = 0, packet_bytes = 0;
+        double distances[2] = {INFINITY, INFINITY}, rate = 0, packet_bytes = 0;
 
         for (int at = AT_SENDER; at <= AT_WITNESS; at++) {
             const struct piece *it = &flow->pieces[at][slot];
@@ -118,12 +130,11 @@ static void add_shift(struct shift *shift, const struct window *window,
 
             const double pause = 5 * (it->last - it->first) / it->packets;
 
-            distance =
-                fmin(distance, (end ? window->end - it->last : it->first - window->start) - pause);
+            distances[at] = (end ? window->end - it->last : it->first - window->start) - pause;
             rate = piece_rate(it, lag);
             packet_bytes = it->bytes / it->packets;
         }
-        if (distance > lag + 0.002)
+        if (!may_cross_edge(distances, lag))
             continue;
         shift->per_second += end ? -rate : rate;
         shift->variance += (lag * rate + packet_bytes / 4) * packet_bytes;

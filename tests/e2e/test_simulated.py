@@ -9,6 +9,7 @@ HARD_SEEDS = {
     59: "exact-total-beside-a-sampled-link",
     74: "late-probe",
     92: "one-of-two-mirrors-briefly-dead",
+    93: "transfer-that-starts-within-the-skew-of-an-edge",
     114: "doubled-mirror",
     139: "late-agent",
     143: "brief-outage-that-only-the-switch-shows",
