@@ -157,6 +157,8 @@ static void check_link(struct probe_totals *totals, const struct traffic *traffi
     if (worst->bytes <= 0)
         return;
 
+    range.end_ns = MAX_OF(range.end_ns, time_ceil(worst->span.end_ns, NS_PER_MINUTE));
+
     const bool stood_in =
         scope == SCOPE_COUNTED_ONCE && others_stood_in(traffic, query, totals->link, range, losses);
 
@@ -209,7 +211,8 @@ void completeness_check_mirrors(const struct traffic *traffic, const struct quer
 
     /* Where a store no longer has intervals, it may have hours. */
     const struct span time = span_intersect(range, span_round_out(covered, NS_PER_HOUR));
-    const struct span with_margin = {MAX_OF(time.start_ns - NS_PER_MINUTE, 0), time.end_ns};
+    /* The margins hold the rest of the counters' steps in which the range begins and ends. */
+    const struct span with_margin = span_intersect(span_widen(time, NS_PER_MINUTE), ALL_TIME);
     const int64_t long_step_ns = span_length(covered) > BY_HOUR_MAX_NS ? NS_PER_DAY : NS_PER_HOUR;
     const bool known = (span_length(covered) <= BY_INTERVAL_MAX_NS &&
                         read_totals(&polled, traffic, with_margin, catalog->slot_ns)) ||

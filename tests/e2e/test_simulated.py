@@ -20,6 +20,7 @@ HARD_SEEDS = {
     291: "dead-mirror-and-loss-on-the-wan",
     310: "old-counters-after-a-step-in-load",
     393: "lossy-while-rates-change",
+    849: "mirror-that-dies-as-the-range-ends",
 }
 SEEDS = {seed: str(seed) for seed in range(1, 19)} | HARD_SEEDS
 
