@@ -9,7 +9,7 @@ static const struct {
     int64_t length_ns;
     shape_set shapes;
 } units[UNIT_COUNT] = {
-    [UNIT_MINUTE] = {"minute", NS_PER_MINUTE, ALL_SHAPES & ~SHAPE(SHAPE_SITES)},
+    [UNIT_MINUTE] = {"minute", NS_PER_MINUTE, ALL_SHAPES},
 
     /* What carriers bill by, and what a day's chart is drawn from. */
     [UNIT_FIVE_MINUTES] = {"five_minute", 5 * NS_PER_MINUTE,
@@ -40,8 +40,8 @@ shape_set unit_shapes(enum unit unit)
 
 column_set tier_columns(enum unit unit, enum shape shape)
 {
-    const bool of_intervals =
-        unit == UNIT_MINUTE && shape != SHAPE_DETAILS && shape != SHAPE_OWNERS;
+    const shape_set by_minute = SHAPE(SHAPE_DETAILS) | SHAPE(SHAPE_OWNERS) | SHAPE(SHAPE_SITES);
+    const bool of_intervals = unit == UNIT_MINUTE && !(by_minute & SHAPE(shape));
 
     return shape_columns(shape) & ~(of_intervals ? 0 : interval_columns());
 }

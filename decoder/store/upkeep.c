@@ -66,18 +66,6 @@ static int sum_shape(const struct summing *summing, struct commit_list periods, 
     return result;
 }
 
-/* An hour's details have just been summed, and are far fewer than its minutes'. */
-static int sum_sites(const struct rollup *details, struct rollup *sites)
-{
-    struct fact fact = fact_of_interval(NAME_NONE, 0);
-
-    for (size_t i = 0; i < details->rows.count; i++) {
-        rollup_get(details, i, &fact);
-        rollup_add(sites, &fact);
-    }
-    return 0;
-}
-
 static int sum_periods(const struct summing *summing, struct commit_list periods, struct error *err)
 {
     const enum unit unit = (enum unit)periods.items->unit;
@@ -91,9 +79,7 @@ static int sum_periods(const struct summing *summing, struct commit_list periods
         rollup_init(&rows[shape], tier_columns(unit, shape), unit_ns(unit));
         if (result < 0 || !(unit_shapes(unit) & SHAPE(shape)))
             continue;
-        result = shape == SHAPE_SITES && shapes & SHAPE(SHAPE_DETAILS)
-                     ? sum_sites(&rows[SHAPE_DETAILS], &rows[shape])
-                     : sum_shape(summing, periods, shape, &rows[shape], names, err);
+        result = sum_shape(summing, periods, shape, &rows[shape], names, err);
         shapes |= result == 0 ? SHAPE(shape) : 0;
     }
     for (struct commit *it = periods.items; it < periods.items + periods.count; it++) {

@@ -267,6 +267,18 @@ int store_write_rows(struct store *store, struct commit_list commits, struct rol
                : 0;
 }
 
+/* From the details, which are far fewer than the flows. */
+static void sum_sites(struct writer *writer)
+{
+    struct fact fact = fact_of_interval(NAME_NONE, 0);
+
+    rollup_clear(&writer->rows[SHAPE_SITES]);
+    for (size_t i = 0; i < writer->rows[SHAPE_DETAILS].rows.count; i++) {
+        rollup_get(&writer->rows[SHAPE_DETAILS], i, &fact);
+        rollup_add(&writer->rows[SHAPE_SITES], &fact);
+    }
+}
+
 int writer_commit(struct writer *writer, struct store *store, bool last, struct error *err)
 {
     shape_set shapes = store->ops->shapes & unit_shapes(UNIT_MINUTE);
@@ -274,8 +286,10 @@ int writer_commit(struct writer *writer, struct store *store, bool last, struct 
     if (!last) {
         shapes &= ~SHAPE(SHAPE_FLOWS);
         if (writer->rows[SHAPE_DETAILS].rows.count > UNFINISHED_ROWS_MAX)
-            shapes &= ~SHAPE(SHAPE_DETAILS);
+            shapes &= ~(SHAPE(SHAPE_DETAILS) | SHAPE(SHAPE_SITES));
     }
+    if (shapes & SHAPE(SHAPE_SITES))
+        sum_sites(writer);
     writer->revision = MAX_OF(writer->revision + 1, time_now());
     for (struct commit *it = writer->commits.items;
          it < writer->commits.items + writer->commits.count; it++) {

@@ -60,14 +60,13 @@ static void read_model(struct model *model, struct error *err)
 
     for (enum shape shape = SHAPE_DETAILS; shape < SHAPE_COUNT; shape++) {
         struct plan plan = {memory_alloc(minutes.count, sizeof *plan.steps), 0, 0, 0};
-        const enum shape stored = shape == SHAPE_SITES ? SHAPE_DETAILS : shape;
 
         for (enum unit unit = 0; unit < UNIT_COUNT; unit++)
             rollup_init(&model->rows[unit][shape], tier_columns(unit, shape),
                         unit == UNIT_MINUTE ? step_of(unit, shape) : NS_PER_DAY);
         for (const struct commit *it = minutes.items; it < minutes.items + minutes.count; it++) {
-            if (it->rows[stored])
-                plan.steps[plan.count++] = (struct plan_step){it, stored};
+            if (it->rows[shape])
+                plan.steps[plan.count++] = (struct plan_step){it, shape};
             if (it->rows[SHAPE_DETAILS])
                 model->span = span_hull(model->span, commit_span(it));
         }
