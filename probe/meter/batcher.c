@@ -37,7 +37,7 @@ struct batcher {
 struct batcher *batcher_new(const struct meter_settings *settings, enum meter_clock clock,
                             size_t flow_limit, struct batch_sink sink, struct error *err)
 {
-    struct openings *openings = openings_new(flow_limit, err);
+    struct openings *openings = openings_new(flow_limit, clock == CLOCK_OF_WALL, err);
 
     if (!openings)
         return NULL;

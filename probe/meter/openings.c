@@ -23,7 +23,7 @@ struct memo {
 
 /*
  * A connection has one set in a small front part, and one in the rest for when that is full. So a
- * link with few connections never touches the pages of the rest.
+ * replay of few connections never touches the pages of the rest.
  */
 struct openings {
     struct memo (*sets)[WAYS];
@@ -38,7 +38,7 @@ static size_t table_size(const struct openings *openings)
     return (openings->front_count + openings->set_count) * sizeof *openings->sets;
 }
 
-struct openings *openings_new(size_t flow_limit, struct error *err)
+struct openings *openings_new(size_t flow_limit, bool live, struct error *err)
 {
     struct openings *openings = memory_alloc(1, sizeof *openings);
 
@@ -52,6 +52,9 @@ struct openings *openings_new(size_t flow_limit, struct error *err)
         free(openings);
         return NULL;
     }
+    /* A live probe fills the table in the end. Taken bit by bit, that looks like a leak. */
+    if (live)
+        memset(openings->sets, 0, table_size(openings));
     return openings;
 }
 

@@ -9,7 +9,7 @@
 
 struct openings;
 
-struct openings *openings_new(size_t flow_limit, struct error *err);
+struct openings *openings_new(size_t flow_limit, bool live, struct error *err);
 void openings_free(struct openings *openings);
 
 /* What a meter noted about each end of a flow: enum greeting and MARK_FIRST. */
