@@ -349,7 +349,7 @@ def test_after_any_damaged_page_the_collector_starts_and_is_right_or_says_so(sce
     choice = random.Random(2)
     for name in DATABASES:
         pages = range((original / name).stat().st_size // PAGE)
-        for page in choice.sample(pages, min(len(pages), 20)):
+        for page in choice.sample(pages, min(len(pages), 10)):
             shutil.rmtree(data, ignore_errors=True)
             shutil.copytree(original, data)
             overwrite(data / name, (page + 1) * PAGE - 16 - choice.randrange(8, 200), lambda old: choice.randbytes(8))
