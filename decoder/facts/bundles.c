@@ -29,7 +29,7 @@ void query_resolve_bundles(struct query *query, const struct config *config, str
 
     resolved.where = NULL;
     resolved.where_count = 0;
-    for (const struct condition *it = query->where; it < query->where + query->where_count; it++)
+    FOR_EACH_CONDITION (it, query)
         if (!COLUMN_IS(it->dimension, bundle) && (takes_others || it->dimension != link))
             query_insert_condition(&resolved, *it);
     for (size_t i = 0; i < config->link_count; i++) {

@@ -189,7 +189,7 @@ static bool is_configured(const struct config *config, const struct column *dime
 void query_warn_of_unknown_names(const struct query *query, const struct config *config,
                                  const struct names *names, struct warnings *warnings)
 {
-    for (const struct condition *it = query->where; it != query->where + query->where_count; it++) {
+    FOR_EACH_CONDITION (it, query) {
         if (it->dimension->type != COLUMN_NAME || it->number == NAME_NONE || it->is_glob)
             continue;
 

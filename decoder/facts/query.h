@@ -54,6 +54,11 @@ struct query {
 
 #define QUERY_DEFAULTS ((struct query){.range = ALL_TIME, .top = QUERY_TOP_DEFAULT})
 
+/* Without any, `where` may be NULL, to which C lets nothing be added. */
+#define FOR_EACH_CONDITION(it, query)                   \
+    for (const struct condition *(it) = (query)->where; \
+         (it) && (it) < (query)->where + (query)->where_count; (it)++)
+
 /* "user,program". */
 int query_add_dimensions(struct query *query, const char *list, struct error *err);
 

@@ -30,7 +30,7 @@ static bool lets_pass(const struct query *query, size_t offset, name_id name)
 /* By its name or by a pattern, not merely by leaving out others. */
 static bool asks_for(const struct query *query, size_t offset, name_id name)
 {
-    for (const struct condition *it = query->where; it != query->where + query->where_count; it++)
+    FOR_EACH_CONDITION (it, query)
         if (it->dimension->offset == offset && !it->negated)
             return lets_pass(query, offset, name);
     return false;

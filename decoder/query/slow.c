@@ -237,7 +237,7 @@ static struct query filter_of_any_link(const struct query *query)
     struct query filter = {.range = query->range};
 
     filter.where = memory_alloc(query->where_count, sizeof *filter.where);
-    for (const struct condition *it = query->where; it != query->where + query->where_count; it++)
+    FOR_EACH_CONDITION (it, query)
         if (!COLUMN_IS(it->dimension, link) && !COLUMN_IS(it->dimension, direction))
             filter.where[filter.where_count++] = *it;
     return filter;

@@ -120,7 +120,7 @@ static void keep_link_conditions(struct period_review *review)
     struct query *own = &review->link_query;
 
     *own = (struct query){.where = memory_alloc(query->where_count, sizeof *own->where), .top = 1};
-    for (const struct condition *it = query->where; it != query->where + query->where_count; it++)
+    FOR_EACH_CONDITION (it, query)
         if (!(column_bit_at(it->dimension->offset) & ~shape_columns(SHAPE_LOADS)) &&
             it->dimension->type != COLUMN_TIME)
             own->where[own->where_count++] = *it;
