@@ -42,17 +42,17 @@ static void add_cut(struct tallies *tallies, int64_t time_ns)
 void tallies_begin(struct tallies *tallies, const struct batch_header *header, bool is_unreadable)
 {
     const struct catalog *catalog = tallies->catalog;
-    const struct counter_record *reading =
-        catalog->counters + counters_seek(catalog, header->link, header->start_ns + 1);
+    const struct counter_record *readings = catalog->counters;
 
     tallies->header = header;
     tallies->is_unreadable = is_unreadable;
     tallies->piece_count = 0;
     map_clear(&tallies->rows);
-    for (; reading < catalog->counters + catalog->counter_count && reading->link == header->link &&
-           reading->time_ns < header->end_ns;
-         reading++)
-        add_cut(tallies, reading->time_ns);
+    for (size_t i = counters_seek(catalog, header->link, header->start_ns + 1);
+         i < catalog->counter_count && readings[i].link == header->link &&
+         readings[i].time_ns < header->end_ns;
+         i++)
+        add_cut(tallies, readings[i].time_ns);
     add_cut(tallies, header->end_ns);
 }
 
