@@ -244,7 +244,8 @@ def small_disk(folder):
     command = ["unshare", "--mount", "sh", "-c", script, folder]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"mounted\n"
-        yield ("nsenter", "--mount", f"--target={holder.pid}"), type(folder)(f"/proc/{holder.pid}/root{folder}")
+        beside = "nsenter", "--mount", "--root", f"--target={holder.pid}"
+        yield beside, type(folder)(f"/proc/{holder.pid}/root{folder}")
 
 
 def fill(disk):

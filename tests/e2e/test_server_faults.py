@@ -122,7 +122,7 @@ def test_a_failing_disk_gives_503_until_it_is_repaired(tmp_path, harm, repair, c
     disk.mkdir()
     own_disk = "unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=16m disk "$0" && exec "$@"', disk
     with serving(disk, *scene.config, prefix=own_disk) as server:
-        beside = "nsenter", "--mount", f"--target={server.daemon.pid}"
+        beside = "nsenter", "--mount", "--root", f"--target={server.daemon.pid}"
 
         def on_disk(script):
             subprocess.run([*beside, "sh", "-c", f'cd "$0" || exit; {script}', disk], check=True, capture_output=True)
