@@ -1,6 +1,7 @@
 """What the collector deletes, and when: by age, by the folder's size, and on a full disk."""
 import contextlib
 import ctypes
+import glob
 import mmap
 import os
 import random
@@ -30,7 +31,9 @@ def traffic(scene, start, seconds=120):
 
 
 def stored(server):
-    return sorted((server.folder / "batches").rglob("*.pb.zst"))
+    """Unlike Path.rglob, this passes over a folder that retention removes meanwhile."""
+    names = glob.glob("batches/**/*.pb.zst", root_dir=server.folder, recursive=True)
+    return sorted(server.folder / name for name in names)
 
 
 @pytest.mark.parametrize("key, default", [("keep_batches", "7d"), ("keep_minutes", "62d"), ("keep_hours", "400d")])
