@@ -62,7 +62,7 @@ def test_backups_under_load_have_every_upload_that_was_accepted(scene):
 def test_a_restore_has_the_rollups_of_expired_time_and_knows_that_it_expired(scene, data):
     scene.configure(f"{SITES}{NY_LINK}[collector]\nkeep_batches = 1s\n")
     with serving(scene.folder, *scene.config) as server:
-        server.wait(lambda: not list(data.rglob("*.pb.zst")))
+        server.wait(lambda: not programs.batch_files(data))
         expected = server.get("report", by="link,direction")
         backup(data, scene.folder / "backup")
     restore(scene.folder / "backup", scene.folder / "new/data")

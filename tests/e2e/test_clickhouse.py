@@ -268,7 +268,7 @@ def test_minutes_and_then_hours_expire(shards, scene):
     with keep(batches="1s") as running:
         running.post(*two_minutes(scene))
         running.wait()
-        running.wait(lambda: not any((data / "batches").rglob("*.pb.zst")))
+        running.wait(lambda: not programs.batch_files(data / "batches"))
         assert ask(by="src") == (120_000, False, True)
     with keep(minutes="1s") as running:
         running.wait(lambda: not any(map(store.count, ROW_TABLES[:3])))

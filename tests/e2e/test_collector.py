@@ -40,7 +40,7 @@ def live_files(spool):
 
 
 def stored_files(data):
-    return sorted((data / "batches").rglob("*.pb.zst"))
+    return programs.batch_files(data / "batches")
 
 
 def wait_for_tiers(running):

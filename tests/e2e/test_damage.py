@@ -37,7 +37,7 @@ def keeping_batches(scene, time):
 
 
 def stored(data):
-    return sorted((data / "batches").rglob("*.pb.zst"))
+    return programs.batch_files(data / "batches")
 
 
 def expire_batches(scene, data):

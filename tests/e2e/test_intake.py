@@ -45,7 +45,7 @@ def metric(running, name):
 
 
 def stored_files(data):
-    return sorted((data / "batches").rglob("*.pb.zst"))
+    return programs.batch_files(data / "batches")
 
 
 def zstd(content):

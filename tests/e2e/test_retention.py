@@ -1,7 +1,6 @@
 """What the collector deletes, and when: by age, by the folder's size, and on a full disk."""
 import contextlib
 import ctypes
-import glob
 import mmap
 import os
 import random
@@ -31,9 +30,7 @@ def traffic(scene, start, seconds=120):
 
 
 def stored(server):
-    """Unlike Path.rglob, this passes over a folder that retention removes meanwhile."""
-    names = glob.glob("batches/**/*.pb.zst", root_dir=server.folder, recursive=True)
-    return sorted(server.folder / name for name in names)
+    return programs.batch_files(server.folder / "batches")
 
 
 @pytest.mark.parametrize("key, default", [("keep_batches", "7d"), ("keep_minutes", "62d"), ("keep_hours", "400d")])
@@ -260,7 +257,7 @@ def fill(disk):
 @pytest.mark.parametrize("first, then", [("8s", "8s"), ("1d", "1ms")])
 def test_a_full_disk_is_unhealthy_and_retention_goes_on(scene, first, then):
     def batches():
-        return list((disk / "data/batches").rglob("*.pb.zst"))
+        return programs.batch_files(disk / "data/batches")
 
     folder = scene.folder / "disk"
     with small_disk(folder) as (prefix, disk):

@@ -3,6 +3,7 @@
 A sanitizer's report fails the test, whatever exit status the test expected.
 """
 import contextlib
+import glob
 import json
 import os
 import re
@@ -96,3 +97,8 @@ def daemon(name, *args, prefix=(), env=None, status=0, **options):
         finally:
             running.process.kill()
             running.process.wait()
+
+
+def batch_files(folder):
+    """At any depth. Unlike Path.rglob, this passes over a folder that retention removes meanwhile."""
+    return sorted(folder / name for name in glob.glob("**/*.pb.zst", root_dir=folder, recursive=True))
